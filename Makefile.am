@@ -1,0 +1,45 @@
+ACLOCAL_AMFLAGS = -I m4
+
+AM_CPPFLAGS = -I$(srcdir)/include
+AM_CFLAGS = -std=c11 $(WARNINGS)
+AM_CXXFLAGS = -std=c++17 $(WARNINGS)
+LDADD = libisodrop.la
+
+# Each folder's local.mk adds to these.
+bin_PROGRAMS =
+noinst_PROGRAMS =
+check_PROGRAMS =
+EXTRA_PROGRAMS =
+lib_LTLIBRARIES =
+noinst_LTLIBRARIES =
+check_LTLIBRARIES =
+TESTS =
+BUILT_SOURCES =
+EXTRA_DIST =
+CLEANFILES =
+
+# Recipes that compile $< to the libtool object $@. Link it with $(CUDA_LIBS) or $(HIP_LIBS).
+GPU_LIBTOOL = $(MKDIR_P) $(@D) && $(LIBTOOL) $(AM_V_lt) --tag=CC --mode=compile
+GPU_FLAGS = -std=c++17 -O3 $(DEFS) -I. $(AM_CPPFLAGS) -MD -MP -MT $@ -MF $@.d -c -o $@ $<
+CUDA_COMPILE = $(AM_V_GEN)$(GPU_LIBTOOL) $(NVCC) -shared -forward-unknown-to-host-compiler \
+	$(CUDA_GENCODE) $(GPU_FLAGS) $(NVCC_WARNINGS) $(NVCCFLAGS)
+HIP_COMPILE = $(AM_V_GEN)$(GPU_LIBTOOL) $(HIP_COMPILER) -shared $(GPU_FLAGS) $(HIP_WARNINGS) \
+	$(HIPFLAGS)
+NVCC_WARNINGS = $(subst -Werror,-Werror=all-warnings,$(WARNINGS))
+if HIP_ON_NVIDIA
+HIP_WARNINGS = $(NVCC_WARNINGS)
+else
+HIP_WARNINGS = $(WARNINGS)
+endif
+GPU_DEPENDENCIES = $(wildcard */*.lo.d */*/*.lo.d)
+-include $(GPU_DEPENDENCIES)
+CLEANFILES += $(GPU_DEPENDENCIES) $(GPU_DEPENDENCIES:.d=) \
+	$(foreach d,$(GPU_DEPENDENCIES),$(dir $(d)).libs/$(notdir $(d:.lo.d=.o)))
+
+include src/local.mk
+include packaging/local.mk
+include tools/local.mk
+include examples/local.mk
+include tests/local.mk
+include tests/gpu/local.mk
+include bench/local.mk

@@ -1,0 +1,53 @@
+AC_PREREQ([2.69])
+AC_INIT([isodrop], [1.0.0])
+AC_CONFIG_SRCDIR([include/isodrop/isodrop.h])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_MACRO_DIR([m4])
+AC_CONFIG_HEADERS([config.h])
+AC_CANONICAL_HOST
+dnl The GPU rules are GNU make's pattern rules.
+AM_INIT_AUTOMAKE([1.14 foreign subdir-objects tar-ustar -Wall -Wno-portability])
+AM_SILENT_RULES([yes])
+
+AC_PROG_CC
+AC_USE_SYSTEM_EXTENSIONS
+dnl Only tests and benchmarks are C++.
+AC_PROG_CXX
+AM_PROG_AR
+LT_INIT([dlopen])
+
+AC_ARG_ENABLE([werror],
+  [AS_HELP_STRING([--enable-werror], [treat warnings as errors, for developers])])
+WARNINGS="-Wall -Wextra"
+AS_IF([test "x$enable_werror" = xyes], [WARNINGS="$WARNINGS -Werror"])
+AC_SUBST([WARNINGS])
+
+AC_OPENMP
+AM_CONDITIONAL([X86_64], [test "x$host_cpu" = xx86_64])
+AM_CONDITIONAL([AARCH64], [test "x$host_cpu" = xaarch64])
+AS_CASE([$host_cpu],
+  [x86_64], [isas="portable avx2 avx512"],
+  [aarch64], [isas="portable neon"],
+  [isas=portable])
+
+ISODROP_CUDA
+ISODROP_HIP
+ISODROP_TESTS
+ISODROP_GPU_TESTS
+ISODROP_BENCH
+ISODROP_EXAMPLES
+
+AC_CONFIG_FILES([Makefile])
+AC_OUTPUT
+
+AS_IF([test -n "$OPENMP_CFLAGS"], [openmp=yes], [openmp="no (one thread)"])
+AC_MSG_NOTICE([
+
+isodrop $PACKAGE_VERSION
+  prefix:  $prefix
+  CPU:     $isas
+  OpenMP:  $openmp
+  CUDA:    $cuda_summary
+  HIP:     $hip_summary
+  tests:   $tests_summary
+])

@@ -1,0 +1,381 @@
+/* The definition of isodrop's numbers. Every backend is built from it; include it to get the same
+ * masks and values inside kernels of your own.
+ *
+ * It stands alone, as C99, C++, CUDA and HIP, and under NVRTC. Words, masks and integers hold under
+ * any compiler flags. Floats need the default rounding mode, and flags that keep subnormals.
+ * Nothing here checks its arguments. Names that end in an underscore are private.
+ */
+#ifndef ISODROP_PHILOX_H
+#define ISODROP_PHILOX_H
+
+#if defined(__CUDACC_RTC__) || defined(__HIPCC_RTC__) /* no system headers there */
+typedef unsigned short isodrop_u16;
+typedef unsigned int isodrop_u32;
+typedef unsigned long long isodrop_u64;
+typedef long long isodrop_i64;
+#else
+#include <math.h>
+#include <stdint.h>
+typedef uint16_t isodrop_u16;
+typedef uint32_t isodrop_u32;
+typedef uint64_t isodrop_u64;
+typedef int64_t isodrop_i64;
+#endif
+
+#if defined(__CUDACC_RTC__)
+#define ISODROP_INLINE static __device__ __forceinline__
+#elif defined(__HIP__)
+#define ISODROP_INLINE static inline __attribute__((host, device, always_inline))
+#elif defined(__CUDACC__)
+#define ISODROP_INLINE static __host__ __device__ __forceinline__
+#else
+#define ISODROP_INLINE static inline
+#endif
+
+#if defined(__CUDA_ARCH__) || defined(__clang__)
+#define ISODROP_UNROLL_ _Pragma("unroll")
+#elif defined(__GNUC__) && __GNUC__ >= 8 && !defined(__CUDACC__) && !defined(__NVCOMPILER)
+#define ISODROP_UNROLL_ _Pragma("GCC unroll 10")
+#else
+#define ISODROP_UNROLL_
+#endif
+
+#ifndef ISODROP_KEY_DEFINED /* <isodrop/isodrop.h> has it too */
+#define ISODROP_KEY_DEFINED
+typedef struct isodrop_key {
+    isodrop_u64 seed, subsequence, offset;
+} isodrop_key;
+#endif
+
+/* How a draw's device_key joins its key. */
+ISODROP_INLINE isodrop_key isodrop_key_add(isodrop_key a, isodrop_key b) {
+    isodrop_key sum = {a.seed + b.seed, a.subsequence + b.subsequence, a.offset + b.offset};
+    return sum;
+}
+
+/* ---- Words ---- */
+
+#define ISODROP_PHILOX_ROUNDS 10
+#define ISODROP_PHILOX_M0 0xD2511F53U /* the multipliers */
+#define ISODROP_PHILOX_M1 0xCD9E8D57U
+#define ISODROP_PHILOX_W0 0x9E3779B9U /* what each round adds to the key */
+#define ISODROP_PHILOX_W1 0xBB67AE85U
+
+typedef struct isodrop_words {
+    isodrop_u32 w[4];
+} isodrop_words;
+
+/* Philox4x32-10 with counter {block, subsequence} and key seed, low halves first. */
+ISODROP_INLINE isodrop_words isodrop_philox(isodrop_u64 seed, isodrop_u64 subsequence,
+                                            isodrop_u64 block) {
+    isodrop_u32 k0 = (isodrop_u32)seed, k1 = (isodrop_u32)(seed >> 32);
+    isodrop_words c = {{(isodrop_u32)block, (isodrop_u32)(block >> 32), (isodrop_u32)subsequence,
+                        (isodrop_u32)(subsequence >> 32)}};
+    ISODROP_UNROLL_
+    for (int i = 0; i < ISODROP_PHILOX_ROUNDS; i++) {
+        const isodrop_u64 p = (isodrop_u64)ISODROP_PHILOX_M0 * c.w[0];
+        const isodrop_u64 q = (isodrop_u64)ISODROP_PHILOX_M1 * c.w[2];
+        c.w[0] = (isodrop_u32)(q >> 32) ^ c.w[1] ^ k0;
+        c.w[1] = (isodrop_u32)q;
+        c.w[2] = (isodrop_u32)(p >> 32) ^ c.w[3] ^ k1;
+        c.w[3] = (isodrop_u32)p;
+        k0 += ISODROP_PHILOX_W0;
+        k1 += ISODROP_PHILOX_W1;
+    }
+    return c;
+}
+
+/* The block that holds word k (0 to 3) of element `index`, at entry (key.offset + index) % 4. */
+ISODROP_INLINE isodrop_u64 isodrop_block_of(isodrop_key key, isodrop_u64 index, int k) {
+    return ((key.offset + index) >> 2) + ((isodrop_u64)k << 62);
+}
+
+/* Word k of the four elements that share a block with element `index`. */
+ISODROP_INLINE isodrop_words isodrop_block(isodrop_key key, isodrop_u64 index, int k) {
+    return isodrop_philox(key.seed, key.subsequence, isodrop_block_of(key, index, k));
+}
+
+/* Entry i of a block, by selection: indexing would put the block in a GPU's slow local memory. */
+ISODROP_INLINE isodrop_u32 isodrop_pick_(isodrop_words b, isodrop_u32 i) {
+    const isodrop_u32 low = i & 1 ? b.w[1] : b.w[0], high = i & 1 ? b.w[3] : b.w[2];
+    return i & 2 ? high : low;
+}
+
+/* The four words that start at entry `phase` (0 to 3) of block a and run on into block b. */
+ISODROP_INLINE isodrop_words isodrop_straddle_(isodrop_words a, isodrop_words b,
+                                               isodrop_u32 phase) {
+    if (phase & 2) {
+        const isodrop_words moved = {{a.w[2], a.w[3], b.w[0], b.w[1]}};
+        a = moved;
+        b.w[0] = b.w[2];
+    }
+    if (phase & 1) {
+        const isodrop_words moved = {{a.w[1], a.w[2], a.w[3], b.w[0]}};
+        a = moved;
+    }
+    return a;
+}
+
+/* Word k of element `index`. Word 0 is the standard stream; 1 to 3 are further digits of the same
+ * number, which only wide types read. */
+ISODROP_INLINE isodrop_u32 isodrop_word(isodrop_key key, isodrop_u64 index, int k) {
+    return isodrop_pick_(isodrop_block(key, index, k), (isodrop_u32)(key.offset + index));
+}
+
+/* Word k of elements index to index + 3: one Philox call where key.offset + index is a multiple
+ * of 4, and two elsewhere. */
+ISODROP_INLINE isodrop_words isodrop_word4(isodrop_key key, isodrop_u64 index, int k) {
+    const isodrop_u32 phase = (isodrop_u32)(key.offset + index) & 3;
+    const isodrop_words first = isodrop_block(key, index, k);
+    return phase ? isodrop_straddle_(first, isodrop_block(key, index + 4, k), phase) : first;
+}
+
+/* ---- Bit patterns and the 16-bit types ---- */
+
+typedef union isodrop_pun32_ {
+    float real;
+    isodrop_u32 bits;
+} isodrop_pun32_;
+
+typedef union isodrop_pun64_ {
+    double real;
+    isodrop_u64 bits;
+} isodrop_pun64_;
+
+ISODROP_INLINE isodrop_u32 isodrop_f32_bits_(float x) {
+    const isodrop_pun32_ pun = {x};
+    return pun.bits;
+}
+
+ISODROP_INLINE isodrop_u64 isodrop_f64_bits_(double x) {
+    const isodrop_pun64_ pun = {x};
+    return pun.bits;
+}
+
+ISODROP_INLINE float isodrop_f32_of_(isodrop_u32 bits) {
+    isodrop_pun32_ pun;
+    pun.bits = bits;
+    return pun.real;
+}
+
+ISODROP_INLINE double isodrop_f64_of_(isodrop_u64 bits) {
+    isodrop_pun64_ pun;
+    pun.bits = bits;
+    return pun.real;
+}
+
+/* bits / 2^places, to nearest even. */
+ISODROP_INLINE isodrop_u32 isodrop_round_off_(isodrop_u32 bits, isodrop_u32 places) {
+    return (bits + (1U << (places - 1)) - 1 + (bits >> places & 1)) >> places;
+}
+
+/* 16-bit values go in and out as bit patterns. Narrowing rounds to nearest even, and turns every
+ * NaN into 0x7fff. */
+ISODROP_INLINE isodrop_u16 isodrop_bf16_from_f32(float x) {
+    const isodrop_u32 bits = isodrop_f32_bits_(x);
+    return (isodrop_u16)((bits & 0x7fffffff) > 0x7f800000 ? 0x7fff : isodrop_round_off_(bits, 16));
+}
+
+ISODROP_INLINE float isodrop_f32_from_bf16(isodrop_u16 x) {
+    return isodrop_f32_of_((isodrop_u32)x << 16);
+}
+
+ISODROP_INLINE isodrop_u16 isodrop_f16_from_f32(float x) {
+    const isodrop_u32 bits = isodrop_f32_bits_(x), size = bits & 0x7fffffff;
+    const isodrop_u32 sign = bits >> 16 & 0x8000, exponent = size >> 23;
+    if (size > 0x7f800000)
+        return 0x7fff;
+    if (exponent >= 127 + 16)
+        return (isodrop_u16)(sign | 0x7c00);
+    if (exponent >= 127 - 14)
+        return (isodrop_u16)(sign | isodrop_round_off_(size - ((127U - 15) << 23), 13));
+    if (exponent >= 127 - 25)
+        return (isodrop_u16)(sign |
+                             isodrop_round_off_((size & 0x7fffff) | 0x800000, 126 - exponent));
+    return (isodrop_u16)sign;
+}
+
+ISODROP_INLINE float isodrop_f32_from_f16(isodrop_u16 x) {
+    const isodrop_u32 size = x & 0x7fffU, sign = (x & 0x8000U) << 16;
+    if (size < 0x400)
+        return isodrop_f32_of_(sign | isodrop_f32_bits_((float)size * (1.0F / 16777216)));
+    return isodrop_f32_of_(sign |
+                           ((size << 13) + ((size >= 0x7c00 ? 255U - 31 : 127U - 15) << 23)));
+}
+
+/* ---- Dropout ---- */
+
+/* ceil(p * 2^24), for p in [0, 1]. */
+ISODROP_INLINE isodrop_u32 isodrop_keep_threshold(double p) {
+    const double scaled = p * 16777216;
+    const isodrop_u32 whole = (isodrop_u32)scaled;
+    if (whole == 0) /* by its bits, since a flush mode would read a subnormal p as 0 */
+        return isodrop_f64_bits_(p) << 1 != 0;
+    return whole + (whole < scaled);
+}
+
+/* What a kept element is multiplied by in inverted training, and every element in the classic
+ * test. Cast them to float for every type but f64. */
+ISODROP_INLINE double isodrop_inverted_scale(double p) {
+    return 1 / (1 - p);
+}
+ISODROP_INLINE double isodrop_classic_scale(double p) {
+    return 1 - p;
+}
+
+/* Whether the element whose word 0 is w0 is kept. */
+ISODROP_INLINE int isodrop_word_keeps(isodrop_u32 w0, isodrop_u32 threshold) {
+    return (int)(w0 >> 8) >= (int)threshold; /* both fit; more vector units compare signed */
+}
+
+/* Bit i says whether the element whose word 0 is w0.w[i] is kept. */
+ISODROP_INLINE isodrop_u32 isodrop_words_keep(isodrop_words w0, isodrop_u32 threshold) {
+    isodrop_u32 bits = 0;
+    ISODROP_UNROLL_
+    for (int i = 0; i < 4; i++)
+        bits |= (isodrop_u32)isodrop_word_keeps(w0.w[i], threshold) << i;
+    return bits;
+}
+
+ISODROP_INLINE int isodrop_keep(isodrop_key key, isodrop_u64 index, isodrop_u32 threshold) {
+    return isodrop_word_keeps(isodrop_word(key, index, 0), threshold);
+}
+
+/* Bit i says whether element index + i is kept. */
+ISODROP_INLINE isodrop_u32 isodrop_keep4(isodrop_key key, isodrop_u64 index,
+                                         isodrop_u32 threshold) {
+    return isodrop_words_keep(isodrop_word4(key, index, 0), threshold);
+}
+
+/* ---- Uniform floats ---- */
+
+/* A range [lo, hi) made ready for one type: first and last are its smallest and largest value in
+ * the range. first > last means that it has none. Make it once, outside the loop. */
+typedef struct isodrop_range32 {
+    float lo, span, first, last;
+} isodrop_range32;
+
+typedef struct isodrop_range64 {
+    double lo, span, first, last;
+} isodrop_range64;
+
+/* The largest value at or below a finite x in a format with `fraction` bits after the point and
+ * 2^`lowest` as its smallest normal number, but no largest. Zero is +0. */
+ISODROP_INLINE double isodrop_floor_to_(double x, int fraction, int lowest) {
+    const int exponent = (int)(isodrop_f64_bits_(x) >> 52 & 0x7ff) - 1023;
+    const int power = (exponent > lowest ? exponent : lowest) - fraction;
+    const double step = isodrop_f64_of_((isodrop_u64)(power + 1023) << 52);
+    const isodrop_i64 steps = (isodrop_i64)(x / step);
+    return (double)(steps - ((double)steps * step > x)) * step;
+}
+
+ISODROP_INLINE isodrop_range64 isodrop_range_f64(double lo, double hi) {
+    isodrop_range64 range = {lo, -0.0, lo, lo}; /* a span of -0 keeps the sign of a zero lo */
+    if (lo < hi) {
+        const isodrop_u64 bits = isodrop_f64_bits_(hi);
+        range.span = hi - lo;
+        range.first = lo + 0.0;
+        range.last = isodrop_f64_of_(hi > 0 ? bits - 1 : (bits | (isodrop_u64)1 << 63) + 1);
+    }
+    return range;
+}
+
+ISODROP_INLINE isodrop_range32 isodrop_range_narrow_(double lo, double hi, int fraction,
+                                                     int lowest) {
+    const isodrop_range64 wide = isodrop_range_f64(lo, hi);
+    isodrop_range32 range = {(float)lo, (float)wide.span, (float)lo, (float)lo};
+    if (lo < hi) {
+        range.first = (float)(0.0 - isodrop_floor_to_(-lo, fraction, lowest));
+        range.last = (float)isodrop_floor_to_(wide.last, fraction, lowest);
+    }
+    return range;
+}
+
+ISODROP_INLINE isodrop_range32 isodrop_range_f32(double lo, double hi) {
+    return isodrop_range_narrow_(lo, hi, 23, -126);
+}
+
+ISODROP_INLINE isodrop_range32 isodrop_range_f16(double lo, double hi) {
+    return isodrop_range_narrow_(lo, hi, 10, -14);
+}
+
+ISODROP_INLINE isodrop_range32 isodrop_range_bf16(double lo, double hi) {
+    return isodrop_range_narrow_(lo, hi, 7, -126);
+}
+
+/* The value in a range from an element's words. A 16-bit type narrows the result. */
+ISODROP_INLINE float isodrop_ranged32(isodrop_range32 range, isodrop_u32 w0) {
+    const float unit = (float)(int)(w0 >> 8) * (1.0F / 16777216);
+    const float r = fmaf(unit, range.span, range.lo);
+    const float raised = r < range.first ? range.first : r;
+    return raised > range.last ? range.last : raised;
+}
+
+ISODROP_INLINE double isodrop_ranged64(isodrop_range64 range, isodrop_u32 w0, isodrop_u32 w1) {
+    /* The top 53 bits of w0:w1, in two exact parts: few vector units convert 64-bit integers. */
+    const double unit = (double)(int)(w0 >> 1) * (1.0 / 2147483648.0) +
+                        (double)(int)((w0 & 1) << 21 | w1 >> 11) * (1.0 / 9007199254740992.0);
+    const double r = fma(unit, range.span, range.lo);
+    const double raised = r < range.first ? range.first : r;
+    return raised > range.last ? range.last : raised;
+}
+
+/* What isodrop_uniform writes at element `index`. Give each the range made for its type. */
+ISODROP_INLINE float isodrop_uniform_f32(isodrop_key key, isodrop_u64 index,
+                                         isodrop_range32 range) {
+    return isodrop_ranged32(range, isodrop_word(key, index, 0));
+}
+
+ISODROP_INLINE double isodrop_uniform_f64(isodrop_key key, isodrop_u64 index,
+                                          isodrop_range64 range) {
+    return isodrop_ranged64(range, isodrop_word(key, index, 0), isodrop_word(key, index, 1));
+}
+
+ISODROP_INLINE isodrop_u16 isodrop_uniform_f16(isodrop_key key, isodrop_u64 index,
+                                               isodrop_range32 range) {
+    return isodrop_f16_from_f32(isodrop_uniform_f32(key, index, range));
+}
+
+ISODROP_INLINE isodrop_u16 isodrop_uniform_bf16(isodrop_key key, isodrop_u64 index,
+                                                isodrop_range32 range) {
+    return isodrop_bf16_from_f32(isodrop_uniform_f32(key, index, range));
+}
+
+/* ---- Uniform integers ---- */
+
+/* How many of an element's words a span reads. */
+ISODROP_INLINE int isodrop_span_words(isodrop_u64 span) {
+    return span <= (isodrop_u64)1 << 32 ? 2 : 4;
+}
+
+/* w0:w1 * span >> 64, for a span up to 2^32. */
+ISODROP_INLINE isodrop_u64 isodrop_below32(isodrop_u64 span, isodrop_u32 w0, isodrop_u32 w1) {
+    return (w0 * span + (w1 * span >> 32)) >> 32;
+}
+
+/* (word * span + carry) >> 32: one step of a long multiplication, which cannot overflow. */
+ISODROP_INLINE isodrop_u64 isodrop_carry_(isodrop_u64 span, isodrop_u32 word, isodrop_u64 carry) {
+    const isodrop_u64 low = word * (span & 0xffffffffU) + (carry & 0xffffffffU);
+    return word * (span >> 32) + (carry >> 32) + (low >> 32);
+}
+
+/* w0:w1:w2:w3 * span >> 128, for a span above 2^32. */
+ISODROP_INLINE isodrop_u64 isodrop_below64(isodrop_u64 span, isodrop_u32 w0, isodrop_u32 w1,
+                                           isodrop_u32 w2, isodrop_u32 w3) {
+    const isodrop_u64 low = isodrop_carry_(span, w2, isodrop_carry_(span, w3, 0));
+    return isodrop_carry_(span, w0, isodrop_carry_(span, w1, low));
+}
+
+/* What isodrop_uniform_int writes at element `index`, for lo < hi. Cast it for a narrower type. */
+ISODROP_INLINE isodrop_i64 isodrop_uniform_i64(isodrop_key key, isodrop_u64 index, isodrop_i64 lo,
+                                               isodrop_i64 hi) {
+    const isodrop_u64 span = (isodrop_u64)hi - (isodrop_u64)lo;
+    const isodrop_u32 w0 = isodrop_word(key, index, 0), w1 = isodrop_word(key, index, 1);
+    const isodrop_u64 above = isodrop_span_words(span) == 2
+                                  ? isodrop_below32(span, w0, w1)
+                                  : isodrop_below64(span, w0, w1, isodrop_word(key, index, 2),
+                                                    isodrop_word(key, index, 3));
+    return (isodrop_i64)((isodrop_u64)lo + above);
+}
+
+#endif

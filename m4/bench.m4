@@ -1,0 +1,1 @@
+AC_DEFUN([ISODROP_BENCH], [])

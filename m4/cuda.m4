@@ -1,0 +1,72 @@
+dnl ISODROP_FIND_NVCC(DIR): sets NVCC, CUDA_HOME, CUDA_LIBDIR, CUDA_GENCODE and CUDA_LIBS, or
+dnl leaves the reason in nvcc_missing. It compiles and links a kernel, and never runs one.
+AC_DEFUN([ISODROP_FIND_NVCC], [
+nvcc_missing=
+AS_CASE([$1],
+  [yes|no|auto], [nvcc_path="${CUDA_HOME:+$CUDA_HOME/bin:}$PATH:/usr/local/cuda/bin"],
+  [nvcc_path="$1/bin"])
+AC_PATH_PROG([NVCC], [nvcc], [], [$nvcc_path])
+AS_IF([test -z "$NVCC"], [nvcc_missing="nvcc was not found"], [
+  CUDA_HOME=$(dirname "$(dirname "$(readlink -f "$(command -v "$NVCC")")")")
+  CUDA_LIBDIR=$CUDA_HOME/lib64
+  test -d "$CUDA_LIBDIR" || CUDA_LIBDIR=$CUDA_HOME/lib
+  CUDA_LIBS="-L$CUDA_LIBDIR -lcudart_static -lstdc++ -ldl -lrt -lpthread"
+
+  AS_IF([test -n "$with_cuda_arch"], [cuda_archs=$(echo "$with_cuda_arch" | sed 's/,/ /g; s/sm_//g')], [
+    cuda_archs=
+    for arch in 75 80 90 100 120; do
+      "$NVCC" --list-gpu-code | grep -qx "sm_$arch" && cuda_archs="${cuda_archs:+$cuda_archs }$arch"
+    done])
+  CUDA_GENCODE=
+  for arch in $cuda_archs; do
+    CUDA_GENCODE="$CUDA_GENCODE -gencode=arch=compute_$arch,code=sm_$arch"
+  done
+  dnl PTX of the last, for GPUs that are newer than all of them.
+  CUDA_GENCODE="$CUDA_GENCODE -gencode=arch=compute_$arch,code=compute_$arch"
+
+  ISODROP_LINK_KERNEL([$NVCC $CUDA_GENCODE $NVCCFLAGS], [cuda_runtime.h], [$CUDA_LIBS],
+    [nvcc_missing="$NVCC cannot build a kernel for \"$cuda_archs\"; see config.log"])
+])
+])
+
+dnl ISODROP_LINK_KERNEL(COMPILER, HEADER, LIBS, IF-NOT, [IF-SO]): IF-SO may read ./conftest.
+AC_DEFUN([ISODROP_LINK_KERNEL], [
+AC_MSG_CHECKING([whether a kernel with $2 compiles and links])
+cat >conftest.cu <<EOF
+@%:@include <$2>
+__global__ void kernel(int *out) { *out = 1; }
+int main() { kernel<<<1, 1>>>(nullptr); }
+EOF
+AS_IF([AC_RUN_LOG([$1 -std=c++17 -c conftest.cu -o conftest.o]) &&
+       AC_RUN_LOG([$CC $CFLAGS $LDFLAGS conftest.o $3 -o conftest])],
+  [AC_MSG_RESULT([yes]); $5], [AC_MSG_RESULT([no]); $4])
+rm -f conftest conftest.cu conftest.o
+])
+
+AC_DEFUN([ISODROP_CUDA], [
+AC_ARG_WITH([cuda],
+  [AS_HELP_STRING([--with-cuda@<:@=DIR@:>@], [build the CUDA module (default: if nvcc is found)])],
+  [], [with_cuda=auto])
+AC_ARG_WITH([cuda-arch],
+  [AS_HELP_STRING([--with-cuda-arch=LIST],
+    [NVIDIA architectures, the last also as PTX (default: those of 75,80,90,100,120 that nvcc knows)])])
+AC_ARG_VAR([NVCC], [NVIDIA's CUDA compiler])
+AC_ARG_VAR([NVCCFLAGS], [more flags for nvcc])
+
+have_cuda=no
+cuda_summary="no (--without-cuda)"
+AS_IF([test "x$with_cuda" != xno], [
+  ISODROP_FIND_NVCC([$with_cuda])
+  AS_IF([test -z "$nvcc_missing"], [
+      have_cuda=yes
+      cuda_summary="yes ($NVCC; $cuda_archs)"
+      AC_DEFINE([HAVE_CUDA], [1], [Whether the CUDA module is built.])],
+    [test "x$with_cuda" = xauto], [cuda_summary="no ($nvcc_missing)"],
+    [AC_MSG_ERROR([CUDA was asked for, but $nvcc_missing])])
+])
+AM_CONDITIONAL([HAVE_CUDA], [test $have_cuda = yes])
+AC_SUBST([CUDA_HOME])
+AC_SUBST([CUDA_LIBDIR])
+AC_SUBST([CUDA_GENCODE])
+AC_SUBST([CUDA_LIBS])
+])
