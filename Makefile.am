@@ -31,10 +31,10 @@ HIP_WARNINGS = $(NVCC_WARNINGS)
 else
 HIP_WARNINGS = $(WARNINGS)
 endif
-GPU_DEPENDENCIES = $(wildcard */*.lo.d */*/*.lo.d)
--include $(GPU_DEPENDENCIES)
-CLEANFILES += $(GPU_DEPENDENCIES) $(GPU_DEPENDENCIES:.d=) \
-	$(foreach d,$(GPU_DEPENDENCIES),$(dir $(d)).libs/$(notdir $(d:.lo.d=.o)))
+GPU_DEPFILES = $(wildcard */*.lo.d */*/*.lo.d)
+-include $(GPU_DEPFILES)
+CLEANFILES += $(GPU_DEPFILES) $(GPU_DEPFILES:.d=) \
+	$(foreach d,$(GPU_DEPFILES),$(dir $(d)).libs/$(notdir $(d:.lo.d=.o)))
 
 include src/local.mk
 include packaging/local.mk
