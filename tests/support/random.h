@@ -1,0 +1,37 @@
+/* Seeded choices and input data for tests. The state is any 64-bit number. */
+#ifndef TESTS_SUPPORT_RANDOM_H
+#define TESTS_SUPPORT_RANDOM_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+uint64_t random_next(uint64_t *state);
+
+/* From lo to hi, both included. */
+int64_t random_between(uint64_t *state, int64_t lo, int64_t hi);
+
+bool random_one_in(uint64_t *state, int n);
+
+#define RANDOM_PICK(state, array)                                                                  \
+    ((array)[random_next(state) % (sizeof(array) / sizeof((array)[0]))])
+
+/* The edges of a float type in both signs: zero, subnormals, the ends of the normal range, values
+ * around 1, infinity, and quiet and signalling NaNs with payloads. */
+enum { SPECIAL_COUNT = 30 };
+uint64_t special_value(int dtype, int which);
+
+/* A bit pattern of the type. Most floats are of ordinary size, and the rest are anything. */
+uint64_t random_value(uint64_t *state, int dtype);
+
+/* An element of a mask to be read: half are zeros, of either sign, and not all others are 1. */
+uint64_t random_mask_value(uint64_t *state, int dtype);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

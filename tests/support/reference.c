@@ -1,0 +1,235 @@
+#include "reference.h"
+
+#include <Random123/philox.h>
+#include <math.h>
+#include <string.h>
+
+__extension__ typedef unsigned __int128 uint128;
+
+bool ref_is_float(int dtype) {
+    return dtype >= ISODROP_F32 && dtype <= ISODROP_BF16;
+}
+
+size_t ref_size(int dtype) {
+    switch (dtype) {
+    case ISODROP_F64:
+    case ISODROP_I64:
+        return 8;
+    case ISODROP_F32:
+    case ISODROP_I32:
+    case ISODROP_U32:
+        return 4;
+    case ISODROP_F16:
+    case ISODROP_BF16:
+        return 2;
+    default:
+        return 1;
+    }
+}
+
+uint64_t ref_load(int dtype, const void *data, int64_t place) {
+    if (dtype == ISODROP_BIT)
+        return ((const uint8_t *)data)[place / 8] >> place % 8 & 1;
+    const int64_t size = (int64_t)ref_size(dtype);
+    const uint8_t *bytes = (const uint8_t *)data + place * size;
+    uint64_t bits = 0;
+    for (int i = 0; i < size; i++)
+        bits |= (uint64_t)bytes[i] << 8 * i;
+    return bits;
+}
+
+void ref_store(int dtype, void *data, int64_t place, uint64_t bits) {
+    if (dtype == ISODROP_BIT) {
+        uint8_t *byte = (uint8_t *)data + place / 8;
+        *byte = (uint8_t)((*byte & ~(1U << place % 8)) | (bits & 1) << place % 8);
+        return;
+    }
+    const int64_t size = (int64_t)ref_size(dtype);
+    uint8_t *bytes = (uint8_t *)data + place * size;
+    for (int i = 0; i < size; i++)
+        bytes[i] = (uint8_t)(bits >> 8 * i);
+}
+
+/* ---- Float formats ---- */
+
+typedef struct half_format {
+    int fraction, lowest; /* bits after the point; the exponent of the smallest normal number */
+    uint64_t infinity;
+} half_format;
+
+static half_format half_format_of(int dtype) {
+    return dtype == ISODROP_F16 ? (half_format){10, -14, 0x7c00} : (half_format){7, -126, 0x7f80};
+}
+
+static uint64_t encode_half(half_format format, double value) {
+    const uint64_t sign = signbit(value) ? 0x8000 : 0;
+    if (value == 0 || isinf(value))
+        return sign | (value == 0 ? 0 : format.infinity);
+    const int exponent = ilogb(value), power = exponent > format.lowest ? exponent : format.lowest;
+    const double steps = rint(ldexp(fabs(value), format.fraction - power));
+    const uint64_t bits = ((uint64_t)(power - format.lowest) << format.fraction) + (uint64_t)steps;
+    return sign | (bits < format.infinity ? bits : format.infinity);
+}
+
+static double decode_half(half_format format, uint64_t bits) {
+    const uint64_t size = bits & 0x7fff;
+    if (size > format.infinity)
+        return NAN;
+    const int field = (int)(size >> format.fraction), binades = field > 0 ? field - 1 : 0;
+    const uint64_t steps = size - ((uint64_t)binades << format.fraction);
+    const double value = size == format.infinity
+                             ? INFINITY
+                             : ldexp((double)steps, format.lowest + binades - format.fraction);
+    return bits & 0x8000 ? -value : value;
+}
+
+uint64_t ref_encode(int dtype, double value) {
+    if (isnan(value))
+        return ((uint64_t)1 << (8 * ref_size(dtype) - 1)) - 1;
+    if (dtype == ISODROP_F64) {
+        uint64_t bits;
+        memcpy(&bits, &value, sizeof bits);
+        return bits;
+    }
+    if (dtype == ISODROP_F32) {
+        const float narrow = (float)value;
+        uint32_t bits;
+        memcpy(&bits, &narrow, sizeof bits);
+        return bits;
+    }
+    return encode_half(half_format_of(dtype), value);
+}
+
+double ref_decode(int dtype, uint64_t bits) {
+    if (dtype == ISODROP_F64) {
+        double value;
+        memcpy(&value, &bits, sizeof value);
+        return value;
+    }
+    if (dtype == ISODROP_F32) {
+        const uint32_t low = (uint32_t)bits;
+        float value;
+        memcpy(&value, &low, sizeof value);
+        return value;
+    }
+    return decode_half(half_format_of(dtype), bits);
+}
+
+static double rounded(int dtype, double value) {
+    return ref_decode(dtype, ref_encode(dtype, value));
+}
+
+/* Rounds to the compute type of dtype. */
+static double computed(int dtype, double value) {
+    const volatile float narrow = (float)value; /* gcc 12 can drop a rounding that is widened */
+    return dtype == ISODROP_F64 ? value : narrow;
+}
+
+static double fused(int dtype, double a, double b, double c) {
+    return dtype == ISODROP_F64 ? fma(a, b, c) : fmaf((float)a, (float)b, (float)c);
+}
+
+/* The next value of the type above (+1) or below (-1) x. */
+static double neighbour(int dtype, double x, int direction) {
+    if (x == 0)
+        return direction * ref_decode(dtype, 1);
+    const uint64_t bits = ref_encode(dtype, x);
+    return ref_decode(dtype, (x > 0) == (direction > 0) ? bits + 1 : bits - 1);
+}
+
+/* ---- Random numbers ---- */
+
+uint32_t ref_word(isodrop_key key, uint64_t i, int k) {
+    const uint64_t position = key.offset + i, block = position / 4 + ((uint64_t)k << 62);
+    const philox4x32_ctr_t counter = {{(uint32_t)block, (uint32_t)(block >> 32),
+                                       (uint32_t)key.subsequence,
+                                       (uint32_t)(key.subsequence >> 32)}};
+    const philox4x32_key_t seed = {{(uint32_t)key.seed, (uint32_t)(key.seed >> 32)}};
+    return philox4x32_R(10, counter, seed).v[position % 4];
+}
+
+static uint64_t word_pair(isodrop_key key, uint64_t i, int k) {
+    return (uint64_t)ref_word(key, i, k) << 32 | ref_word(key, i, k + 1);
+}
+
+static double unit32(isodrop_key key, uint64_t i) {
+    return (ref_word(key, i, 0) >> 8) * 0x1p-24;
+}
+
+bool ref_keep(isodrop_key key, uint64_t i, double p) {
+    return unit32(key, i) >= p;
+}
+
+uint64_t ref_mask_value(int dtype, bool kept) {
+    return kept && ref_is_float(dtype) ? ref_encode(dtype, 1) : kept;
+}
+
+bool ref_mask_keeps(int dtype, uint64_t bits) {
+    return ref_is_float(dtype) ? ref_decode(dtype, bits) != 0 : bits != 0;
+}
+
+ref_range ref_range_of(int dtype, double lo, double hi) {
+    ref_range range = {.dtype = dtype,
+                       .is_fill = lo == hi,
+                       .lo = computed(dtype, lo),
+                       .span = computed(dtype, hi - lo),
+                       .first = rounded(dtype, lo),
+                       .last = rounded(dtype, hi)};
+    range.valid = lo <= hi && isfinite(range.span) && isfinite(range.first) && isfinite(range.last);
+    if (range.valid && !range.is_fill) {
+        range.first = (range.first < lo ? neighbour(dtype, range.first, 1) : range.first) + 0.0;
+        range.last = (range.last >= hi ? neighbour(dtype, range.last, -1) : range.last) + 0.0;
+        range.valid = range.first <= range.last;
+    }
+    return range;
+}
+
+uint64_t ref_uniform(isodrop_key key, uint64_t i, const ref_range *range) {
+    const int dtype = range->dtype;
+    if (range->is_fill)
+        return ref_encode(dtype, range->lo);
+    const double unit =
+        dtype == ISODROP_F64 ? (double)(word_pair(key, i, 0) >> 11) * 0x1p-53 : unit32(key, i);
+    const double r = fused(dtype, unit, range->span, range->lo);
+    if (r < range->first)
+        return ref_encode(dtype, range->first);
+    return ref_encode(dtype, r > range->last ? range->last : r);
+}
+
+int64_t ref_uniform_int(isodrop_key key, uint64_t i, int64_t lo, int64_t hi) {
+    const uint64_t span = (uint64_t)hi - (uint64_t)lo;
+    uint128 product = (uint128)word_pair(key, i, 0) * span;
+    if (span > (uint64_t)1 << 32)
+        product += (uint128)word_pair(key, i, 2) * span >> 64;
+    return (int64_t)((uint64_t)lo + (uint64_t)(product >> 64));
+}
+
+/* ---- Arithmetic ---- */
+
+uint64_t ref_fill(int dtype, double value) {
+    return ref_encode(dtype, computed(dtype, value));
+}
+
+uint64_t ref_threshold(int dtype, double threshold, double low, double high, uint64_t x) {
+    return ref_fill(dtype, ref_decode(dtype, x) < threshold ? low : high);
+}
+
+uint64_t ref_train(int dtype, bool kept, double p, uint32_t flags, uint64_t x, const uint64_t *bias,
+                   const uint64_t *residual) {
+    const double addend = residual ? ref_decode(dtype, *residual) : -0.0;
+    double scale = 0;
+    if (kept && p < 1)
+        scale = flags & ISODROP_CLASSIC ? 1 : computed(dtype, 1 / (1 - p));
+    else if (!(flags & ISODROP_MULTIPLY))
+        return residual ? ref_encode(dtype, addend) : 0;
+    double term = ref_decode(dtype, x);
+    if (bias)
+        term = fused(dtype, term, 1, ref_decode(dtype, *bias));
+    return ref_encode(dtype, fused(dtype, term, scale, addend));
+}
+
+uint64_t ref_test(int dtype, double p, uint32_t flags, uint64_t x) {
+    if (!(flags & ISODROP_CLASSIC))
+        return x;
+    return ref_encode(dtype, fused(dtype, ref_decode(dtype, x), computed(dtype, 1 - p), -0.0));
+}
