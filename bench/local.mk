@@ -1,0 +1,58 @@
+# `make bench` builds and runs the benchmark, with options from BENCH_FLAGS (try --help).
+# `make bench-programs` only builds it.
+
+bench_sources = \
+	bench/call.c bench/call.h bench/cases.c bench/cases.h bench/check.c bench/check.h \
+	bench/cpu.c bench/failure.c bench/failure.h bench/footprint.c bench/footprint.h \
+	bench/machine.h bench/main.c bench/noise.h bench/race.c bench/race.h \
+	bench/report.c bench/report.h bench/row.c bench/row.h bench/scalar.c \
+	bench/suites.c bench/suites.h bench/targets.c bench/targets.h
+bench_gpu_sources = bench/gpu.cu bench/generators.cu bench/cudnn.cu
+bench_cflags = $(AM_CFLAGS) $(OPENMP_CFLAGS) -Wno-unknown-pragmas -pthread
+EXTRA_DIST += bench/gpu.h $(bench_gpu_sources)
+
+bench_programs = bench/isodrop-bench
+EXTRA_PROGRAMS += bench/isodrop-bench
+bench_isodrop_bench_SOURCES = $(bench_sources)
+bench_isodrop_bench_CFLAGS = $(bench_cflags)
+bench_isodrop_bench_LDFLAGS = -no-install
+bench_isodrop_bench_LDADD = libisodrop.la -lm
+if HAVE_CUDA
+bench_cuda_objects = $(bench_gpu_sources:.cu=-cuda.lo)
+bench_isodrop_bench_LDFLAGS += -R$(CUDA_LIBDIR)
+bench_isodrop_bench_LDADD += $(bench_cuda_objects) $(CUDA_LIBS) $(BENCH_CUDA_LIBS)
+bench_isodrop_bench_DEPENDENCIES = libisodrop.la $(bench_cuda_objects)
+else
+bench_isodrop_bench_SOURCES += bench/no_gpu.c
+bench_isodrop_bench_DEPENDENCIES = libisodrop.la
+endif
+
+# AMD's runtime goes in a program of its own, so that the first starts on nodes that lack it.
+# `make bench` takes this one if CUDA is not built, or if ISODROP_BACKEND is hip.
+if HAVE_BENCH_AMD
+bench_programs += bench/isodrop-bench-hip
+bench_hip_objects = $(bench_gpu_sources:.cu=-hip.lo)
+EXTRA_PROGRAMS += bench/isodrop-bench-hip
+bench_isodrop_bench_hip_SOURCES = $(bench_sources)
+bench_isodrop_bench_hip_CFLAGS = $(bench_cflags)
+bench_isodrop_bench_hip_LDFLAGS = -no-install
+bench_isodrop_bench_hip_LDADD = libisodrop.la $(bench_hip_objects) $(HIP_LIBS) $(BENCH_HIP_LIBS)
+bench_isodrop_bench_hip_DEPENDENCIES = libisodrop.la $(bench_hip_objects)
+bench_suffix = $(if $(bench_cuda_objects),$(addprefix -,$(filter hip,$(ISODROP_BACKEND))),-hip)
+endif
+CLEANFILES += $(bench_programs)
+
+bench/%-cuda.lo: bench/%.cu
+	$(CUDA_COMPILE)
+bench/%-hip.lo: bench/%.cu
+	$(HIP_COMPILE)
+
+.PHONY: bench bench-programs
+if HAVE_RANDOM123
+bench-programs: $(lib_LTLIBRARIES) $(bench_programs)
+else
+bench-programs:
+	@echo "The benchmark needs Random123's headers: install them and configure again." >&2; exit 1
+endif
+bench: bench-programs
+	bench/isodrop-bench$(bench_suffix) $(BENCH_FLAGS)

@@ -1,0 +1,65 @@
+/* What the benchmark needs of a CPU or a GPU beside the library: a clock, limits and peers. */
+#ifndef BENCH_MACHINE_H
+#define BENCH_MACHINE_H
+
+#include "cases.h"
+
+struct call;
+typedef bool runner(const struct call *);
+
+/* One way to make the plain copy, fill or add of a call. */
+typedef struct plain_way {
+    runner *run;
+    bool adds;
+} plain_way;
+
+/* Another library's form of a dense operation. */
+typedef struct peer {
+    const char *name;
+    enum operation op;
+    unsigned types;
+    bool in_sweep;   /* it can be captured in a graph */
+    runner *prepare; /* reserves its scratch; fails if the peer cannot do this call */
+    runner *run;
+} peer;
+
+/* The bias is the start of the residual's buffer. */
+enum { BUFFER_X, BUFFER_RESIDUAL, BUFFER_Y, BUFFER_MASK, BUFFER_SCRATCH, BUFFER_KEY, BUFFERS };
+enum { MAX_MARKS = 64, MAX_WAYS = 3, MAX_PEERS = 6 };
+
+typedef struct machine {
+    const char *name;
+    isodrop_context *context; /* NULL: the machine is missing, and its rows are skipped */
+    int threads;              /* of the plain moves */
+    size_t rotation_bytes;    /* traffic after which no cache holds a buffer any more */
+    struct {
+        char *data;
+        size_t bytes;
+    } buffers[BUFFERS];
+    plain_way ways[MAX_WAYS];
+    peer peers[MAX_PEERS];
+
+    bool (*randomize)(void *data, size_t bytes);
+    /* Marks are moments in the order of the machine's work. `between` waits for them. */
+    bool (*mark)(int mark);
+    bool (*between)(int first, int last, double *seconds);
+
+    /* The rest is for GPUs only. There is one graph at a time. */
+    bool (*begin_graph)(void);
+    bool (*end_graph)(void);
+    bool (*replay_graph)(void);
+    bool (*evict_cache)(void);
+    bool (*free_memory)(size_t *bytes);
+    runner *launch_nothing;
+} machine;
+
+/* These fill in all but the name. On failure the context stays NULL. */
+bool cpu_open(machine *cpu);
+bool gpu_open(machine *gpu);
+
+/* Uniform f32 from Random123's scalar Philox, on one thread. */
+runner scalar_fill;
+
+double wall_seconds(void);
+
+#endif

@@ -1,0 +1,35 @@
+/* Times several entrants in turns, so that all meet the same clocks and the same neighbours. */
+#ifndef BENCH_RACE_H
+#define BENCH_RACE_H
+
+#include "call.h"
+#include "failure.h"
+
+enum { MAX_ENTRANTS = 2 + MAX_WAYS + MAX_PEERS };
+
+typedef enum clock_kind {
+    STREAM_TIME,     /* the machine's own */
+    GRAPH_TIME,      /* the same, with the runs of a sample captured in a graph */
+    COLD_GRAPH_TIME, /* a graph cannot rotate through many slots: this empties the cache instead */
+    HOST_TIME        /* until the calls return */
+} clock_kind;
+
+typedef struct rules {
+    clock_kind clock;
+    int runs;       /* in one sample */
+    double seconds; /* that a turn aims to take */
+} rules;
+
+typedef struct entrant {
+    runner *run;
+    call *call;
+    double seconds;            /* the median, for one run */
+    char failure[REASON_SIZE]; /* once set, the entrant sits out */
+} entrant;
+
+/* Keeps the latest failure as the entrant's. */
+void disqualify(entrant *e);
+
+void race(entrant *entrants, int count, rules how);
+
+#endif
