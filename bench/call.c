@@ -36,7 +36,7 @@ bool reserve(machine *on, int buffer, size_t bytes) {
 }
 
 /* Gives a dense tensor its strides. Returns the elements that it spans, and where element 0 is. */
-static int64_t arrange(isodrop_tensor *t, const layout *how, memory_order order, size_t *start) {
+static int64_t arrange(isodrop_tensor *t, const layout *how, axis_order order, size_t *start) {
     int64_t first = how->shift;
     if (order == CHANNELS_LAST) {
         t->strides[1] = 1;

@@ -19,13 +19,13 @@ typedef enum operation {
     MASK
 } operation;
 
-typedef enum memory_order { ROW_MAJOR, CHANNELS_LAST, TRANSPOSED, REVERSED } memory_order;
+typedef enum axis_order { ROW_MAJOR, CHANNELS_LAST, TRANSPOSED, REVERSED } axis_order;
 
 /* How the tensors lie in memory, and in the global tensor. */
 typedef struct layout {
     const char *name;
     int64_t inner[3]; /* the axes after the first, whose length makes up the size */
-    memory_order x, y;
+    axis_order x, y;
     int64_t pitch;  /* of the rows; 0: no gaps */
     int64_t shift;  /* elements between an aligned address and the data */
     int64_t shards; /* the tensor is the second of this many column shards; 0: it is whole */

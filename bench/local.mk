@@ -9,7 +9,9 @@ bench_sources = \
 	bench/suites.c bench/suites.h bench/targets.c bench/targets.h
 bench_gpu_sources = bench/gpu.cu bench/generators.cu bench/cudnn.cu
 bench_cflags = $(AM_CFLAGS) $(OPENMP_CFLAGS) -Wno-unknown-pragmas -pthread
-EXTRA_DIST += bench/gpu.h $(bench_gpu_sources)
+EXTRA_DIST += bench/gpu.h $(bench_gpu_sources) \
+	bench/peers.py bench/peer_clocks.py bench/peer_forms.py bench/peer_triton.py \
+	bench/plot.py bench/results.py bench/tables.py
 
 bench_programs = bench/isodrop-bench
 EXTRA_PROGRAMS += bench/isodrop-bench

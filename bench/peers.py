@@ -1,0 +1,196 @@
+#!/usr/bin/env python3
+"""Times PyTorch, Triton, JAX and CuPy beside isodrop, in one process and on the same tensors.
+
+It runs on the GPU if PyTorch has one. Rows are named as isodrop-bench names them. A peer that is
+not installed is skipped; the exit status is 1 if any other row failed.
+"""
+
+import argparse
+import csv
+import math
+import os
+import re
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TextIO
+
+import torch
+from peer_clocks import EVICTION_BYTES, time_in_graph, time_large, wait
+from peer_forms import ISODROP, PEERS, PYTORCH, Form, Job, P, Run, plain_moves
+
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+MACHINE = "python-gpu" if DEVICE == "cuda" else "python-cpu"
+TYPES = {"f32": torch.float32, "bf16": torch.bfloat16, "f16": torch.float16, "f64": torch.float64}
+COLUMNS, PITCH = 4096, 4160
+SWEEP_FROM, SWEEP_BEYOND, SWEEP_MAX_RUNS = 12, 2, 256
+
+
+@dataclass(frozen=True)
+class Timing:
+    """Of one form; with a verdict of SKIP or FAIL, the reason instead."""
+
+    form: Form
+    seconds: float = math.nan
+    verdict: str = ""
+    reason: str = ""
+
+
+def check(job: Job, result: Any) -> None:
+    """Each library has numbers of its own, so this asks for values that some key could give."""
+    wait(result)
+    y = result if isinstance(result, torch.Tensor) else torch.from_dlpack(result)
+    at = tuple(torch.randint(length, (4096,), device=DEVICE) for length in job.y.shape)
+    got, x = y[at].double(), job.x[at].double()
+    if job.operation == "uniform":
+        if not (((got >= 0) & (got <= 1)).all() and abs(got.mean() - 0.5) < 0.05):
+            raise ValueError("the result is not uniform in [0, 1]")
+        return
+    if job.bias is not None and job.residual is not None:
+        got, x = got - job.residual[at], x + job.bias[at[-1]]
+    dropped, kept = (got / x).abs() < 0.03, (got / x * (1 - P) - 1).abs() < 0.03
+    if not ((dropped | kept).all() and P / 4 < dropped.double().mean() < 2 * P):
+        raise ValueError("the result is not a dropout of x")
+
+
+def measure(form: Form, jobs: Sequence[Job], clock: Callable[[list[Run]], float]) -> Timing | None:
+    try:
+        runs = [run for job in jobs if (run := form.prepare(job))]
+        if not runs:
+            return None
+        wait(jobs[0].y.fill_(math.nan))
+        check(jobs[0], runs[0]())
+        return Timing(form, clock(runs))
+    except Exception as error:  # whatever one library raises, the others still run
+        verdict = "SKIP" if isinstance(error, ModuleNotFoundError) else "FAIL"
+        reason = " ".join(f"{type(error).__name__}: {error}".split())
+        return Timing(form, verdict=verdict, reason=reason[:300])
+
+
+class Report:
+    """Chooses rows, times them, and writes the table and the CSV."""
+
+    def __init__(self, chosen: re.Pattern[str], skipped: re.Pattern[str] | None, file: TextIO):
+        self._chosen, self._skipped = chosen, skipped
+        self._csv = csv.writer(file, lineterminator="\n")
+        self._csv.writerow(
+            ["name", "target", "verdict", "elements", "bytes", "us", "limit_us", "score", "goal"]
+            + ["unit", "allocates"]
+        )
+        self.failed = False
+        print(f"{'row':<56} {'us':>9} {'limit us':>9} {'%':>5}")
+
+    def _excludes(self, name: str) -> bool:
+        return bool(self._skipped and self._skipped.search(name))
+
+    def wants(self, name: str) -> bool:
+        return bool(self._chosen.search(name)) and not self._excludes(name)
+
+    def row(
+        self,
+        name: str,
+        jobs: Sequence[Job],
+        peers: Sequence[Form],
+        clock: Callable[[list[Run]], float],
+        target: str = "",
+    ) -> None:
+        """With a target, isodrop must be no slower than the first peer."""
+        limit = min(clock(list(way)) for way in zip(*map(plain_moves, jobs), strict=True))
+        forms = [ISODROP, *(peer for peer in peers if not self._excludes(f"{name}/{peer.name}"))]
+        ours, *theirs = (t for form in forms if (t := measure(form, jobs, clock)))
+        score = theirs[0].seconds / ours.seconds if target and theirs else math.nan
+        self._write(name, jobs[0], ours, limit, target, score)
+        for timing in theirs:
+            self._write(f"{name}/{timing.form.name}", jobs[0], timing, limit, "", math.nan)
+
+    def _write(
+        self, name: str, job: Job, timing: Timing, limit: float, target: str, score: float
+    ) -> None:
+        us, limit_us = timing.seconds * 1e6, limit * 1e6
+        allocates = "allocates" if job.operation in timing.form.allocates else ""
+        verdict, remark = timing.verdict, allocates
+        if not math.isnan(score):
+            verdict = "met" if score >= 1 else "MISSED"
+            remark = f"{target} {verdict} {score:.2f}>=1x"
+        self.failed |= verdict == "FAIL"
+        figures = f"{us:9.2f} {limit_us:9.2f} {100 * limit_us / us:5.1f}  {remark}"
+        text = f"{verdict}: {timing.reason}" if timing.reason else figures
+        print(f"{name:<56} {text}".rstrip(), flush=True)
+        sizes = [job.y.numel(), job.bytes]
+        times = [f"{value:.6g}" for value in (us, limit_us, score)]
+        goal = ["1", "x PyTorch"] if target else ["nan", ""]
+        self._csv.writerow([name, target, verdict, *sizes, *times, *goal, allocates])
+
+
+def noise(elements: int, dtype: torch.dtype) -> torch.Tensor:
+    return torch.empty(elements, dtype=dtype, device=DEVICE).uniform_(1, 2)
+
+
+def large_jobs(n: int, dtype: torch.dtype) -> Iterator[Job]:
+    rows, images = n // COLUMNS, max(1, n // (256 * 56 * 56))
+    x, y, residual = (noise(rows * PITCH, dtype) for _ in range(3))
+
+    def job(operation: str, layout: str, shape: Any, strides: Any, start: int = 0) -> Job:
+        return Job(operation, layout, *(t.as_strided(shape, strides, start) for t in (x, y)))
+
+    yield job("train", "dense", (n,), (1,))
+    yield job("uniform", "dense", (n,), (1,))
+    x2, y2, residual2 = (t[:n].view(rows, COLUMNS) for t in (x, y, residual))
+    yield Job("bias-dropout-add", "dense", x2, y2, noise(COLUMNS, dtype), residual2)
+    yield job("train", "shifted", (n,), (1,), 1)
+    yield job("train", "pitched", (rows, COLUMNS), (PITCH, 1))
+    nchw, image = (images, 256, 56, 56), 256 * 56 * 56
+    yield job("train", "channels-last-56", nchw, (image, 1, 56 * 256, 256))
+    yield job("train", "shared-nchw", nchw, (image, 56 * 56, 56, 1))
+
+
+def large_rows(report: Report, size: int) -> None:
+    for type_name in ("f32", "bf16"):
+        for job in large_jobs(1 << size, TYPES[type_name]):
+            name = f"{MACHINE}/{job.operation}/{type_name}/{job.layout}"
+            if report.wants(name):
+                report.row(name, [job], PEERS, lambda runs: time_large(runs[0]))
+
+
+def sweep_rows(report: Report, largest: int) -> None:
+    for type_name, dtype in TYPES.items():
+        rotation = EVICTION_BYTES // dtype.itemsize
+        x, y = (noise(max(1 << largest, rotation), dtype) for _ in range(2))
+        for size in range(SWEEP_FROM, largest + 1):
+            name, n = f"{MACHINE}/train/{type_name}/sweep-{size}", 1 << size
+            if report.wants(name):
+                starts = range(0, max(n, rotation), n)[:SWEEP_MAX_RUNS]
+                jobs = [Job("train", "dense", x[i : i + n], y[i : i + n]) for i in starts]
+                report.row(name, jobs, [PYTORCH], time_in_graph, "G8")
+                torch.cuda.empty_cache()  # or each graph's results would stay allocated
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    pattern = partial(parser.add_argument, type=re.compile, metavar="REGEX")
+    pattern("--filter", default="", help="run only the rows that match, and their peers")
+    pattern("--skip", help="leave out the rows and peers that match")
+    parser.add_argument("--csv", default=os.devnull, metavar="FILE", help="write the rows here too")
+    parser.add_argument(
+        "--size",
+        type=int,
+        default=28,
+        choices=range(20, 31),
+        metavar="N",
+        help="large tensors have 2^N elements (20 to 30); the sweep goes two powers further",
+    )
+    options = parser.parse_args()
+    device = torch.cuda.get_device_name() if DEVICE == "cuda" else "the CPU (no sweep)"
+    print(f"PyTorch {torch.__version__} on {device}; 2^{options.size} elements, p = {P}")
+    torch.manual_seed(0)
+    with open(options.csv, "w", buffering=1) as file:
+        report = Report(options.filter, options.skip, file)
+        large_rows(report, options.size)
+        if DEVICE == "cuda":
+            sweep_rows(report, options.size + SWEEP_BEYOND)
+    return int(report.failed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
