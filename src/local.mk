@@ -1,0 +1,42 @@
+pkginclude_HEADERS = include/isodrop/isodrop.h include/isodrop/philox.h include/isodrop/dlpack.h
+
+lib_LTLIBRARIES += libisodrop.la
+libisodrop_la_SOURCES = \
+	src/core/backend.h src/core/context.c src/core/core.h src/core/draw.c src/core/element.h \
+	src/core/error.c src/core/failure.h src/core/float_mode.h src/core/layout.c \
+	src/core/memory.c src/core/modules.c src/core/operations.c src/core/overlap.c \
+	src/core/plan.h src/core/tensors.c src/core/values.c src/core/views.c \
+	src/cpu/backend.c src/cpu/body.h src/cpu/cpu.h src/cpu/masks.h src/cpu/reals.h \
+	src/cpu/segment.h src/cpu/transfer.h src/cpu/walks.h src/cpu/words.h
+libisodrop_la_CPPFLAGS = $(AM_CPPFLAGS) -DMODULE_DIR='"$(libdir)"'
+libisodrop_la_CFLAGS = $(AM_CFLAGS) $(OPENMP_CFLAGS)
+libisodrop_la_LIBADD = src/cpu/libportable.la -lm -ldl -lpthread
+# nodelete: unloading a library that has used OpenMP crashes its threads.
+libisodrop_la_LDFLAGS = -version-info 1:0:0 -no-undefined -Wl,-z,nodelete \
+	-Wl,--version-script=$(srcdir)/src/isodrop.map
+EXTRA_libisodrop_la_DEPENDENCIES = src/isodrop.map
+EXTRA_DIST += src/isodrop.map
+
+# The kernels, once for each instruction set. With traps masked, selects may vectorise.
+KERNEL_CFLAGS = $(AM_CFLAGS) -fopenmp-simd -ffp-contract=off -fno-trapping-math
+
+noinst_LTLIBRARIES += src/cpu/libportable.la
+src_cpu_libportable_la_SOURCES = src/cpu/portable.c
+src_cpu_libportable_la_CFLAGS = $(KERNEL_CFLAGS)
+
+if X86_64
+noinst_LTLIBRARIES += src/cpu/libavx2.la src/cpu/libavx512.la
+libisodrop_la_LIBADD += src/cpu/libavx2.la src/cpu/libavx512.la
+src_cpu_libavx2_la_SOURCES = src/cpu/avx2.c src/cpu/x86.h
+src_cpu_libavx2_la_CFLAGS = $(KERNEL_CFLAGS) -mavx2 -mfma -mf16c
+src_cpu_libavx512_la_SOURCES = src/cpu/avx512.c src/cpu/x86.h
+src_cpu_libavx512_la_CFLAGS = $(KERNEL_CFLAGS) -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma \
+	-mprefer-vector-width=512
+endif
+
+if AARCH64
+noinst_LTLIBRARIES += src/cpu/libneon.la
+libisodrop_la_LIBADD += src/cpu/libneon.la
+src_cpu_libneon_la_SOURCES = src/cpu/neon.c
+src_cpu_libneon_la_CFLAGS = $(KERNEL_CFLAGS)
+endif

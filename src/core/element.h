@@ -1,0 +1,46 @@
+/* What each operation makes of one element, for every backend. The drawn values are in
+ * <isodrop/philox.h>. These are macros so that one text serves float and double in C. */
+#ifndef ISODROP_CORE_ELEMENT_H
+#define ISODROP_CORE_ELEMENT_H
+
+#include <isodrop/philox.h>
+
+#ifdef __FAST_MATH__
+#error "isodrop's results need IEEE arithmetic: build it without -ffast-math and -Ofast"
+#endif
+
+#ifdef __cplusplus
+#define ELEMENT_FMA(a, b, c) fma(a, b, c)
+#else
+#define ELEMENT_FMA(a, b, c) _Generic((a), float : fmaf, double : fma)(a, b, c)
+#endif
+
+/* What stands in for an absent bias or residual: adding it changes nothing, not even a zero. */
+#define ELEMENT_ABSENT (-0.0F)
+
+#define ELEMENT_DROPOUT(x, kept, scale, multiply)                                                  \
+    ((kept) | (multiply) ? (x) * ((kept) ? (scale) : 0) : 0)
+
+#define ELEMENT_FUSED(x, bias, residual, has_residual, kept, scale, multiply)                      \
+    ((kept) | (multiply) ? ELEMENT_FMA((x) + (bias), (kept) ? (scale) : 0, residual)               \
+     : (has_residual)    ? (residual)                                                              \
+                         : 0)
+
+#define ELEMENT_THRESHOLD(x, reals) ((x) < (reals).limit ? (reals).low : (reals).high)
+
+/* Processors differ in which NaN they produce, so every result goes through these. */
+ISODROP_INLINE float canonical32(float x) {
+    return x != x ? isodrop_f32_of_(UINT32_MAX >> 1) : x;
+}
+ISODROP_INLINE double canonical64(double x) {
+    return x != x ? isodrop_f64_of_(UINT64_MAX >> 1) : x;
+}
+
+/* isodrop_take, for a generator in the backend's memory. */
+ISODROP_INLINE void advance_key(isodrop_key *generator, uint64_t count, isodrop_key *saved) {
+    if (saved)
+        *saved = *generator;
+    generator->offset += count;
+}
+
+#endif

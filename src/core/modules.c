@@ -1,0 +1,128 @@
+/* Loads the GPU backends, each once and for good. */
+#include "config.h"
+
+#include "core.h"
+
+#include <dlfcn.h>
+#include <libgen.h>
+#include <limits.h>
+#include <link.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define UNAVAILABLE(why, ...) FAIL(why, ISODROP_ERROR_UNAVAILABLE, __VA_ARGS__)
+
+typedef struct module {
+    const char *name;
+    bool built;
+    const char *runtime; /* the soname of a shared runtime that the module links */
+    const backend *table;
+    failure why; /* where there is no table */
+} module;
+
+static module cuda = {.name = "cuda",
+#ifdef HAVE_CUDA
+                      .built = true
+#endif
+};
+
+static module hip = {.name = "hip",
+#ifdef HAVE_HIP
+                     .built = true,
+#endif
+#ifdef HIP_RUNTIME
+                     .runtime = HIP_RUNTIME
+#endif
+};
+
+/* NULL in the static library, where dladdr would only repeat argv[0]. */
+static const char *library_folder;
+
+#ifdef PIC
+/* At load, because the loader may know this library by a path that a later chdir would break. */
+__attribute__((constructor)) static void find_library_folder(void) {
+    static char path[PATH_MAX];
+    Dl_info self;
+    if (dladdr(&library_folder, &self) && realpath(self.dli_fname, path))
+        library_folder = dirname(path);
+}
+#endif
+
+static bool find_in(const char *folder, const module *module, char path[PATH_MAX]) {
+    char given[PATH_MAX];
+    return folder &&
+           snprintf(given, sizeof given, "%s/isodrop-%s.so", folder, module->name) < PATH_MAX &&
+           realpath(given, path);
+}
+
+static isodrop_status find(const module *module, char path[PATH_MAX], failure *why) {
+    const char *override = secure_getenv("ISODROP_MODULE_DIR");
+    if (override && *override)
+        return find_in(override, module, path)
+                   ? ISODROP_OK
+                   : UNAVAILABLE(why,
+                                 "%s: module isodrop-%s.so is missing from %s (ISODROP_MODULE_DIR)",
+                                 module->name, module->name, override);
+    if (find_in(library_folder, module, path) || find_in(MODULE_DIR, module, path))
+        return ISODROP_OK;
+    return UNAVAILABLE(why, "%s: module isodrop-%s.so is missing from %s%s%s", module->name,
+                       module->name, library_folder ? library_folder : "",
+                       library_folder ? " and " : "", MODULE_DIR);
+}
+
+static int note_hip_runtime(struct dl_phdr_info *object, size_t size, void *why) {
+    (void)size;
+    const char *slash = strrchr(object->dlpi_name, '/');
+    if (!strstr(slash ? slash : object->dlpi_name, "libamdhip64"))
+        return ISODROP_OK;
+    return UNAVAILABLE((failure *)why,
+                       "hip: the process holds another HIP runtime (%s) than the module's (%s); "
+                       "build isodrop against that one",
+                       object->dlpi_name, hip.runtime);
+}
+
+/* The loader shares a runtime of the same soname. One of another soname would get a second beside
+ * it, to which the application's streams and pointers mean nothing. */
+static isodrop_status check_one_runtime(const module *module, failure *why) {
+    if (!module->runtime || dlopen(module->runtime, RTLD_LAZY | RTLD_NOLOAD))
+        return ISODROP_OK;
+    return (isodrop_status)dl_iterate_phdr(note_hip_runtime, why);
+}
+
+static isodrop_status load(module *module, failure *why) {
+    char path[PATH_MAX];
+    if (!module->built)
+        return UNAVAILABLE(why, "%s: not built; configure isodrop --with-%s", module->name,
+                           module->name);
+    TRY(find(module, path, why));
+    TRY(check_one_runtime(module, why));
+    void *handle = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    const backend *table = handle ? dlsym(handle, "isodrop_module") : NULL;
+    if (!table)
+        return UNAVAILABLE(why, "%s: the module does not load: %s", module->name, dlerror());
+    if (table->abi != BACKEND_ABI)
+        return UNAVAILABLE(why, "%s: module %.512s is of the wrong version: %#x, not %#x",
+                           module->name, path, table->abi, BACKEND_ABI);
+    module->table = table;
+    return ISODROP_OK;
+}
+
+static void load_cuda(void) {
+    (void)load(&cuda, &cuda.why);
+}
+static void load_hip(void) {
+    (void)load(&hip, &hip.why);
+}
+
+isodrop_status isodrop_load_module(isodrop_backend kind, const backend **table, failure *why) {
+    static pthread_once_t cuda_once = PTHREAD_ONCE_INIT, hip_once = PTHREAD_ONCE_INIT;
+    const bool is_cuda = kind == ISODROP_CUDA;
+    pthread_once(is_cuda ? &cuda_once : &hip_once, is_cuda ? load_cuda : load_hip);
+    const module *module = is_cuda ? &cuda : &hip;
+    *table = module->table;
+    if (*table)
+        return ISODROP_OK;
+    *why = module->why;
+    return ISODROP_ERROR_UNAVAILABLE;
+}

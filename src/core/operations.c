@@ -1,0 +1,184 @@
+/* The operations of the public header. Each describes its call; run() does the rest. */
+#include "config.h"
+
+#include "core.h"
+#include "float_mode.h"
+
+enum {
+    FLOATS = 1 << ISODROP_F32 | 1 << ISODROP_F64 | 1 << ISODROP_F16 | 1 << ISODROP_BF16,
+    WORDS = 1 << ISODROP_U32 | 1 << ISODROP_I32,
+    INTEGERS = WORDS | 1 << ISODROP_I64 | 1 << ISODROP_U8,
+    MASKS = FLOATS | 1 << ISODROP_U8 | 1 << ISODROP_BIT
+};
+
+#define REQUIRED(tensor)                                                                           \
+    { tensor, #tensor, false }
+#define OPTIONAL(tensor)                                                                           \
+    { tensor, #tensor, true }
+
+/* Not inlined, so that none of its arithmetic moves across a change of the float mode. */
+__attribute__((noinline)) static isodrop_status plan_and_run(const isodrop_context *context,
+                                                             const call *call, failure *why) {
+    plan plan; /* not cleared whole: most of its axes are never used */
+    plan.op = call->op;
+    plan.words = 0;
+    plan.values = (plan_values){0};
+    plan.key = (isodrop_key){0};
+    plan.device_key = NULL;
+
+    TRY(check_given(context, "context", why));
+    TRY(isodrop_plan_tensors(call, &plan, why));
+    if (plan.count)
+        TRY(isodrop_check_overlap(&plan, why));
+    if (call->op <= OP_LAST_DRAWN)
+        TRY(isodrop_plan_draw(call->draw, &plan, why));
+    TRY(call->prepare(call, &plan, why));
+    if (!plan.count)
+        return ISODROP_OK;
+    isodrop_plan_layout(&plan);
+    return context->backend->run(&context->target, &plan, why);
+}
+
+static isodrop_status run(const char *function, const isodrop_context *context, const call *call) {
+    failure why;
+    float_mode callers;
+    float_mode_enter(&callers);
+    const isodrop_status status = plan_and_run(context, call, &why);
+    float_mode_leave(&callers);
+    return isodrop_report(function, status, &why);
+}
+
+isodrop_status isodrop_bits(isodrop_context *context, const isodrop_draw *draw,
+                            const isodrop_tensor *out) {
+    const call call = {.op = OP_BITS,
+                       .prepare = isodrop_prepare_bits,
+                       .dtypes = WORDS,
+                       .draw = draw,
+                       .tensors = {[OUT] = REQUIRED(out)}};
+    return run(__func__, context, &call);
+}
+
+isodrop_status isodrop_uniform(isodrop_context *context, const isodrop_draw *draw, double lo,
+                               double hi, const isodrop_tensor *out) {
+    const call call = {.op = OP_UNIFORM,
+                       .prepare = isodrop_prepare_uniform,
+                       .dtypes = FLOATS,
+                       .draw = draw,
+                       .lo = lo,
+                       .hi = hi,
+                       .tensors = {[OUT] = REQUIRED(out)}};
+    return run(__func__, context, &call);
+}
+
+isodrop_status isodrop_uniform_int(isodrop_context *context, const isodrop_draw *draw, int64_t lo,
+                                   int64_t hi, const isodrop_tensor *out) {
+    const call call = {.op = OP_INTEGER,
+                       .prepare = isodrop_prepare_integer,
+                       .dtypes = INTEGERS,
+                       .draw = draw,
+                       .int_lo = lo,
+                       .int_hi = hi,
+                       .tensors = {[OUT] = REQUIRED(out)}};
+    return run(__func__, context, &call);
+}
+
+isodrop_status isodrop_mask(isodrop_context *context, const isodrop_draw *draw, double p,
+                            const isodrop_tensor *mask) {
+    const call call = {.op = OP_MASK,
+                       .prepare = isodrop_prepare_dropout,
+                       .dtypes = MASKS,
+                       .draw = draw,
+                       .p = p,
+                       .tensors = {[MASK] = REQUIRED(mask)}};
+    return run(__func__, context, &call);
+}
+
+isodrop_status isodrop_threshold(isodrop_context *context, double threshold, double low,
+                                 double high, const isodrop_tensor *x, const isodrop_tensor *y) {
+    const call call = {.op = OP_THRESHOLD,
+                       .prepare = isodrop_prepare_threshold,
+                       .dtypes = FLOATS,
+                       .threshold = threshold,
+                       .lo = low,
+                       .hi = high,
+                       .tensors = {[X] = REQUIRED(x), [OUT] = REQUIRED(y)}};
+    return run(__func__, context, &call);
+}
+
+isodrop_status isodrop_fill(isodrop_context *context, double value, const isodrop_tensor *out) {
+    const call call = {.op = OP_FILL,
+                       .prepare = isodrop_prepare_threshold,
+                       .dtypes = FLOATS,
+                       .lo = value,
+                       .tensors = {[OUT] = REQUIRED(out)}};
+    return run(__func__, context, &call);
+}
+
+isodrop_status isodrop_dropout_train(isodrop_context *context, const isodrop_draw *draw, double p,
+                                     uint32_t flags, const isodrop_tensor *x,
+                                     const isodrop_tensor *y, const isodrop_tensor *mask) {
+    const call call = {
+        .op = OP_DROPOUT,
+        .prepare = isodrop_prepare_dropout,
+        .dtypes = FLOATS,
+        .draw = draw,
+        .p = p,
+        .flags = flags,
+        .tensors = {[X] = REQUIRED(x), [OUT] = REQUIRED(y), [MASK] = OPTIONAL(mask)}};
+    return run(__func__, context, &call);
+}
+
+isodrop_status isodrop_dropout_test(isodrop_context *context, double p, uint32_t flags,
+                                    const isodrop_tensor *x, const isodrop_tensor *y) {
+    const call call = {.op = flags & ISODROP_CLASSIC ? OP_SCALE : OP_COPY,
+                       .prepare = isodrop_prepare_test,
+                       .dtypes = FLOATS,
+                       .p = p,
+                       .flags = flags,
+                       .tensors = {[X] = REQUIRED(x), [OUT] = REQUIRED(y)}};
+    return run(__func__, context, &call);
+}
+
+isodrop_status isodrop_dropout_backward(isodrop_context *context, const isodrop_draw *draw,
+                                        double p, uint32_t flags, const isodrop_tensor *dy,
+                                        const isodrop_tensor *dx) {
+    const call call = {.op = OP_DROPOUT,
+                       .prepare = isodrop_prepare_dropout,
+                       .dtypes = FLOATS,
+                       .draw = draw,
+                       .p = p,
+                       .flags = flags,
+                       .tensors = {[X] = REQUIRED(dy), [OUT] = REQUIRED(dx)}};
+    return run(__func__, context, &call);
+}
+
+isodrop_status isodrop_dropout_backward_masked(isodrop_context *context, double p, uint32_t flags,
+                                               const isodrop_tensor *mask, const isodrop_tensor *dy,
+                                               const isodrop_tensor *dx) {
+    const call call = {
+        .op = OP_MASKED,
+        .prepare = isodrop_prepare_dropout,
+        .dtypes = FLOATS,
+        .p = p,
+        .flags = flags,
+        .tensors = {[MASK] = REQUIRED(mask), [X] = REQUIRED(dy), [OUT] = REQUIRED(dx)}};
+    return run(__func__, context, &call);
+}
+
+isodrop_status isodrop_bias_dropout_add(isodrop_context *context, const isodrop_draw *draw,
+                                        double p, uint32_t flags, const isodrop_tensor *x,
+                                        const isodrop_tensor *bias, const isodrop_tensor *residual,
+                                        const isodrop_tensor *y, const isodrop_tensor *mask) {
+    const call call = {.op = bias || residual ? OP_FUSED : OP_DROPOUT,
+                       .prepare = isodrop_prepare_dropout,
+                       .dtypes = FLOATS,
+                       .draw = draw,
+                       .p = p,
+                       .flags = flags,
+                       .tensors = {[X] = REQUIRED(x),
+                                   [BIAS] = OPTIONAL(bias),
+                                   [RESIDUAL] = OPTIONAL(residual),
+                                   [OUT] = REQUIRED(y),
+                                   [MASK] = OPTIONAL(mask)}};
+    return run(__func__, context, &call);
+}

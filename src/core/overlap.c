@@ -1,0 +1,92 @@
+/* Refuses the overlaps that can be proved cheaply: there the result would depend on the walk. */
+#include "config.h"
+
+#include "core.h"
+
+typedef struct footprint {
+    uint64_t begin, bytes;
+    bool gapless; /* every byte belongs to an element */
+    bool unique;  /* no two elements share memory, as far as sorted strides can tell */
+} footprint;
+
+static size_t element_size(const plan *plan, int operand) {
+    return operand == MASK && plan->mask != MASK_FLOAT ? 1 : dtype_size(plan->dtype);
+}
+
+static footprint footprint_of(const plan *plan, int operand) {
+    footprint print = {(uintptr_t)plan->data[operand], 0, true, true};
+    if (operand == MASK && plan->mask == MASK_BIT) {
+        print.bytes = divide_up(plan->count, 8);
+        return print;
+    }
+
+    struct {
+        uint64_t stride, steps;
+    } sorted[ISODROP_MAX_RANK];
+    const size_t size = element_size(plan, operand);
+    int count = 0;
+    for (int axis = plan->rank - 1; axis >= 0; axis--) {
+        const uint64_t stride = plan->axes[axis].strides[operand];
+        const uint64_t steps = plan->axes[axis].length - 1;
+        if (!steps)
+            continue;
+        if (stride != stride_size(stride))
+            print.begin += stride * steps * size;
+        int place = count++;
+        for (; place > 0 && sorted[place - 1].stride > stride_size(stride); place--)
+            sorted[place] = sorted[place - 1];
+        sorted[place].stride = stride_size(stride);
+        sorted[place].steps = steps;
+    }
+
+    uint64_t extent = 1;
+    for (int i = 0; i < count; i++) {
+        print.gapless &= sorted[i].stride <= extent;
+        print.unique &= sorted[i].stride >= extent;
+        extent += sorted[i].stride * sorted[i].steps;
+    }
+    print.bytes = extent * size;
+    return print;
+}
+
+static bool is_output(const plan *plan, int operand) {
+    return operand == OUT || (operand == MASK && plan->op != OP_MASKED);
+}
+
+static bool same_view(const plan *plan, int a, int b) {
+    bool same = plan->data[a] == plan->data[b] && element_size(plan, a) == element_size(plan, b);
+    for (int axis = 0; axis < plan->rank; axis++)
+        same &= plan->axes[axis].strides[a] == plan->axes[axis].strides[b];
+    return same;
+}
+
+static isodrop_status check_pair(const plan *plan, const footprint prints[TENSORS], int output,
+                                 int other, failure *why) {
+    const footprint *a = &prints[output], *b = &prints[other];
+    if (b->begin - a->begin >= a->bytes && a->begin - b->begin >= b->bytes)
+        return ISODROP_OK;
+    /* Two views that start at one address share that element, gaps or none. */
+    const bool certain = (a->gapless && b->gapless) || plan->data[output] == plan->data[other];
+    if (!certain || (!is_output(plan, other) && same_view(plan, output, other)))
+        return ISODROP_OK;
+    return REFUSE(why, "%s: overlaps %s%s", plan->names[output], plan->names[other],
+                  is_output(plan, other) ? ", another output" : " without being exactly it");
+}
+
+isodrop_status isodrop_check_overlap(const plan *plan, failure *why) {
+    footprint prints[TENSORS];
+    for (int operand = 0; operand < TENSORS; operand++)
+        if (plan->data[operand])
+            prints[operand] = footprint_of(plan, operand);
+
+    for (int output = TENSORS - 1; output >= 0; output--) {
+        if (!plan->data[output] || !is_output(plan, output))
+            continue;
+        if (!prints[output].unique)
+            return REFUSE(why, "%s: overlaps itself, judged by its strides", plan->names[output]);
+        for (int other = 0; other < TENSORS; other++)
+            if (plan->data[other] && other != output)
+                TRY(check_pair(plan, prints, output, other, why));
+    }
+    return ISODROP_OK;
+}

@@ -1,0 +1,38 @@
+/* The primitives for AVX-512 F, BW, DQ and VL. portable.c says what each must do. */
+#include "config.h"
+
+#include "cpu.h"
+
+#include <immintrin.h>
+
+#define WALK isodrop_walk_avx512
+
+typedef uint32_t vec __attribute__((vector_size(64)));
+#ifndef TUNE_CHAINS512
+#define TUNE_CHAINS512 4
+#endif
+enum { LANES = 16, CHAINS = TUNE_CHAINS512 };
+
+static const vec lane_blocks = {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};
+
+#define PIN(v) __asm__ volatile("" : "+v"(v))
+#define SHUFFLE(a, b, order) (vec) _mm512_shuffle_ps((__m512)(a), (__m512)(b), order)
+#define MULTIPLY_EVEN(a, b) (vec) _mm512_mul_epu32((__m512i)(a), (__m512i)(b))
+#define ODD_TO_EVEN(a) (vec) _mm512_srli_epi64((__m512i)(a), 32)
+
+#include "x86.h"
+
+static inline void widen_f16(float *to, const uint16_t *from) {
+    _mm512_storeu_ps(to, _mm512_cvtph_ps(_mm256_loadu_si256((const __m256i_u *)from)));
+}
+
+static inline void narrow_f16(uint16_t *to, const float *from) {
+    _mm256_storeu_si256((__m256i_u *)to, _mm512_maskz_cvtps_ph(0xffff, _mm512_loadu_ps(from),
+                                                               _MM_FROUND_TO_NEAREST_INT));
+}
+
+static inline void stream_line(void *to, const void *from) {
+    _mm512_stream_si512(to, _mm512_loadu_si512(from));
+}
+
+#include "walks.h"

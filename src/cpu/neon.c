@@ -1,0 +1,43 @@
+/* The primitives for AArch64's NEON. portable.c says what each must do. */
+#include "config.h"
+
+#include "cpu.h"
+
+#include <arm_neon.h>
+
+#define WALK isodrop_walk_neon
+
+typedef uint32x4_t vec;
+enum { LANES = 4, CHAINS = 4 };
+
+static const vec lane_blocks = {0, 1, 2, 3};
+
+#define PIN(v) __asm__ volatile("" : "+w"(v))
+
+static inline void multiply(vec a, uint32_t m, vec *high, vec *low) {
+    const vec first = vreinterpretq_u32_u64(vmull_n_u32(vget_low_u32(a), m));
+    const vec second = vreinterpretq_u32_u64(vmull_high_n_u32(a, m));
+    *high = vuzp2q_u32(first, second);
+    *low = vuzp1q_u32(first, second);
+}
+
+static inline vec unswap(vec a) {
+    return a;
+}
+
+static inline void store_blocks(uint32_t *to, const vec c[4]) {
+    vst4q_u32(to, (uint32x4x4_t){{c[0], c[1], c[2], c[3]}});
+}
+
+static inline void widen_f16(float *to, const uint16_t *from) {
+    vst1q_f32(to, vcvt_f32_f16(vreinterpret_f16_u16(vld1_u16(from))));
+}
+
+static inline void narrow_f16(uint16_t *to, const float *from) {
+    vst1_u16(to, vreinterpret_u16_f16(vcvt_f16_f32(vld1q_f32(from))));
+}
+
+/* Neoverse cores notice long runs of stores, and stream them unasked. */
+#define STREAMS 0
+
+#include "walks.h"
