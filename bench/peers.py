@@ -19,6 +19,7 @@ from typing import Any, TextIO
 import torch
 from peer_clocks import EVICTION_BYTES, time_in_graph, time_large, wait
 from peer_forms import ISODROP, PEERS, PYTORCH, Form, Job, P, Run, plain_moves
+from torch.utils.dlpack import from_dlpack
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 MACHINE = "python-gpu" if DEVICE == "cuda" else "python-cpu"
@@ -40,7 +41,7 @@ class Timing:
 def check(job: Job, result: Any) -> None:
     """Each library has numbers of its own, so this asks for values that some key could give."""
     wait(result)
-    y = result if isinstance(result, torch.Tensor) else torch.from_dlpack(result)
+    y = result if isinstance(result, torch.Tensor) else from_dlpack(result)
     at = tuple(torch.randint(length, (4096,), device=DEVICE) for length in job.y.shape)
     got, x = y[at].double(), job.x[at].double()
     if job.operation == "uniform":
@@ -54,6 +55,12 @@ def check(job: Job, result: Any) -> None:
         raise ValueError("the result is not a dropout of x")
 
 
+def failure(form: Form, error: Exception) -> Timing:
+    verdict = "SKIP" if isinstance(error, ModuleNotFoundError) else "FAIL"
+    reason = " ".join(f"{type(error).__name__}: {error}".split())
+    return Timing(form, verdict=verdict, reason=reason[:300])
+
+
 def measure(form: Form, jobs: Sequence[Job], clock: Callable[[list[Run]], float]) -> Timing | None:
     try:
         runs = [run for job in jobs if (run := form.prepare(job))]
@@ -63,9 +70,7 @@ def measure(form: Form, jobs: Sequence[Job], clock: Callable[[list[Run]], float]
         check(jobs[0], runs[0]())
         return Timing(form, clock(runs))
     except Exception as error:  # whatever one library raises, the others still run
-        verdict = "SKIP" if isinstance(error, ModuleNotFoundError) else "FAIL"
-        reason = " ".join(f"{type(error).__name__}: {error}".split())
-        return Timing(form, verdict=verdict, reason=reason[:300])
+        return failure(form, error)
 
 
 class Report:
@@ -74,10 +79,7 @@ class Report:
     def __init__(self, chosen: re.Pattern[str], skipped: re.Pattern[str] | None, file: TextIO):
         self._chosen, self._skipped = chosen, skipped
         self._csv = csv.writer(file, lineterminator="\n")
-        self._csv.writerow(
-            ["name", "target", "verdict", "elements", "bytes", "us", "limit_us", "score", "goal"]
-            + ["unit", "allocates"]
-        )
+        file.write("name,target,verdict,elements,bytes,us,limit_us,score,goal,unit,allocates\n")
         self.failed = False
         print(f"{'row':<56} {'us':>9} {'limit us':>9} {'%':>5}")
 
@@ -96,7 +98,11 @@ class Report:
         target: str = "",
     ) -> None:
         """With a target, isodrop must be no slower than the first peer."""
-        limit = min(clock(list(way)) for way in zip(*map(plain_moves, jobs), strict=True))
+        try:
+            limit = min(clock(list(way)) for way in zip(*map(plain_moves, jobs), strict=True))
+        except RuntimeError as error:
+            self._write(name, jobs[0], failure(ISODROP, error), math.nan, target, math.nan)
+            return
         forms = [ISODROP, *(peer for peer in peers if not self._excludes(f"{name}/{peer.name}"))]
         ours, *theirs = (t for form in forms if (t := measure(form, jobs, clock)))
         score = theirs[0].seconds / ours.seconds if target and theirs else math.nan
@@ -186,9 +192,10 @@ def main() -> int:
     torch.manual_seed(0)
     with open(options.csv, "w", buffering=1) as file:
         report = Report(options.filter, options.skip, file)
-        large_rows(report, options.size)
-        if DEVICE == "cuda":
+        if DEVICE == "cuda":  # first, since it needs the memory that JAX and CuPy will keep
             sweep_rows(report, options.size + SWEEP_BEYOND)
+            torch.cuda.empty_cache()
+        large_rows(report, options.size)
     return int(report.failed)
 
 

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Prints the benchmarks' CSV files as Markdown tables: a line for each case, a column for each type.
+"""Prints the benchmarks' CSV files as Markdown tables, with a line a case and a column a type.
 
 A cell holds the time in microseconds, then the figure that the target is set on: the share of the
 limit, unless the target names another. A miss is in bold. A sweep shows its worst size.
