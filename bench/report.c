@@ -16,7 +16,7 @@ void report_begin(const char *filter, const char *skip, FILE *csv) {
     report.filter = filter;
     report.skip = skip;
     report.csv = csv;
-    printf("%-39s %9s %9s %5s %6s  %s\n", "row", "us", "limit us", "%", "G/s", "target");
+    printf("%-36s %9s %9s %5s %6s  %s\n", "row", "us", "limit us", "%", "G/s", "target");
     if (csv)
         fputs("name,target,verdict,elements,bytes,us,limit_us,score,goal,unit\n", csv);
 }
@@ -59,7 +59,7 @@ static void print_figure(int width, double value) {
 void report_result(result row) {
     const target *aim = target_of(row.name);
     verdict outcome = NO_TARGET;
-    printf("%-39s", row.name);
+    printf("%-36s", row.name);
     print_figure(9, row.seconds * 1e6);
     print_figure(9, row.limit_seconds * 1e6);
     print_figure(5, 100 * row.limit_seconds / row.seconds);
@@ -71,14 +71,14 @@ void report_result(result row) {
         if (aim->measure == SHARE_OF_LIMIT || aim->measure == ELEMENT_RATE)
             putchar(' '); /* the score has a column already */
         else
-            printf(" %.3g", row.score);
+            printf(" %.4g", row.score);
         printf("%s%g%s", ceiling ? "<=" : ">=", aim->goal, target_unit(aim));
     }
     finish_row(&row, aim, outcome);
 }
 
 static void report_reason(const char *name, verdict outcome, const char *reason) {
-    printf("%-39s %s%s%s", name, verdict_names[outcome], reason ? ": " : "", reason ? reason : "");
+    printf("%-36s %s%s%s", name, verdict_names[outcome], reason ? ": " : "", reason ? reason : "");
     finish_row(&(result){name, 0, 0, NAN, NAN, NAN}, target_of(name), outcome);
 }
 

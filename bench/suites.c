@@ -75,7 +75,7 @@ static void all_cores(machine *cpu, scale by) {
     while (next_case(&r)) {
         const target *aim = target_of_row(&r);
         const bool full_size = aim && aim->measure == SHARE_OF_LIMIT;
-        r.elements = power_of_two(full_size ? by.size : by.size - 2);
+        r.elements = power_of_two(by.size - (full_size ? 0 : aim ? 2 : 3));
         r.how = (rules){STREAM_TIME, 1, (full_size ? 0.1 : 0.01) * by.effort};
         if (aim || is_common(r.type))
             row_time(&r);
