@@ -1,0 +1,62 @@
+"""Builds the C library through Autotools, and the extension against it, for a wheel."""
+
+import os
+import shlex
+import shutil
+import subprocess
+import sysconfig
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from hatchling.builders.hooks.plugin.interface import BuildHookInterface
+
+# What an earlier build may have left in the source tree, where make would take it for current.
+LEFTOVERS = shutil.ignore_patterns(
+    ".*", "*venv", "build", "build-[!a]*", "config.status", "config.h", "*.o", "*.lo", "*.la"
+)
+
+
+def options(variable: str, default: str = "") -> list[str]:
+    return shlex.split(os.environ.get(variable, default))
+
+
+def build_libraries(source: Path, stage: Path) -> list[Path]:
+    """Returns the core, under its soname, and then the GPU modules."""
+    commands = [] if (source / "configure").exists() else [["autoreconf", "--install"]]
+    configure = ["./configure", "--disable-static", "--libdir=/usr/local/lib"]
+    commands.append([*configure, *options("ISODROP_CONFIGURE_FLAGS")])
+    jobs = [] if "MAKEFLAGS" in os.environ else [f"-j{len(os.sched_getaffinity(0))}"]
+    commands.append(["make", *jobs, "install-libLTLIBRARIES", f"DESTDIR={stage}"])
+    for command in commands:
+        subprocess.run(command, cwd=source, check=True)
+    (core,) = stage.rglob("libisodrop.so.?")
+    return [core, *stage.rglob("isodrop-*.so")]
+
+
+def build_extension(source: Path, core: Path) -> Path:
+    extension = core.with_name("_native.abi3.so")
+    command = [*options("CC", "cc"), "-std=c11", "-O2", "-shared", "-fPIC", *options("CFLAGS")]
+    command += [f"-I{source / 'include'}", f"-I{sysconfig.get_path('include')}"]
+    command += [str(source / "python/native/module.c"), str(core), "-o", str(extension)]
+    # An RPATH, unlike a RUNPATH, wins over another isodrop in LD_LIBRARY_PATH.
+    command += [*options("LDFLAGS"), "-Wl,--disable-new-dtags,-rpath,$ORIGIN"]
+    subprocess.run(command, check=True)
+    return extension
+
+
+class AutotoolsHook(BuildHookInterface):  # type: ignore[type-arg]
+    def initialize(self, version: str, build_data: dict[str, Any]) -> None:
+        if version == "editable":
+            raise RuntimeError("isodrop has no editable install: leave out -e")
+        self.scratch = tempfile.TemporaryDirectory(prefix="isodrop-")
+        source, stage = Path(self.scratch.name, "source"), Path(self.scratch.name, "stage")
+        shutil.copytree(self.root, source, symlinks=True, ignore=LEFTOVERS)
+        libraries = build_libraries(source, stage)
+        for file in [*libraries, build_extension(source, libraries[0])]:
+            build_data["force_include"][str(file)] = f"isodrop/{file.name}"
+        build_data["pure_python"] = False
+        build_data["tag"] = f"cp311-abi3-{sysconfig.get_platform().replace('-', '_')}"
+
+    def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:
+        self.scratch.cleanup()

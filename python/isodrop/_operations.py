@@ -1,0 +1,229 @@
+"""The public functions: one for each operation of the C library."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeAlias, TypeVar, Unpack, cast
+
+import numpy
+
+from ._call import Call
+from ._keys import Generator, Key, Placement, unsigned
+from ._libraries import library_of
+
+Array = TypeVar("Array")
+Shape: TypeAlias = int | Sequence[int] | None
+
+_HOST = numpy.empty(0)
+
+
+def _flags(classic: bool, multiply: bool = False) -> int:
+    return (1 if classic else 0) | (2 if multiply else 0)
+
+
+def _generating(shape: Shape, dtype: Any, default: str, like: Any, out: Any) -> Call:
+    """A call whose only operand, x, is out or a new array."""
+    fresh = out is None
+    if fresh:
+        if shape is None and like is None:
+            raise TypeError("give one of shape, like and out")
+        like = _HOST if like is None else like
+        library = library_of(like)
+        lengths: Any = like.shape if shape is None else shape
+        lengths = tuple(lengths) if isinstance(lengths, Iterable) else (lengths,)
+        out = library.empty(like, lengths, default if dtype is None else dtype)
+    elif shape is not None or dtype is not None or like is not None:
+        raise TypeError("out: it leaves no choice of shape, dtype or like")
+    call = Call(out)
+    call.result(out, fresh)
+    return call
+
+
+def bits(
+    key: Key | Generator,
+    shape: Shape = None,
+    *,
+    dtype: Any = None,
+    like: Any = None,
+    out: Any = None,
+    **placement: Unpack[Placement],
+) -> Any:
+    """The standard Philox4x32-10 stream, as uint32 (the default) or int32.
+
+    The result is out, or a new array of the kind and device of like (default: NumPy) and of this
+    shape (default: that of like). The dtype is a name or one of that library's own.
+    """
+    call = _generating(shape, dtype, "uint32", like, out)
+    call.run_with_key("bits", key, placement)
+    return call.x
+
+
+def uniform(
+    key: Key | Generator,
+    shape: Shape = None,
+    *,
+    lo: float = 0.0,
+    hi: float = 1.0,
+    dtype: Any = None,
+    like: Any = None,
+    out: Any = None,
+    **placement: Unpack[Placement],
+) -> Any:
+    """Floats in [lo, hi), never hi; float32 by default. The result is chosen as in bits."""
+    call = _generating(shape, dtype, "float32", like, out)
+    call.run_with_key("uniform", key, placement, (lo, hi))
+    return call.x
+
+
+def uniform_int(
+    key: Key | Generator,
+    shape: Shape = None,
+    *,
+    lo: int = 0,
+    hi: int,
+    dtype: Any = None,
+    like: Any = None,
+    out: Any = None,
+    **placement: Unpack[Placement],
+) -> Any:
+    """Integers in [lo, hi), as int64 (the default), int32, uint32 or uint8."""
+    call = _generating(shape, dtype, "int64", like, out)
+    call.run_with_key("uniform_int", key, placement, (lo, hi))
+    return call.x
+
+
+def mask(
+    key: Key | Generator,
+    shape: Shape = None,
+    *,
+    p: float,
+    dtype: Any = None,
+    like: Any = None,
+    out: Any = None,
+    **placement: Unpack[Placement],
+) -> Any:
+    """The mask that dropout uses, 1 where kept: bool (the default), uint8, float or a BitMask."""
+    call = _generating(shape, dtype, "bool", like, out)
+    call.run_with_key("mask", key, placement, (p,))
+    return call.x
+
+
+def fill(
+    value: float, shape: Shape = None, *, dtype: Any = None, like: Any = None, out: Any = None
+) -> Any:
+    """The value in every element, for floats; float32 by default."""
+    call = _generating(shape, dtype, "float32", like, out)
+    call.run("fill", (value,))
+    return call.x
+
+
+def threshold(
+    x: Array, threshold: float, low: float, high: float, *, out: Array | None = None
+) -> Array:
+    """low where x < threshold, compared as exact reals; else high, also for a NaN."""
+    call = Call(x)
+    call.reads(x)
+    y = call.result(out)
+    call.run("threshold", (threshold, low, high))
+    return cast(Array, y)
+
+
+def dropout(
+    x: Array,
+    p: float,
+    key: Key | Generator,
+    *,
+    out: Array | None = None,
+    mask: Any = None,
+    classic: bool = False,
+    multiply: bool = False,
+    **placement: Unpack[Placement],
+) -> Array:
+    """Drops a share p of x to +0, and scales the rest by 1 / (1 - p).
+
+    out may be x. A mask, if given, is written. With classic, the rest is not scaled. With
+    multiply, a dropped element is x * 0, so that NaN and infinity give NaN.
+    """
+    call = Call(x)
+    call.reads(x)
+    y = call.result(out)
+    call.writes("mask", mask)
+    call.run_with_key("dropout_train", key, placement, (p,), _flags(classic, multiply))
+    return cast(Array, y)
+
+
+def dropout_test(x: Array, p: float, *, out: Array | None = None, classic: bool = False) -> Array:
+    """A copy of x; with classic, x * (1 - p)."""
+    call = Call(x)
+    call.reads(x)
+    y = call.result(out)
+    call.run("dropout_test", (p,), _flags(classic))
+    return cast(Array, y)
+
+
+def dropout_backward(
+    dy: Array,
+    p: float,
+    key: Key,
+    *,
+    out: Array | None = None,
+    classic: bool = False,
+    multiply: bool = False,
+    **placement: Unpack[Placement],
+) -> Array:
+    """The gradient of dropout, from the forward call's key and placement."""
+    if isinstance(key, Generator):
+        raise TypeError("key: a Generator has moved on; keep the Key that its take() returns")
+    call = Call(dy)
+    call.reads(dy)
+    dx = call.result(out)
+    call.run_with_key("dropout_backward", key, placement, (p,), _flags(classic, multiply))
+    return cast(Array, dx)
+
+
+def dropout_backward_masked(
+    dy: Array,
+    p: float,
+    mask: Any,
+    *,
+    out: Array | None = None,
+    classic: bool = False,
+    multiply: bool = False,
+) -> Array:
+    """The gradient of dropout, from a stored mask."""
+    call = Call(dy)
+    call.reads(mask, dy)
+    dx = call.result(out)
+    call.run("dropout_backward_masked", (p,), _flags(classic, multiply))
+    return cast(Array, dx)
+
+
+def bias_dropout_add(
+    x: Array,
+    bias: Array | None,
+    residual: Array | None,
+    p: float,
+    key: Key | Generator,
+    *,
+    out: Array | None = None,
+    mask: Any = None,
+    classic: bool = False,
+    multiply: bool = False,
+    **placement: Unpack[Placement],
+) -> Array:
+    """dropout(x + bias) + residual in one pass. Bias and residual broadcast to the shape of x."""
+    call = Call(x)
+    call.reads(x, bias, residual)
+    y = call.result(out)
+    call.writes("mask", mask)
+    call.run_with_key("bias_dropout_add", key, placement, (p,), _flags(classic, multiply))
+    return cast(Array, y)
+
+
+def advance(generator: Any, count: int, *, saved: Any = None) -> None:
+    """Generator.take in stream order, for captured graphs: copies to saved, then adds count.
+
+    Both arrays hold seed, subsequence and offset as int64. Pass saved as a device_key.
+    """
+    call = Call(generator)
+    call.writes("generator", generator)
+    call.writes("saved", saved)
+    call.run("advance", draw=(0, 0, 0, unsigned("count", count)))

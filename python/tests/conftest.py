@@ -1,0 +1,46 @@
+"""Array libraries and devices. With ISODROP_REQUIRE_GPU=1, a missing GPU is a failure."""
+
+import importlib.util
+import os
+
+import numpy as np
+import pytest
+import torch
+
+import isodrop
+
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # JAX would take most of the GPU
+
+
+def need_gpu(present, what):
+    if not (present and isodrop.device_count("cuda") + isodrop.device_count("hip")):
+        stop = pytest.fail if os.environ.get("ISODROP_REQUIRE_GPU") == "1" else pytest.skip
+        stop(f"needs {what} and a GPU backend")
+
+
+@pytest.fixture
+def gpu():
+    need_gpu(torch.cuda.is_available(), "PyTorch with a GPU")
+    return "cuda"
+
+
+@pytest.fixture
+def cupy():
+    need_gpu(importlib.util.find_spec("cupy"), "CuPy")
+    return importlib.import_module("cupy")
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def device(request):
+    return "cpu" if request.param == "cpu" else request.getfixturevalue("gpu")
+
+
+@pytest.fixture(params=["numpy", "torch-cpu", "torch-cuda", "cupy"])
+def make(request):
+    """Copies a NumPy array into one library and device."""
+    if request.param == "numpy":
+        return np.array
+    if request.param == "cupy":
+        return request.getfixturevalue("cupy").array
+    device = "cpu" if request.param == "torch-cpu" else request.getfixturevalue("gpu")
+    return lambda array: torch.tensor(array, device=device)

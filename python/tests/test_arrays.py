@@ -1,0 +1,193 @@
+"""Layouts, outputs, other array libraries, and what is refused."""
+
+import importlib.metadata
+import platform
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+
+import isodrop
+import reference
+from support import KEY, assert_bits, host, sample
+
+
+class Foreign:
+    """An array that offers nothing but DLPack."""
+
+    def __init__(self, array):
+        self.array, self.shape = array, array.shape
+        self.__dlpack_device__ = array.__dlpack_device__
+
+    def __dlpack__(self, **options):
+        return self.array.__dlpack__(**options)
+
+
+class Unversioned(Foreign):
+    def __dlpack__(self, stream=None):
+        return self.array.__dlpack__(stream=stream)
+
+
+def test_imports_without_the_gpu_libraries():
+    script = (
+        "import sys; sys.modules.update(torch=None, cupy=None); import isodrop;"
+        "print(isodrop.bits(isodrop.Key(0), 1)[0], isodrop.device_count('cpu'));"
+        "print(isodrop.__version__)"
+    )
+    output = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert output.split() == [str(0x6627E8D5), "1", importlib.metadata.version("isodrop")]
+
+
+def test_result_keeps_the_strides(make):
+    x = make(sample(4, 5, 6)).swapaxes(0, 2).swapaxes(0, 1)
+    y = isodrop.dropout(x, 0.3, KEY)
+    assert y.stride() == x.stride() if isinstance(x, torch.Tensor) else y.strides == x.strides
+    assert_bits(y, reference.dropout(host(x), 0.3, KEY))
+
+
+@pytest.mark.parametrize("library", ["numpy", "cupy"])
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+def test_reversed_and_broadcast_inputs(request, library, dtype):
+    xp = np if library == "numpy" else request.getfixturevalue("cupy")
+    base = xp.array(sample(6, 20, dtype=dtype))
+    for x in (base[::-1, ::-3], xp.broadcast_to(base[0], (7, 20))):
+        assert_bits(isodrop.dropout(x, 0.3, KEY), reference.dropout(host(x), 0.3, KEY))
+
+
+def test_out_is_written_between_its_padding(make):
+    x, expected = sample(5, 7), np.ones((5, 16), "float32")
+    whole = make(expected)
+    out = whole[:, 1:15:2]
+    assert isodrop.dropout(make(x), 0.3, KEY, out=out) is out
+    expected[:, 1:15:2] = reference.dropout(x, 0.3, KEY)
+    assert_bits(whole, expected)
+
+
+def test_bfloat16(device):
+    x = torch.tensor(sample(333), device=device).bfloat16()
+    expected = torch.tensor(reference.dropout(host(x.float()), 0.3, KEY)).bfloat16()
+    assert_bits(isodrop.dropout(x, 0.3, KEY).view(torch.int16), expected.view(torch.int16))
+
+
+def test_read_only_arrays():
+    x = sample(9)
+    x.flags.writeable = False
+    assert_bits(isodrop.dropout(x, 0.3, KEY), reference.dropout(x, 0.3, KEY))
+    for out in (x, Foreign(x), Unversioned(sample(9))):
+        with pytest.raises(ValueError, match="out: the array is read-only"):
+            isodrop.uniform(KEY, out=out)
+    with pytest.raises(ValueError, match="mask: the array is read-only"):
+        isodrop.dropout(sample(9), 0.3, KEY, mask=x)
+    assert_bits(x, sample(9))
+
+
+@pytest.mark.parametrize("kind", [Foreign, Unversioned])
+def test_any_producer_of_dlpack(make, kind):
+    x, y = make(sample(50)), make(sample(50))
+    isodrop.dropout(kind(x), 0.3, KEY, out=Foreign(y))
+    assert_bits(y, reference.dropout(sample(50), 0.3, KEY))
+    with pytest.raises(TypeError, match="out: needed"):
+        isodrop.dropout(kind(x), 0.3, KEY)
+
+
+def test_jax(device):
+    jax = pytest.importorskip("jax")
+    x = jax.device_put(sample(4, 9), jax.devices(device)[0])
+    y, u = isodrop.dropout(x, 0.3, KEY), isodrop.uniform(KEY, like=x)
+    assert (type(y), y.device, u.device) == (type(x), x.device, x.device)
+    assert_bits(y, reference.dropout(sample(4, 9), 0.3, KEY))
+    assert_bits(u, reference.unit(KEY, (4, 9)))
+    with pytest.raises(ValueError, match="read-only"):
+        isodrop.dropout(x, 0.3, KEY, out=x)
+
+
+def test_no_reference_is_kept():
+    x = sample(9)
+    before = sys.getrefcount(x)
+    isodrop.dropout(x, 0.3, KEY, out=x)
+    assert sys.getrefcount(x) == before
+
+
+def test_autograd_is_not_bypassed():
+    x = torch.ones(9, requires_grad=True)
+    with pytest.raises(TypeError, match="requires grad"):
+        isodrop.dropout(x, 0.3, KEY)
+    weight = torch.ones(9)
+    loss = (x * weight).sum()
+    isodrop.uniform(KEY, out=weight)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+
+
+def test_lazily_negated_tensor():
+    x = torch.tensor(sample(9) * 1j).conj().imag
+    assert_bits(isodrop.dropout(x, 0.3, KEY), reference.dropout(-sample(9), 0.3, KEY))
+    with pytest.raises(ValueError, match="read-only"):
+        isodrop.uniform(KEY, out=x)
+
+
+@pytest.mark.parametrize(
+    ("change", "error", "message"),
+    [
+        ({"p": 1.5}, ValueError, r"isodrop_dropout_train: p: 1.5 is outside \[0, 1\]"),
+        ({"p": float("nan")}, ValueError, "isodrop_dropout_train: p: "),
+        ({"p": "0.1"}, TypeError, "str"),
+        ({"key": 7}, TypeError, "key: "),
+        ({"x": [1.0]}, TypeError, "DLPack"),
+        ({"x": None}, TypeError, "DLPack"),
+        ({"x": np.ones((2, 3), "complex64")}, TypeError, "isodrop_dropout_train: x: "),
+        ({"x": np.ones((2, 3), "int32")}, ValueError, "isodrop_dropout_train: x: "),
+        ({"x": np.ones((2, 3), ">f4")}, TypeError, "byte order"),
+        ({"x": np.ones((1,) * 9, "float32")}, ValueError, "isodrop_dropout_train: x: "),
+        ({"x": sample(3, 2)}, ValueError, "isodrop_dropout_train: x: the shape"),
+        ({"mask": isodrop.BitMask(np.zeros(0, "uint8"), (2, 3))}, ValueError, "mask: "),
+        ({"mask": isodrop.BitMask(np.zeros(1, "uint8"), (3, 2))}, ValueError, "mask: "),
+        ({"shared_axes": 2}, ValueError, "shared_axes: "),
+        ({"origin": (0, 1)}, ValueError, "isodrop_dropout_train: draw"),
+        ({"origin": (1,), "global_shape": (4, 3)}, ValueError, "origin: "),
+        ({"origin": (3, 0), "global_shape": (4, 3)}, ValueError, "isodrop_dropout_train: draw"),
+        ({"global_shape": (2**64, 3)}, ValueError, "64 bits"),
+        ({"device_key": np.zeros(2, "int64")}, ValueError, "3 adjacent int64"),
+        ({"shared_axis": 0}, TypeError, "shared_axis"),
+    ],
+)
+def test_refusals_write_nothing(change, error, message):
+    out = np.ones((2, 3), "float32")
+    with pytest.raises(error, match=message):
+        isodrop.dropout(**{"x": sample(2, 3), "p": 0.3, "key": KEY, "out": out, **change})
+    assert (out == 1).all()
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [
+        (lambda: isodrop.uniform(KEY), TypeError, "shape"),
+        (lambda: isodrop.uniform(KEY, 3, out=sample(3)), TypeError, "out: "),
+        (lambda: isodrop.uniform(KEY, 3, lo=2, hi=1), ValueError, "isodrop_uniform: lo, hi: "),
+        (lambda: isodrop.uniform_int(KEY, 3, hi=2**63), ValueError, "64 bits"),
+        (lambda: isodrop.uniform_int(KEY, 3, hi=9, dtype="bool"), TypeError, "booleans"),
+        (lambda: isodrop.advance(np.zeros(6, "int64")[::2], 1), ValueError, "3 adjacent int64"),
+        (lambda: isodrop.dropout_backward_masked(sample(3), 0.3, None), TypeError, "missing"),
+        (lambda: isodrop.device_count("tpu"), ValueError, "backend: "),
+    ],
+)
+def test_other_refusals(call, error, message):
+    with pytest.raises(error, match=message):
+        call()
+
+
+def test_library_failure_is_a_runtime_error(monkeypatch):
+    monkeypatch.setenv("ISODROP_CPU_ISA", "avx2" if "aarch64" in platform.machine() else "neon")
+    with pytest.raises(RuntimeError, match="isodrop_open"):
+        isodrop.bits(KEY, 1)
+
+
+def test_devices_and_gpu_libraries_do_not_mix(gpu, cupy):
+    x = torch.ones(3, device=gpu)
+    for out in (torch.ones(3), sample(3)):
+        with pytest.raises(ValueError, match="different devices"):
+            isodrop.dropout(x, 0.3, KEY, out=out)
+    with pytest.raises(TypeError, match="two libraries"):
+        isodrop.dropout(x, 0.3, KEY, out=cupy.ones(3, "float32"))

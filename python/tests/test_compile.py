@@ -1,0 +1,99 @@
+"""isodrop.torch under torch.compile, where the masks must be those of eager mode."""
+
+import pytest
+import torch
+from torch._dynamo.utils import counters
+from torch.testing import assert_close
+from torch.utils.checkpoint import checkpoint
+
+from isodrop.torch import Dropout, bias_dropout_add, dropout, dropout2d
+from support import factors, layer_keys, leaf
+
+pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
+
+
+@pytest.fixture(autouse=True)
+def uncompiled():
+    torch.compiler.reset()
+    counters.clear()
+
+
+def block(x, bias):
+    dropout(x, 0.3)  # unused, yet it takes a key
+    first, second = dropout(x, 0.3), dropout(x, 0.3)  # alike, yet not to be merged
+    channels = dropout2d(second.sin().transpose(2, 3), 0.3, inplace=True).transpose(2, 3)
+    return bias_dropout_add(channels, bias, first, 0.3).sin()
+
+
+def checkpointed(x, bias):
+    return checkpoint(block, x, bias, use_reentrant=False)
+
+
+def check_steps(function, device, batches=(3, 3, 3, 3)):
+    keys = iter(layer_keys(7, 5 * len(batches)))
+    torch.manual_seed(7)
+    for batch in batches:
+        x, bias = leaf(device, batch, 4, 5, 6), leaf(device, 6)
+        shapes = [x.shape, x.shape, x.shape, (batch, 4, 1, 1), x.shape]
+        _, a, b, c, d = (factors(next(keys), shape, 0.3, x) for shape in shapes)
+        expected = (((x * b).sin() * c + bias) * d + x * a).sin()
+        torch.compiler.cudagraph_mark_step_begin()
+        y = function(x, bias)
+        assert_close(y, expected)
+        y.sum().backward()
+        gradients = torch.autograd.grad(expected.sum(), (x, bias))
+        assert_close((x.grad, bias.grad), gradients, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("function", [block, checkpointed])
+@pytest.mark.parametrize("backend", ["aot_eager", "inductor"])
+def test_fullgraph(device, function, backend):
+    check_steps(torch.compile(function, fullgraph=True, backend=backend), device)
+
+
+def test_dynamic_shapes(device):
+    compiled = torch.compile(block, fullgraph=True, dynamic=True, backend="aot_eager")
+    check_steps(compiled, device, batches=(3, 7, 9))
+
+
+def test_least_activation_memory(device):
+    with torch._functorch.config.patch(activation_memory_budget=0):
+        check_steps(torch.compile(block, fullgraph=True, backend="aot_eager"), device)
+
+
+@pytest.mark.parametrize("reentrant", [True, False])
+def test_checkpoint_around_compiled_code(device, reentrant):
+    compiled = torch.compile(block, fullgraph=True)
+    check_steps(lambda *inputs: checkpoint(compiled, *inputs, use_reentrant=reentrant), device)
+
+
+@pytest.mark.parametrize("function", [block, checkpointed])
+def test_reduce_overhead(gpu, function):
+    check_steps(torch.compile(function, fullgraph=True, mode="reduce-overhead"), gpu)
+    assert not counters["inductor"]["cudagraph_skips"]
+    assert torch._inductor.cudagraph_trees.get_manager(0, create_if_none_exists=False)
+
+
+def test_module_follows_p_and_eval(device):
+    layer, x = Dropout(), leaf(device, 100)
+    compiled = torch.compile(layer, fullgraph=True, backend="aot_eager")
+    torch.manual_seed(7)
+    for key, layer.p in zip(layer_keys(7, 3), (0.1, 0.2, 0.7), strict=True):
+        assert_close(compiled(x), x * factors(key, x.shape, layer.p, x))
+    layer.eval()
+    assert_close(compiled(x), x)
+
+
+def test_only_the_key_is_saved(device):
+    saved = []
+    with torch.autograd.graph.saved_tensors_hooks(saved.append, lambda _: None):
+        torch.compile(dropout, fullgraph=True, backend="aot_eager")(leaf(device, 1000))
+    assert [t.nbytes for t in saved] == [24]
+
+
+def test_compiled_transforms_raise():
+    def derivative(x):
+        return torch.func.jvp(dropout, (x,), (x,))[1]
+
+    with pytest.raises(RuntimeError, match=r"torch\.func"):
+        torch.compile(derivative, backend="aot_eager")(torch.ones(9))

@@ -1,0 +1,20 @@
+"""The digits example, as a user runs it."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+
+def run_digits(device):
+    script = Path(__file__).parents[1] / "digits.py"
+    command = [sys.executable, script, "--device", device, "--epochs", "10"]
+    output = subprocess.check_output(command, text=True)
+    accuracies = [float(text) for text in re.findall(r"accuracy ([\d.]+)%", output)]
+    assert len(accuracies) == 2
+    assert min(accuracies) > 80
+    return re.search(r"masks (\w+)", output)[1]
+
+
+def test_digits_learns_with_the_same_masks_everywhere(device):
+    assert run_digits(device) == run_digits("cpu")
