@@ -16,7 +16,7 @@ void report_begin(const char *filter, const char *skip, FILE *csv) {
     report.filter = filter;
     report.skip = skip;
     report.csv = csv;
-    printf("%-36s %9s %9s %5s %6s  %s\n", "row", "us", "limit us", "%", "G/s", "target");
+    printf("%-36s %8s %8s %5s %6s  %s\n", "row", "us", "limit us", "%", "G/s", "target");
     if (csv)
         fputs("name,target,verdict,elements,bytes,us,limit_us,score,goal,unit\n", csv);
 }
@@ -60,8 +60,8 @@ void report_result(result row) {
     const target *aim = target_of(row.name);
     verdict outcome = NO_TARGET;
     printf("%-36s", row.name);
-    print_figure(9, row.seconds * 1e6);
-    print_figure(9, row.limit_seconds * 1e6);
+    print_figure(8, row.seconds * 1e6);
+    print_figure(8, row.limit_seconds * 1e6);
     print_figure(5, 100 * row.limit_seconds / row.seconds);
     print_figure(6, (double)row.elements / row.seconds / 1e9);
     if (aim && !isnan(row.score)) {

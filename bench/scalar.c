@@ -9,6 +9,7 @@ bool scalar_fill(const call *c) {
     philox4x32_ctr_t counter = {{0, 0, key.subsequence, key.subsequence >> 32}};
     float *out = c->y.data;
     for (const float *end = out + c->elements; out < end; out += 4, counter.v[0]++) {
+        __asm__("" : "+r"(counter.v[0])); /* keeps the loop scalar whatever the flags */
         const philox4x32_ctr_t words = philox4x32(counter, seed);
         out[0] = (float)(words.v[0] >> 8) * 0x1p-24F;
         out[1] = (float)(words.v[1] >> 8) * 0x1p-24F;
