@@ -1,1 +1,33 @@
-AC_DEFUN([ISODROP_GPU_TESTS], [])
+dnl ISODROP_HAVE_HEADER(NAME, HEADER, CPPFLAGS): sets have_NAME and defines HAVE_NAME if the C++
+dnl compiler finds the header.
+AC_DEFUN([ISODROP_HAVE_HEADER], [
+saved_cppflags=$CPPFLAGS
+CPPFLAGS="$CPPFLAGS $3"
+AC_LANG_PUSH([C++])
+AC_MSG_CHECKING([for $2])
+AC_PREPROC_IFELSE([AC_LANG_SOURCE([@%:@include <$2>])],
+  [have_$1=yes; AC_DEFINE([HAVE_$1], [1], [Whether the tests can use <$2>.])], [have_$1=no])
+AC_MSG_RESULT([$have_$1])
+AC_LANG_POP([C++])
+CPPFLAGS=$saved_cppflags
+])
+
+dnl The optional parts of the toolkits that tests use from host code.
+AC_DEFUN([ISODROP_GPU_TESTS], [
+AC_REQUIRE([AC_PROG_CXXCPP])
+dnl -idirafter, since a toolkit may lie in /usr, whose place among the system's folders must stay.
+CUDA_CPPFLAGS=${CUDA_HOME:+-idirafter $CUDA_HOME/include}
+HIPRAND_CPPFLAGS="-D__HIP_PLATFORM_AMD__${hip_home:+ -idirafter $hip_home/include}"
+AS_IF([test $have_cuda = yes], [
+  ISODROP_HAVE_HEADER([CURAND], [curand_kernel.h], [$CUDA_CPPFLAGS])
+  ISODROP_HAVE_HEADER([NVRTC], [nvrtc.h], [$CUDA_CPPFLAGS])])
+ISODROP_HAVE_HEADER([HIPRAND], [hiprand/hiprand_kernel.h], [$HIPRAND_CPPFLAGS])
+
+AC_SUBST([CUDA_CPPFLAGS])
+AC_SUBST([HIPRAND_CPPFLAGS])
+AM_CONDITIONAL([HAVE_CURAND], [test "x$have_CURAND" = xyes])
+AM_CONDITIONAL([HAVE_NVRTC], [test "x$have_NVRTC" = xyes])
+AM_CONDITIONAL([HAVE_HIPRAND], [test "x$have_HIPRAND" = xyes])
+AM_CONDITIONAL([HAVE_ORACLE], [test "x$have_CURAND" = xyes || test "x$have_HIPRAND" = xyes])
+AM_CONDITIONAL([BUILDS_SHARED], [test "x$enable_shared" = xyes])
+])

@@ -1,0 +1,1 @@
+#include "loop.c" // NOLINT(bugprone-suspicious-include): the same text, as C++

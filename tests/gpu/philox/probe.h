@@ -1,0 +1,77 @@
+/* Calls every public function of <isodrop/philox.h>. Like that header it needs no other, so the
+ * same text is compiled as C99, C++, CUDA and HIP, and under NVRTC. */
+#ifndef TESTS_PHILOX_PROBE_H
+#define TESTS_PHILOX_PROBE_H
+
+#include <isodrop/philox.h>
+
+typedef struct {
+    isodrop_key key, added; /* the key in use is their sum */
+    isodrop_u64 index;
+    isodrop_i64 int_lo, int_hi;
+    double p, lo, hi;
+    float wide;
+    isodrop_u16 narrow;
+} probe_input;
+
+/* Where two functions give one value, the field is an array with an entry for each. */
+typedef struct {
+    /* These hold under any compiler flags. */
+    isodrop_u32 word[4], word4[4][4], block[2][4][4];
+    isodrop_u32 threshold, keep[2], keep4[2];
+    isodrop_i64 integer[2];
+    /* These need flags that keep subnormals. */
+    double inverted_scale, classic_scale, f64[2];
+    float f32[2], from_f16, from_bf16;
+    isodrop_u16 f16, bf16, to_f16, to_bf16;
+} probe_output;
+
+ISODROP_INLINE void probe_words(isodrop_key key, isodrop_u64 index, probe_output *out) {
+    for (int k = 0; k < 4; k++) {
+        const isodrop_words four = isodrop_word4(key, index, k);
+        const isodrop_words block = isodrop_block(key, index, k);
+        const isodrop_words raw =
+            isodrop_philox(key.seed, key.subsequence, isodrop_block_of(key, index, k));
+        out->word[k] = isodrop_word(key, index, k);
+        for (int i = 0; i < 4; i++) {
+            out->word4[k][i] = four.w[i];
+            out->block[0][k][i] = block.w[i];
+            out->block[1][k][i] = raw.w[i];
+        }
+    }
+}
+
+ISODROP_INLINE void probe(const probe_input *in, probe_output *out) {
+    const isodrop_key key = isodrop_key_add(in->key, in->added);
+    const isodrop_u64 index = in->index, span = (isodrop_u64)in->int_hi - (isodrop_u64)in->int_lo;
+    const isodrop_u32 *w = out->word;
+    probe_words(key, index, out);
+
+    out->threshold = isodrop_keep_threshold(in->p);
+    out->keep[0] = (isodrop_u32)isodrop_keep(key, index, out->threshold);
+    out->keep[1] = (isodrop_u32)isodrop_word_keeps(w[0], out->threshold);
+    out->keep4[0] = isodrop_keep4(key, index, out->threshold);
+    out->keep4[1] = isodrop_words_keep(isodrop_word4(key, index, 0), out->threshold);
+    out->inverted_scale = isodrop_inverted_scale(in->p);
+    out->classic_scale = isodrop_classic_scale(in->p);
+
+    out->integer[0] = isodrop_uniform_i64(key, index, in->int_lo, in->int_hi);
+    out->integer[1] = (isodrop_i64)((isodrop_u64)in->int_lo +
+                                    (isodrop_span_words(span) == 2
+                                         ? isodrop_below32(span, w[0], w[1])
+                                         : isodrop_below64(span, w[0], w[1], w[2], w[3])));
+
+    out->f64[0] = isodrop_uniform_f64(key, index, isodrop_range_f64(in->lo, in->hi));
+    out->f64[1] = isodrop_ranged64(isodrop_range_f64(in->lo, in->hi), w[0], w[1]);
+    out->f32[0] = isodrop_uniform_f32(key, index, isodrop_range_f32(in->lo, in->hi));
+    out->f32[1] = isodrop_ranged32(isodrop_range_f32(in->lo, in->hi), w[0]);
+    out->f16 = isodrop_uniform_f16(key, index, isodrop_range_f16(in->lo, in->hi));
+    out->bf16 = isodrop_uniform_bf16(key, index, isodrop_range_bf16(in->lo, in->hi));
+
+    out->to_f16 = isodrop_f16_from_f32(in->wide);
+    out->to_bf16 = isodrop_bf16_from_f32(in->wide);
+    out->from_f16 = isodrop_f32_from_f16(in->narrow);
+    out->from_bf16 = isodrop_f32_from_bf16(in->narrow);
+}
+
+#endif
