@@ -1,15 +1,52 @@
-tests_support_sources = \
+if HAVE_TESTS
+# The reference and the harness. Link libisodrop.la after it.
+check_LTLIBRARIES += tests/support/libsupport.la
+tests_support_libsupport_la_SOURCES = \
 	tests/support/call.c tests/support/call.h \
 	tests/support/case.c tests/support/case.h \
 	tests/support/check.c tests/support/check.h \
 	tests/support/random.c tests/support/random.h \
 	tests/support/reference.c tests/support/reference.h \
 	tests/support/target.c tests/support/target.h
-
-if HAVE_TESTS
-# The reference and the harness. Link libisodrop.la after it.
-check_LTLIBRARIES += tests/support/libsupport.la
-tests_support_libsupport_la_SOURCES = $(tests_support_sources)
 tests_support_libsupport_la_CFLAGS = $(AM_CFLAGS) $(OPENMP_CFLAGS)
 tests_support_libsupport_la_LIBADD = -lm
+
+check_PROGRAMS += tests/suite
+tests_suite_SOURCES = \
+	tests/caller.c \
+	tests/compatibility.c \
+	tests/contexts.c \
+	tests/dense.c \
+	tests/device_key.c \
+	tests/dlpack.c \
+	tests/known_answers.c tests/known_answers.h \
+	tests/large.c \
+	tests/layouts.c \
+	tests/philox_header.c \
+	tests/property.c \
+	tests/recipes.c \
+	tests/refusals.c \
+	tests/reports.c \
+	tests/statistics.c \
+	tests/suite.c tests/suite.h \
+	tests/values.c
+tests_suite_CFLAGS = $(AM_CFLAGS) $(OPENMP_CFLAGS) -pthread
+# A real program and not libtool's wrapper script, so that LOG_COMPILER can be an emulator.
+tests_suite_LDFLAGS = -no-install
+tests_suite_LDADD = tests/support/libsupport.la libisodrop.la -lcmocka
+
+# One name for each target, so that `make check` shows which of them were skipped.
+suite_links = tests/suite-host tests/suite-portable tests/suite-avx2 tests/suite-avx512 \
+	tests/suite-neon tests/suite-cuda tests/suite-hip
+TESTS += $(suite_links)
+CLEANFILES += $(suite_links)
+$(suite_links): tests/suite$(EXEEXT)
+	$(AM_V_at)rm -f $@ && $(LN_S) suite$(EXEEXT) $@
+else
+TESTS += tests/unavailable
+.PHONY: tests/unavailable
+tests/unavailable:
+	@echo 'The tests need cmocka and Random123, and configure did not find:$(tests_missing).' >&2
+	@echo 'Install libcmocka-dev and librandom123-dev, or the like, and configure again.' >&2
+	@exit 1
 endif

@@ -34,6 +34,11 @@ void case_give(test_case *c, int role, int dtype) {
     c->call.tensor[role] = isodrop_dense(NULL, (isodrop_dtype)dtype, out.rank, out.shape);
 }
 
+void case_set_values(test_case *c, int role, const uint64_t *values, size_t count) {
+    c->operand[role].values = values;
+    c->operand[role].value_count = count;
+}
+
 enum { OWN_TYPE = -1 };
 
 /* Each of these goes with the four float types. */

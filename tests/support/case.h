@@ -44,6 +44,9 @@ test_case case_vector(call_op op, int dtype, int64_t n);
 /* Adds a dense operand of the output's shape, or replaces it. */
 void case_give(test_case *c, int role, int dtype);
 
+/* Sets an input's `values`, which must outlast the case. */
+void case_set_values(test_case *c, int role, const uint64_t *values, size_t count);
+
 /* Every operation with every type, mask type and form that takes its own path. A bias runs along
  * the last axis. */
 enum { VARIANT_COUNT = 85 };

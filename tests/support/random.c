@@ -64,3 +64,63 @@ uint64_t random_mask_value(uint64_t *state, int dtype) {
         return random_value(state, dtype);
     }
 }
+
+isodrop_key random_key(uint64_t *state, int64_t count) {
+    static const uint64_t carries[] = {(uint64_t)1 << 32, (uint64_t)1 << 34, (uint64_t)1 << 63, 0};
+    isodrop_key key;
+    key.seed = random_next(state);
+    key.subsequence = random_next(state);
+    key.offset = random_next(state);
+    if (random_one_in(state, 2))
+        key.offset = RANDOM_PICK(state, carries) - key.offset % (uint64_t)(count + 1);
+    if (random_one_in(state, 3))
+        key.offset -= key.offset % 4;
+    return key;
+}
+
+double random_p(uint64_t *state) {
+    static const double edges[] = {0, -0.0, 0x1p-1074, 0x1p-24, 0.5, 1 - 0x1p-24, 1 - 0x1p-53, 1};
+    return random_one_in(state, 5) ? RANDOM_PICK(state, edges)
+                                   : (double)(random_next(state) >> 11) * 0x1p-53;
+}
+
+/* Up to four steps of the type from a value, in eighths of a step, or one double beside that. */
+static double near(uint64_t *state, int dtype, uint64_t bits) {
+    const double value = ref_decode(dtype, bits), step = ref_decode(dtype, bits ^ 1) - value;
+    if (random_one_in(state, 3))
+        return value;
+    const double moved = fma(step, (double)random_between(state, -32, 32) / 8, value);
+    if (!random_one_in(state, 4))
+        return moved;
+    return nextafter(moved, random_one_in(state, 2) ? INFINITY : -INFINITY);
+}
+
+static uint64_t range_end(uint64_t *state, int dtype) {
+    if (random_one_in(state, 3))
+        return special_value(dtype, (int)random_between(state, 0, FINITE_SPECIAL_COUNT - 1));
+    return random_value(state, dtype);
+}
+
+void random_range(uint64_t *state, int dtype, double *lo, double *hi) {
+    const uint64_t end = range_end(state, dtype);
+    const double a = near(state, dtype, end);
+    const double b = near(state, dtype, random_one_in(state, 3) ? end : range_end(state, dtype));
+    *lo = a < b ? a : b;
+    *hi = a < b ? b : a;
+}
+
+void random_int_range(uint64_t *state, int dtype, int64_t *lo, int64_t *hi) {
+    int64_t least, most;
+    ref_int_limits(dtype, &least, &most);
+    /* A span near a power of two, or of any size below one. */
+    const uint64_t room = (uint64_t)most - (uint64_t)least;
+    const uint64_t ones = UINT64_MAX >> (64 - random_between(state, 1, 8 * (int)ref_size(dtype)));
+    uint64_t span = random_next(state);
+    span = random_one_in(state, 2) ? ones + span % 3 : span & ones;
+    if (span == 0 || span > room)
+        span = room;
+    const int64_t highest = (int64_t)((uint64_t)most - span);
+    const int64_t starts[] = {least, highest, random_between(state, least, highest)};
+    *lo = RANDOM_PICK(state, starts);
+    *hi = (int64_t)((uint64_t)*lo + span);
+}

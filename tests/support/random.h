@@ -2,8 +2,8 @@
 #ifndef TESTS_SUPPORT_RANDOM_H
 #define TESTS_SUPPORT_RANDOM_H
 
+#include <isodrop/isodrop.h>
 #include <stdbool.h>
-#include <stdint.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -19,9 +19,21 @@ bool random_one_in(uint64_t *state, int n);
 #define RANDOM_PICK(state, array)                                                                  \
     ((array)[random_next(state) % (sizeof(array) / sizeof((array)[0]))])
 
+/* Often a little before position 2^32, 2^34 or 2^64, so that `count` elements run across it. */
+isodrop_key random_key(uint64_t *state, int64_t count);
+
+/* Any p in [0, 1], and often an extreme one. */
+double random_p(uint64_t *state);
+
+/* Ends at, near and between the values of a float type. Some such ranges are not valid. */
+void random_range(uint64_t *state, int dtype, double *lo, double *hi);
+
+/* A valid range for an integer type. */
+void random_int_range(uint64_t *state, int dtype, int64_t *lo, int64_t *hi);
+
 /* The edges of a float type in both signs: zero, subnormals, the ends of the normal range, values
  * around 1, infinity, and quiet and signalling NaNs with payloads. */
-enum { SPECIAL_COUNT = 30 };
+enum { FINITE_SPECIAL_COUNT = 20, SPECIAL_COUNT = 30 };
 uint64_t special_value(int dtype, int which);
 
 /* A bit pattern of the type. Most floats are of ordinary size, and the rest are anything. */

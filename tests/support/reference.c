@@ -204,6 +204,16 @@ int64_t ref_uniform_int(isodrop_key key, uint64_t i, int64_t lo, int64_t hi) {
     return (int64_t)((uint64_t)lo + (uint64_t)(product >> 64));
 }
 
+void ref_int_limits(int dtype, int64_t *lo, int64_t *hi) {
+    if (dtype == ISODROP_I64) {
+        *lo = INT64_MIN;
+        *hi = INT64_MAX;
+        return;
+    }
+    *lo = dtype == ISODROP_I32 ? INT32_MIN : 0;
+    *hi = *lo + ((int64_t)1 << 8 * ref_size(dtype));
+}
+
 /* ---- Arithmetic ---- */
 
 uint64_t ref_fill(int dtype, double value) {

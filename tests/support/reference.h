@@ -43,6 +43,9 @@ ref_range ref_range_of(int dtype, double lo, double hi);
 uint64_t ref_uniform(isodrop_key key, uint64_t i, const ref_range *range);
 int64_t ref_uniform_int(isodrop_key key, uint64_t i, int64_t lo, int64_t hi);
 
+/* The widest [lo, hi) that an integer type takes. */
+void ref_int_limits(int dtype, int64_t *lo, int64_t *hi);
+
 uint64_t ref_fill(int dtype, double value);
 uint64_t ref_threshold(int dtype, double threshold, double low, double high, uint64_t x);
 

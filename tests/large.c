@@ -1,0 +1,160 @@
+/* Outputs beyond the caches, compared in full, and tensors past 2^32 elements, compared in spots.
+ */
+#include "suite.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+/* From this size on, the CPU writes with streaming stores, which need aligned addresses. */
+enum { STREAMING_BYTES = 64 << 20 };
+
+static void check_streaming(test_target *target, test_case *c, int shift, int threads) {
+    if (test_is_quick())
+        skip();
+    c->operand[ROLE_OUT].shift = shift;
+    c->call.draw.key.offset = (uint64_t)shift;
+    assert_ok(isodrop_set_threads(target->context, threads));
+    expect_case(target, c);
+}
+
+static test_case streaming_vector(call_op op, int dtype) {
+    return case_vector(op, dtype, STREAMING_BYTES / (int64_t)ref_size(dtype) + 1003);
+}
+
+static void large_dropout(test_target *target) {
+    test_case c = streaming_vector(OP_TRAIN, ISODROP_F32);
+    case_give(&c, ROLE_MASK, ISODROP_BIT);
+    check_streaming(target, &c, 0, 0);
+    c = streaming_vector(OP_TRAIN, ISODROP_BF16);
+    check_streaming(target, &c, 5, 3);
+    c = streaming_vector(OP_BIAS_DROPOUT_ADD, ISODROP_F64);
+    case_give(&c, ROLE_RESIDUAL, ISODROP_F64);
+    case_give(&c, ROLE_MASK, ISODROP_F64);
+    case_alias(&c, ROLE_OUT, ROLE_RESIDUAL);
+    c.operand[ROLE_RESIDUAL].shift = 1;
+    check_streaming(target, &c, 1, 3);
+}
+
+static void large_generated_outputs(test_target *target) {
+    test_case c = streaming_vector(OP_UNIFORM, ISODROP_F32);
+    check_streaming(target, &c, 3, 3);
+    c = streaming_vector(OP_UNIFORM, ISODROP_F64);
+    check_streaming(target, &c, 0, 0);
+    c = streaming_vector(OP_MASK, ISODROP_U8);
+    check_streaming(target, &c, 7, 0);
+}
+
+static void large_views(test_target *target) {
+    const int64_t rows = STREAMING_BYTES / 8 / 197 + 1;
+    test_case c = case_dense(OP_TEST, ISODROP_F64, 2, (const int64_t[]){rows, 197});
+    case_lay_out(&c, ROLE_OUT, "0p1");
+    check_streaming(target, &c, 1, 3);
+    c = case_dense(OP_TRAIN, ISODROP_F64, 3, (const int64_t[]){43, 64, 56 * 56});
+    case_lay_out(&c, ROLE_X, "021");
+    case_lay_out(&c, ROLE_OUT, "021");
+    check_streaming(target, &c, 0, 0);
+}
+
+/* ---- Giant tensors. Only the sampled elements and the guards are ever set or read. ---- */
+
+/* Reads an element in the target's memory, and then replaces it unless `bits` is NULL. */
+static uint64_t exchange(test_target *target, const isodrop_tensor *tensor, int64_t place,
+                         const uint64_t *bits) {
+    const bool packed = tensor->dtype == ISODROP_BIT;
+    const size_t size = ref_size(tensor->dtype);
+    char *at = (char *)tensor->data + (packed ? place / 8 : place * (int64_t)size), bytes[8];
+    assert_ok(isodrop_download(target->context, bytes, at, size));
+    const uint64_t old = ref_load(tensor->dtype, bytes, packed ? place % 8 : 0);
+    if (bits) {
+        ref_store(tensor->dtype, bytes, packed ? place % 8 : 0, *bits);
+        assert_ok(isodrop_upload(target->context, at, bytes, size));
+    }
+    return old;
+}
+
+enum { EDGE = 70, SAMPLES = 4 * EDGE + 1000 };
+
+/* Both ends, around 2^31 and 2^32, and anywhere. */
+static int64_t sampled_element(int sample, int64_t count) {
+    const int64_t edges[] = {0, ((int64_t)1 << 31) - EDGE / 2, ((int64_t)1 << 32) - EDGE / 2,
+                             count - EDGE};
+    uint64_t state = (uint64_t)sample;
+    return sample < 4 * EDGE ? edges[sample / EDGE] + sample % EDGE
+                             : random_between(&state, 0, count - 1);
+}
+
+/* Before the call, sets an element's inputs and makes its outputs wrong. After it, checks them. */
+static void visit_element(test_target *target, const test_call *call, int64_t e, bool after) {
+    const call_site site = call_site_of(call, e);
+    uint64_t value[ROLE_COUNT] = {0}, state = (uint64_t)e;
+    for (int role = 0; role < ROLE_COUNT; role++)
+        if (call->given[role] && !call_writes(call, role))
+            value[role] = random_value(&state, call->tensor[role].dtype);
+    call_evaluate(call, NULL, site.index, value);
+    for (int role = ROLE_COUNT - 1; role >= 0; role--) { /* inputs last, for a call in place */
+        const bool output = call_writes(call, role);
+        if (!call->given[role] || (after && !output))
+            continue;
+        const uint64_t first = output ? ~value[role] : value[role];
+        const uint64_t found =
+            exchange(target, &call->tensor[role], site.place[role], after ? NULL : &first);
+        if (after && found != value[role]) {
+            fprintf(stderr, "%s[%" PRId64 "] is %#" PRIx64 ", not %#" PRIx64 "\n",
+                    call_parameter(call->op, role), e, found, value[role]);
+            expect(false);
+        }
+    }
+}
+
+static void check_giant(test_target *target, const test_case *c) {
+    const case_image image = image_plan(c);
+    if (test_is_quick() || !target_arena(target, image.bytes))
+        skip();
+    const test_call call = image_call(&image, target->arena);
+    const isodrop_tensor *out = &call.tensor[ROLE_OUT];
+    char *guards[] = {(char *)out->data - IMAGE_GUARD,
+                      (char *)out->data + tensor_span_of(out).bytes};
+    const void *blank = host_blank(IMAGE_GUARD);
+    for (size_t i = 0; i < LENGTH(guards); i++)
+        assert_ok(isodrop_upload(target->context, guards[i], blank, IMAGE_GUARD));
+    for (int sample = 0; sample < SAMPLES; sample++)
+        visit_element(target, &call, sampled_element(sample, tensor_count(out)), false);
+    assert_ok(call_invoke(target->context, &call));
+    for (int sample = 0; sample < SAMPLES; sample++)
+        visit_element(target, &call, sampled_element(sample, tensor_count(out)), true);
+    for (size_t i = 0; i < LENGTH(guards); i++)
+        assert_memory_equal(host_copy(target, guards[i], IMAGE_GUARD), blank, IMAGE_GUARD);
+}
+
+static const int64_t giant_length = ((int64_t)1 << 32) + (1 << 22) + 5;
+
+static void giant_bit_mask(test_target *target) {
+    const test_case c = case_vector(OP_MASK, ISODROP_BIT, giant_length);
+    check_giant(target, &c);
+}
+
+static void giant_16_bit_dropout(test_target *target) {
+    test_case c = case_vector(OP_TRAIN, ISODROP_BF16, giant_length);
+    case_give(&c, ROLE_MASK, ISODROP_BIT);
+    case_alias(&c, ROLE_OUT, ROLE_X);
+    check_giant(target, &c);
+}
+
+static void giant_number_of_rows(test_target *target) {
+    test_case c = case_dense(OP_UNIFORM_INT, ISODROP_U8, 2, (const int64_t[]){giant_length / 2, 2});
+    case_lay_out(&c, ROLE_OUT, "0p1");
+    check_giant(target, &c);
+}
+
+static void giant_transposed_view(test_target *target) {
+    test_case c = case_dense(OP_MASK, ISODROP_U8, 2, (const int64_t[]){65552, 65540});
+    case_lay_out(&c, ROLE_OUT, "10");
+    check_giant(target, &c);
+}
+
+const test_entry large_tests[] = {
+    TEST(large_dropout, ON_BACKENDS),    TEST(large_generated_outputs, ON_BACKENDS),
+    TEST(large_views, ON_BACKENDS),      TEST(giant_bit_mask, ON_BACKENDS),
+    TEST(giant_16_bit_dropout, ON_GPU),  TEST(giant_number_of_rows, ON_GPU),
+    TEST(giant_transposed_view, ON_GPU), {0},
+};

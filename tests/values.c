@@ -1,0 +1,232 @@
+/* Arithmetic: every 16-bit input, special values, and the edges of every scalar argument. */
+#include "suite.h"
+
+#include <float.h>
+#include <math.h>
+
+enum { PATTERNS = 65536 };
+
+static const uint64_t *every_pattern(void) {
+    uint64_t *all = host_blank(PATTERNS * sizeof *all);
+    for (uint64_t i = 0; i < PATTERNS; i++)
+        all[i] = i;
+    return all;
+}
+
+static void every_16_bit_input(test_target *target) {
+    static const double shares[] = {0.1, 0.2, 1.0 / 3, 0.5, 0.9};
+    const int64_t n = PATTERNS;
+    const uint64_t *all = every_pattern();
+    for (int variant = 0; variant < VARIANT_COUNT; variant++) {
+        test_case c = case_variant(variant, 1, &n);
+        if (!c.call.given[ROLE_X] || ref_size(c.call.tensor[ROLE_X].dtype) != 2 || !sampled(4))
+            continue;
+        case_set_values(&c, ROLE_X, all, (size_t)n);
+        c.call.p = 0x1p-30; /* keeps nearly all with no shared axis */
+        expect_case(target, &c);
+        for (size_t i = 0; i < LENGTH(shares) && call_has_p(c.call.op); i++) {
+            c.call.p = shares[i];
+            c.seed = i;
+            share_one_number(&c, true);
+            if (i == 0 || !c.call.given[ROLE_MASK])
+                expect_case(target, &c);
+        }
+        c.call.p = 0.5;
+        share_one_number(&c, false);
+        expect_case(target, &c);
+    }
+}
+
+static void every_16_bit_mask_and_residual(test_target *target) {
+    const int64_t n = PATTERNS;
+    const uint64_t *all = every_pattern();
+    for (int dtype = ISODROP_F16; dtype <= ISODROP_BF16; dtype++) {
+        test_case c = case_vector(OP_BACKWARD_MASKED, dtype, n);
+        case_give(&c, ROLE_MASK, dtype);
+        case_set_values(&c, ROLE_MASK, all, (size_t)n);
+        expect_case(target, &c);
+        for (int kept = 0; kept < 2; kept++) {
+            c = case_vector(OP_BIAS_DROPOUT_ADD, dtype, n);
+            case_give(&c, ROLE_RESIDUAL, dtype);
+            case_set_values(&c, ROLE_RESIDUAL, all, (size_t)n);
+            share_one_number(&c, kept);
+            expect_case(target, &c);
+        }
+    }
+}
+
+/* Every special value of each input against every one of the others, under all flags. */
+static void special_values(test_target *target) {
+    static const double shares[] = {0, 0.3, 1};
+    enum { PAIRS = SPECIAL_COUNT * SPECIAL_COUNT, TRIPLES = PAIRS * SPECIAL_COUNT };
+    uint64_t(*values)[TRIPLES] = host_blank(ROLE_OUT * sizeof *values);
+    for (int variant = 0; variant < VARIANT_COUNT; variant++) {
+        test_case c = case_variant(variant, 1, &(int64_t){1});
+        const int dtype = c.call.tensor[ROLE_OUT].dtype;
+        if (!c.call.given[ROLE_X])
+            continue;
+        const bool triples = c.call.given[ROLE_RESIDUAL] && !c.call.given[ROLE_MASK];
+        const int64_t n = triples ? TRIPLES : 4 * PAIRS;
+        c = case_variant(variant, 1, &n);
+        for (int role = 0, period = 1; role < ROLE_OUT; role++) {
+            if (!c.call.given[role] || c.call.tensor[role].dtype != dtype ||
+                call_writes(&c.call, role))
+                continue;
+            for (int i = 0; i < n; i++)
+                values[role][i] = special_value(dtype, i / period % SPECIAL_COUNT);
+            case_set_values(&c, role, values[role], (size_t)n);
+            period *= SPECIAL_COUNT;
+        }
+        for (size_t i = 0; i < 4 * LENGTH(shares); i++) {
+            c.call.flags = i % 4;
+            c.call.p = shares[i / 4];
+            c.call.draw.key.seed = i;
+            if (sampled(6))
+                expect_case(target, &c);
+        }
+    }
+}
+
+/* An element is kept when p equals its own number, and dropped at the next double. */
+static void p_at_its_edges(test_target *target) {
+    const int64_t n = 150;
+    for (int variant = 0; variant < VARIANT_COUNT; variant++) {
+        test_case c = case_variant(variant, 1, &n);
+        c.call.draw =
+            isodrop_at(0, 0, LARGEST_POSITION - 70); /* element 70 has the largest number */
+        const double own = (ref_word(c.call.draw.key, (uint64_t)variant, 0) >> 8) * 0x1p-24;
+        const double shares[] = {0,           -0.0,        DBL_TRUE_MIN,      0x1p-24,
+                                 own,         1,           nextafter(own, 1), nextafter(own, 0),
+                                 1 - 0x1p-24, 1 - 0x1p-25, 1 - 0x1p-53};
+        for (size_t i = 0; i < LENGTH(shares) && call_has_p(c.call.op); i++) {
+            c.call.p = shares[i];
+            if (sampled(4))
+                expect_case(target, &c);
+        }
+    }
+}
+
+static void the_smallest_p_drops_the_number_zero(test_target *target) {
+    test_case c = case_vector(OP_TRAIN, ISODROP_F32, 100);
+    c.call.draw = isodrop_at(0, 0, ZERO_POSITION - 40);
+    assert_int_equal(ref_word(c.call.draw.key, 40, 0) >> 8, 0);
+    case_give(&c, ROLE_MASK, ISODROP_U8);
+    c.call.p = 0;
+    expect_case(target, &c);
+    c.call.p = DBL_TRUE_MIN;
+    expect_case(target, &c);
+}
+
+static void check_range(test_target *target, int dtype, double lo, double hi) {
+    test_case c = case_vector(OP_UNIFORM, dtype, 67);
+    c.call.draw = isodrop_at(0, 0, LARGEST_POSITION - 20);
+    c.call.lo = lo;
+    c.call.hi = hi;
+    if (ref_range_of(dtype, lo, hi).valid)
+        expect_case(target, &c);
+    else
+        expect_refusal(target, &c, "lo, hi", "range");
+}
+
+static void float_ranges(test_target *target) {
+    static const double ends[] = {0,       DBL_TRUE_MIN,   0x1p-150, 0x1p-149,   0x1p-133,
+                                  0x1p-25, 0x1p-24,        0.1,      1,          1 + 0x1p-30,
+                                  65504,   65519.99,       65520,    0x1.fep127, 0x1.ffp127,
+                                  FLT_MAX, 0x1.ffffffp127, DBL_MAX,  INFINITY,   NAN};
+    uint64_t state = 1;
+    for (int dtype = ISODROP_F32; dtype <= ISODROP_BF16; dtype++) {
+        for (size_t i = 0; i < 2 * LENGTH(ends); i++)
+            for (size_t j = 0; j < 2 * LENGTH(ends); j++)
+                if (sampled(30))
+                    check_range(target, dtype, i % 2 ? -ends[i / 2] : ends[i / 2],
+                                j % 2 ? -ends[j / 2] : ends[j / 2]);
+        for (int i = 0; i < 1500; i++) {
+            double lo, hi;
+            random_range(&state, dtype, &lo, &hi);
+            if (sampled(30))
+                check_range(target, dtype, lo, hi);
+        }
+    }
+}
+
+static void integer_ranges(test_target *target) {
+    uint64_t state = 2;
+    for (int dtype = ISODROP_I32; dtype <= ISODROP_U8; dtype++) {
+        test_case c = case_vector(OP_UNIFORM_INT, dtype, 131);
+        ref_int_limits(dtype, &c.call.int_lo, &c.call.int_hi);
+        expect_case(target, &c);
+        for (int i = 0; i < 500; i++) {
+            c.call.draw.key = random_key(&state, 131);
+            random_int_range(&state, dtype, &c.call.int_lo, &c.call.int_hi);
+            if (sampled(20))
+                expect_case(target, &c);
+        }
+    }
+    for (int64_t beyond = -1; beyond <= 1; beyond++) { /* where two words give way to four */
+        test_case c = case_vector(OP_UNIFORM_INT, ISODROP_I64, 1000);
+        c.call.int_lo = -7;
+        c.call.int_hi = -7 + ((int64_t)1 << 32) + beyond;
+        expect_case(target, &c);
+    }
+}
+
+/* A threshold that the type cannot hold must not be rounded to one that it can. */
+static void thresholds_compare_exactly(test_target *target) {
+    static const double others[] = {0.1, -0.1, 1e-60, -1e-60, 65519, 1e39, -1e39, DBL_MAX};
+    for (int dtype = ISODROP_F32; dtype <= ISODROP_BF16; dtype++) {
+        uint64_t x[SPECIAL_COUNT + LENGTH(others)];
+        double limits[LENGTH(x)];
+        for (size_t i = 0; i < LENGTH(x); i++) {
+            limits[i] = i < SPECIAL_COUNT ? ref_decode(dtype, special_value(dtype, (int)i))
+                                          : others[i - SPECIAL_COUNT];
+            x[i] = i < SPECIAL_COUNT ? special_value(dtype, (int)i) : ref_encode(dtype, limits[i]);
+        }
+        test_case c = case_vector(OP_THRESHOLD, dtype, 3 * LENGTH(x));
+        case_set_values(&c, ROLE_X, x, LENGTH(x));
+        for (size_t i = 0; i < 3 * LENGTH(limits); i++) {
+            const double limit = limits[i / 3];
+            c.call.threshold = i % 3 ? nextafter(limit, i % 3 == 1 ? INFINITY : -INFINITY) : limit;
+            if (sampled(4))
+                expect_case(target, &c);
+        }
+    }
+}
+
+/* The values just past 1 and 65520 tell one rounding from two, which is what 16-bit types get. */
+static void constants_round_through_the_compute_type(test_target *target) {
+    static const double values[] = {0,
+                                    -0.0,
+                                    0.1,
+                                    DBL_TRUE_MIN,
+                                    -0x1p-150,
+                                    0x1.8p-149,
+                                    0x1.8p-25,
+                                    1 + 0x1p-11 + 0x1p-40,
+                                    1 + 0x1p-8 + 0x1p-40,
+                                    65520 - 0x1p-20,
+                                    1e39,
+                                    -DBL_MAX,
+                                    INFINITY,
+                                    NAN,
+                                    -NAN};
+    for (int dtype = ISODROP_F32; dtype <= ISODROP_BF16; dtype++)
+        for (size_t i = 0; i < 2 * LENGTH(values); i++) {
+            test_case c = case_vector(i % 2 ? OP_FILL : OP_THRESHOLD, dtype, 45);
+            c.call.lo = values[i / 2];
+            c.call.hi = values[LENGTH(values) - 1 - i / 2];
+            expect_case(target, &c);
+        }
+}
+
+const test_entry value_tests[] = {
+    TEST(every_16_bit_input, ON_BACKENDS),
+    TEST(every_16_bit_mask_and_residual, ON_BACKENDS),
+    TEST(special_values, ON_BACKENDS),
+    TEST(p_at_its_edges, ON_BACKENDS),
+    TEST(the_smallest_p_drops_the_number_zero, ON_BACKENDS),
+    TEST(float_ranges, ON_BACKENDS),
+    TEST(integer_ranges, ON_BACKENDS),
+    TEST(thresholds_compare_exactly, ON_BACKENDS),
+    TEST(constants_round_through_the_compute_type, ON_BACKENDS),
+    {0},
+};
