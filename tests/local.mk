@@ -42,9 +42,22 @@ TESTS += $(suite_links)
 CLEANFILES += $(suite_links)
 $(suite_links): tests/suite$(EXEEXT)
 	$(AM_V_at)rm -f $@ && $(LN_S) suite$(EXEEXT) $@
+
+# Needs clang. To steer by the library's code and to catch its faults, configure with
+#   CC=clang CFLAGS='-O1 -g -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all'
+EXTRA_PROGRAMS += tests/fuzz/calls
+CLEANFILES += tests/fuzz/calls$(EXEEXT)
+tests_fuzz_calls_SOURCES = tests/fuzz/calls.c tests/fuzz/rules.c tests/fuzz/rules.h
+tests_fuzz_calls_CFLAGS = $(AM_CFLAGS) $(OPENMP_CFLAGS) -fsanitize=fuzzer
+tests_fuzz_calls_LDFLAGS = -no-install
+tests_fuzz_calls_LDADD = tests/support/libsupport.la libisodrop.la
+FUZZ_SECONDS = 30
+fuzz: tests/fuzz/calls$(EXEEXT)
+	tests/fuzz/calls$(EXEEXT) -max_total_time=$(FUZZ_SECONDS) -max_len=256 -len_control=0 \
+		-verbosity=0 -print_final_stats=1
 else
+fuzz: tests/unavailable
 TESTS += tests/unavailable
-.PHONY: tests/unavailable
 tests/unavailable:
 	@echo 'The tests need cmocka and Random123, and configure did not find:$(tests_missing).' >&2
 	@echo 'Install libcmocka-dev and librandom123-dev, or the like, and configure again.' >&2

@@ -113,19 +113,6 @@ static void bad_scalars(test_target *target) {
     for_each_variant(target, spoil_scalars);
 }
 
-static bool takes_type(call_op op, int dtype) {
-    switch (op) {
-    case OP_BITS:
-        return dtype == ISODROP_U32 || dtype == ISODROP_I32;
-    case OP_UNIFORM_INT:
-        return dtype >= ISODROP_I32 && dtype <= ISODROP_U8;
-    case OP_MASK:
-        return dtype <= ISODROP_BF16 || dtype >= ISODROP_U8;
-    default:
-        return ref_is_float(dtype);
-    }
-}
-
 static void spoil_tensor(const scene *s, int role) {
     const isodrop_tensor *good = &s->call.tensor[role];
     const char *name = call_parameter(s->call.op, role);
@@ -193,7 +180,7 @@ static void spoil_tensors(const scene *s) {
     for (int dtype = ISODROP_F32; dtype <= ISODROP_BIT; dtype++) {
         for (int role = 0; role < ROLE_COUNT; role++)
             all.tensor[role].dtype = dtype;
-        if (!takes_type(op, dtype))
+        if (!call_takes_type(op, dtype))
             refuse(s, &all, names, "dtype");
     }
     all = s->call;

@@ -138,7 +138,7 @@ bool sampled(int n) {
     return !test_is_quick() || random_one_in(&sampler, n);
 }
 
-static void run_test(void **state) {
+static void run_entry(void **state) {
     const test_entry *entry = *state;
     failures = 0;
     sampler = 0;
@@ -178,7 +178,7 @@ static target_outcome run_target(const char *name) {
             assert_true(count < MOST_TESTS);
             if (entry->where & where)
                 tests[count++] =
-                    (struct CMUnitTest){entry->name, run_test, NULL, clean_up, (void *)entry};
+                    (struct CMUnitTest){entry->name, run_entry, NULL, clean_up, (void *)entry};
         }
     printf("Target %s: %s\n", name, isodrop_device_name(current.context));
     const int failed = _cmocka_run_group_tests(name, tests, count, NULL, NULL);

@@ -47,6 +47,19 @@ bool call_has_flags(call_op op) {
     return operations[op].takes & FLAGS;
 }
 
+bool call_takes_type(call_op op, int dtype) {
+    switch (op) {
+    case OP_BITS:
+        return dtype == ISODROP_U32 || dtype == ISODROP_I32;
+    case OP_UNIFORM_INT:
+        return dtype >= ISODROP_I32 && dtype <= ISODROP_U8;
+    case OP_MASK:
+        return ref_is_float(dtype) || dtype == ISODROP_U8 || dtype == ISODROP_BIT;
+    default:
+        return ref_is_float(dtype);
+    }
+}
+
 bool call_writes(const test_call *call, int role) {
     return call->given[role] &&
            (role == ROLE_OUT || (role == ROLE_MASK && call->op != OP_BACKWARD_MASKED));

@@ -45,6 +45,7 @@ const char *call_parameter(call_op op, int role);
 bool call_has_draw(call_op op);
 bool call_has_p(call_op op);
 bool call_has_flags(call_op op);
+bool call_takes_type(call_op op, int dtype); /* as its ROLE_OUT */
 bool call_writes(const test_call *call, int role);
 
 isodrop_status call_invoke(isodrop_context *context, const test_call *call);

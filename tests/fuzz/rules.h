@@ -1,0 +1,14 @@
+/* The refusals that the public header lists, written apart from the library's own checks. */
+#ifndef TESTS_FUZZ_RULES_H
+#define TESTS_FUZZ_RULES_H
+
+#include "../support/call.h"
+
+/* Whether the call must be refused, leaving aside overlap between its tensors. */
+bool breaks_a_rule(const test_call *call);
+
+/* For a call that breaks no rule: whether an output's span meets that of another tensor, which is
+ * not an input with the very same view. Such a call may be refused, or give any result. */
+bool may_overlap(const test_call *call);
+
+#endif
