@@ -43,3 +43,4 @@ include examples/local.mk
 include tests/local.mk
 include tests/gpu/local.mk
 include bench/local.mk
+include python/local.mk

@@ -40,3 +40,37 @@ libisodrop_la_LIBADD += src/cpu/libneon.la
 src_cpu_libneon_la_SOURCES = src/cpu/neon.c
 src_cpu_libneon_la_CFLAGS = $(KERNEL_CFLAGS)
 endif
+
+# Both GPU modules compile the same sources, each with its own vendor.h.
+GPU_UNITS = apply generate map backend vendor
+MODULE_LDFLAGS = -module -shared -avoid-version -export-symbols-regex '^isodrop_module$$'
+EXTRA_DIST += \
+	src/gpu/apply.cu src/gpu/backend.cu src/gpu/device.h src/gpu/draw.h src/gpu/generate.cu \
+	src/gpu/gpu.h src/gpu/grid.h src/gpu/launch.h src/gpu/map.cu src/gpu/pack.h src/gpu/walks.h \
+	src/cuda/intrinsics.h src/cuda/vendor.cu src/cuda/vendor.h \
+	src/hip/intrinsics.h src/hip/nvidia.h src/hip/vendor.cu src/hip/vendor.h
+
+if HAVE_CUDA
+lib_LTLIBRARIES += isodrop-cuda.la
+isodrop_cuda_la_SOURCES =
+isodrop_cuda_la_DEPENDENCIES = $(GPU_UNITS:%=src/cuda/%.lo)
+isodrop_cuda_la_LIBADD = $(isodrop_cuda_la_DEPENDENCIES) $(CUDA_LIBS)
+isodrop_cuda_la_LDFLAGS = $(MODULE_LDFLAGS)
+endif
+
+if HAVE_HIP
+lib_LTLIBRARIES += isodrop-hip.la
+isodrop_hip_la_SOURCES =
+isodrop_hip_la_DEPENDENCIES = $(GPU_UNITS:%=src/hip/%.lo)
+isodrop_hip_la_LIBADD = $(isodrop_hip_la_DEPENDENCIES) $(HIP_LIBS)
+isodrop_hip_la_LDFLAGS = $(MODULE_LDFLAGS)
+endif
+
+src/cuda/%.lo: src/gpu/%.cu
+	$(CUDA_COMPILE) -I$(srcdir)/src/cuda
+src/cuda/%.lo: src/cuda/%.cu
+	$(CUDA_COMPILE)
+src/hip/%.lo: src/gpu/%.cu
+	$(HIP_COMPILE) -I$(srcdir)/src/hip
+src/hip/%.lo: src/hip/%.cu
+	$(HIP_COMPILE)

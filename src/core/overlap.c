@@ -9,10 +9,6 @@ typedef struct footprint {
     bool unique;  /* no two elements share memory, as far as sorted strides can tell */
 } footprint;
 
-static size_t element_size(const plan *plan, int operand) {
-    return operand == MASK && plan->mask != MASK_FLOAT ? 1 : dtype_size(plan->dtype);
-}
-
 static footprint footprint_of(const plan *plan, int operand) {
     footprint print = {(uintptr_t)plan->data[operand], 0, true, true};
     if (operand == MASK && plan->mask == MASK_BIT) {
@@ -23,7 +19,7 @@ static footprint footprint_of(const plan *plan, int operand) {
     struct {
         uint64_t stride, steps;
     } sorted[ISODROP_MAX_RANK];
-    const size_t size = element_size(plan, operand);
+    const size_t size = plan_element_size(plan, operand);
     int count = 0;
     for (int axis = plan->rank - 1; axis >= 0; axis--) {
         const uint64_t stride = plan->axes[axis].strides[operand];
@@ -54,7 +50,8 @@ static bool is_output(const plan *plan, int operand) {
 }
 
 static bool same_view(const plan *plan, int a, int b) {
-    bool same = plan->data[a] == plan->data[b] && element_size(plan, a) == element_size(plan, b);
+    bool same =
+        plan->data[a] == plan->data[b] && plan_element_size(plan, a) == plan_element_size(plan, b);
     for (int axis = 0; axis < plan->rank; axis++)
         same &= plan->axes[axis].strides[a] == plan->axes[axis].strides[b];
     return same;

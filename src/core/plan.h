@@ -101,6 +101,10 @@ static inline size_t dtype_size(int dtype) {
     }
 }
 
+static inline size_t plan_element_size(const plan *plan, int operand) {
+    return operand == MASK && plan->mask != MASK_FLOAT ? 1 : dtype_size(plan->dtype);
+}
+
 static inline uint64_t stride_size(uint64_t stride) {
     return stride >> 63 ? 0 - stride : stride;
 }

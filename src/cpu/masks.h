@@ -28,7 +28,7 @@ static void write_bits(uint8_t *mask, const segment *s, uint8_t *kept) {
 
 static void write_mask(const plan *plan, const segment *s, buffer *spare) {
     const uint32_t *w0 = s->words[0], threshold = plan->values.threshold;
-    const size_t n = s->count, size = plan->mask == MASK_FLOAT ? dtype_size(plan->dtype) : 1;
+    const size_t n = s->count, size = plan_element_size(plan, MASK);
     void *made = plan->mask == MASK_BIT ? spare : destination(plan, s, MASK, size, spare);
     if (size == 1) {
         EACH(i, n)((uint8_t *)made)[i] = (uint8_t)isodrop_word_keeps(w0[i], threshold);
@@ -73,7 +73,7 @@ static const uint32_t *read_mask(const plan *plan, const segment *s, uint32_t *w
                                  buffer *spare) {
     if (plan->mask == MASK_BIT)
         return read_bits(plan->data[MASK], s, words);
-    const size_t n = s->count, size = plan->mask == MASK_FLOAT ? dtype_size(plan->dtype) : 1;
+    const size_t n = s->count, size = plan_element_size(plan, MASK);
     const void *mask = fetch(plan, s, MASK, size, spare);
     if (size == 1) {
         EACH(i, n) words[i] = stored_word(((const uint8_t *)mask)[i]);

@@ -1,0 +1,56 @@
+/* The device code that only NVIDIA's GPUs take, under CUDA or HIP. */
+#ifndef ISODROP_CUDA_INTRINSICS_H
+#define ISODROP_CUDA_INTRINSICS_H
+
+#include <isodrop/philox.h>
+
+namespace vendor {
+
+/* The conversions round to nearest even, keep subnormals, and turn every NaN into 0x7fff. */
+
+__device__ __forceinline__ float widen_f16(uint16_t x) {
+    float wide;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(x));
+    return wide;
+}
+
+__device__ __forceinline__ uint32_t narrow_f16x2(float low, float high) {
+    uint32_t pair;
+#if __CUDA_ARCH__ >= 800
+    asm("cvt.rn.f16x2.f32 %0, %2, %1;" : "=r"(pair) : "f"(low), "f"(high));
+#else
+    asm("{ .reg .f16 a, b; cvt.rn.f16.f32 a, %1; cvt.rn.f16.f32 b, %2; mov.b32 %0, {a, b}; }"
+        : "=r"(pair)
+        : "f"(low), "f"(high));
+#endif
+    return pair;
+}
+
+__device__ __forceinline__ uint32_t narrow_bf16x2(float low, float high) {
+#if __CUDA_ARCH__ >= 800
+    uint32_t pair;
+    asm("cvt.rn.bf16x2.f32 %0, %2, %1;" : "=r"(pair) : "f"(low), "f"(high));
+    return pair;
+#else
+    return isodrop_bf16_from_f32(low) | uint32_t(isodrop_bf16_from_f32(high)) << 16;
+#endif
+}
+
+__device__ __forceinline__ uint32_t from_lane_above(uint32_t value, int distance) {
+    return __shfl_down_sync(0xffffffff, value, distance);
+}
+
+/* Every kernel calls it before it touches memory. The next kernel may then be set up while this
+ * one runs (programmatic dependent launch). */
+__device__ __forceinline__ void await_earlier_kernels() {
+#if __CUDA_ARCH__ >= 900 && !defined(TUNE_NO_PDL)
+    asm volatile("griddepcontrol.wait;" ::: "memory");
+#ifndef TUNE_NO_TRIGGER
+    asm volatile("griddepcontrol.launch_dependents;");
+#endif
+#endif
+}
+
+} // namespace vendor
+
+#endif

@@ -1,0 +1,110 @@
+/* CUDA's host side. It uses the driver's contexts, since restoring the caller's device with
+ * cudaSetDevice would create a context on a thread that had none. */
+#include "vendor.h"
+
+#include <cuda.h>
+
+namespace vendor {
+namespace {
+
+/* Found through the runtime, so that the module loads with no driver and can say so. */
+struct Driver {
+    Error error = cudaSuccess;
+
+    template <class Function>
+    Function find(const char *name) {
+        void *found = nullptr;
+        if (error == cudaSuccess) /* as in CUDA 11.0, whose signatures are the ones declared */
+            error = cudaGetDriverEntryPointByVersion(name, &found, 11000, cudaEnableDefault);
+        if (error == cudaSuccess && !found)
+            error = cudaErrorInsufficientDriver;
+        return reinterpret_cast<Function>(found);
+    }
+
+#define ENTRY(name) decltype(&cu##name) name = find<decltype(&cu##name)>("cu" #name)
+    ENTRY(CtxGetCurrent);
+    ENTRY(CtxGetDevice);
+    ENTRY(CtxPopCurrent);
+    ENTRY(CtxPushCurrent);
+    ENTRY(DeviceGetName);
+    ENTRY(DevicePrimaryCtxRetain);
+    ENTRY(PointerGetAttributes);
+};
+
+const Driver &driver() {
+    static const Driver found;
+    return found;
+}
+
+/* The driver and the runtime number their errors alike. */
+Error as_error(CUresult result) {
+    return static_cast<Error>(result);
+}
+
+} // namespace
+
+Error start(Device &device) {
+    CUcontext primary = nullptr;
+    Error error = driver().error;
+    if (error == cudaSuccess)
+        error = as_error(driver().DeviceGetName(device.name, sizeof device.name, device.index));
+    if (error == cudaSuccess)
+        error = cudaDeviceGetAttribute(&device.reaches_pageable, cudaDevAttrPageableMemoryAccess,
+                                       device.index);
+    if (error == cudaSuccess)
+        error = as_error(driver().DevicePrimaryCtxRetain(&primary, device.index));
+    device.context = primary;
+    return error;
+}
+
+/* A context of the caller's own on the right device stays: its streams work only there. */
+Scope::Scope(const Device &device) {
+    CUcontext current = nullptr;
+    CUdevice index = -1;
+    error = as_error(driver().CtxGetCurrent(&current));
+    if (error != cudaSuccess || current == device.context)
+        return;
+    if (current && driver().CtxGetDevice(&index) == CUDA_SUCCESS && index == device.index)
+        return;
+    error = as_error(driver().CtxPushCurrent(static_cast<CUcontext>(device.context)));
+    pushed = error == cudaSuccess;
+}
+
+Scope::~Scope() {
+    CUcontext ours = nullptr;
+    if (pushed)
+        driver().CtxPopCurrent(&ours);
+}
+
+int owner_of(const void *memory) {
+    unsigned type = 0, managed = 0;
+    int device = 0;
+    CUpointer_attribute asked[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
+                                   CU_POINTER_ATTRIBUTE_IS_MANAGED,
+                                   CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL};
+    void *answers[] = {&type, &managed, &device};
+    /* After a failure nothing is known against the memory, and the launch reports the cause. */
+    if (driver().PointerGetAttributes(3, asked, answers, reinterpret_cast<CUdeviceptr>(memory)) !=
+        CUDA_SUCCESS)
+        return EVERYONE;
+    if (type == 0)
+        return PAGEABLE;
+    return type == CU_MEMORYTYPE_DEVICE && !managed ? device : EVERYONE;
+}
+
+bool is_exiting() {
+    int devices = 0;
+    return cudaGetDeviceCount(&devices) == cudaErrorCudartUnloading;
+}
+
+Error launch(const target &target, const void *kernel, uint32_t blocks, uint32_t threads,
+             void **arguments) {
+    cudaLaunchAttribute overlap = {};
+    overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+    overlap.val.programmaticStreamSerializationAllowed = 1;
+    const cudaLaunchConfig_t config = {
+        blocks, threads, 0, stream_of(target), &overlap, device_of(target).overlaps_launches};
+    return cudaLaunchKernelExC(&config, kernel, arguments);
+}
+
+} // namespace vendor

@@ -1,0 +1,58 @@
+/* What src/gpu needs of CUDA. */
+#ifndef ISODROP_CUDA_VENDOR_H
+#define ISODROP_CUDA_VENDOR_H
+
+#include "../gpu/device.h"
+#include "intrinsics.h"
+
+#include <cuda_runtime.h>
+
+#define GPU(name) cuda##name
+#define GPU_NAME "cuda"
+
+namespace vendor {
+
+using Error = cudaError_t;
+
+constexpr uint64_t most_threads = uint64_t(1) << 38; /* in one launch */
+
+/* Fills in the device's name, reach and context. */
+Error start(Device &device);
+
+/* Makes a device current for its lifetime. */
+class Scope {
+public:
+    explicit Scope(const Device &device);
+    ~Scope();
+    Error error;
+
+private:
+    bool pushed = false;
+};
+
+/* A device's number, PAGEABLE or EVERYONE. */
+int owner_of(const void *memory);
+
+/* Whether the runtime has shut down, and has freed all memory itself. */
+bool is_exiting();
+
+/* Only code that was compiled for Hopper or later waits in await_earlier_kernels. */
+inline bool overlaps_launches(const cudaFuncAttributes &kernel) {
+#ifdef TUNE_NO_PDL
+    return kernel.ptxVersion < 0;
+#endif
+#ifndef TUNE_NO_PDL
+    return kernel.ptxVersion >= 90;
+#endif
+}
+
+inline cudaStream_t stream_of(const target &target) {
+    return static_cast<cudaStream_t>(target.stream);
+}
+
+Error launch(const target &target, const void *kernel, uint32_t blocks, uint32_t threads,
+             void **arguments);
+
+} // namespace vendor
+
+#endif

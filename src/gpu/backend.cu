@@ -1,0 +1,190 @@
+/* The table of a GPU module. GPU(Name) is cudaName or hipName; vendor.h has the rest. */
+#include "gpu.h"
+
+#include "../core/element.h"
+
+#include <mutex>
+#include <new>
+
+namespace {
+
+isodrop_status checked(vendor::Error error, const char *doing, failure *why) {
+    if (error == GPU(Success))
+        return ISODROP_OK;
+    return FAIL(why,
+                error == GPU(ErrorMemoryAllocation) ? ISODROP_ERROR_MEMORY : ISODROP_ERROR_DEVICE,
+                GPU_NAME ": %s: %s", doing, GPU(GetErrorString)(error));
+}
+
+__global__ void advance_kernel(isodrop_key *generator, uint64_t count, isodrop_key *saved) {
+    vendor::await_earlier_kernels();
+    advance_key(generator, count, saved);
+}
+
+isodrop_status count(int *devices, failure *why) {
+    const vendor::Error error = GPU(GetDeviceCount)(devices);
+    if (error == GPU(Success) && *devices > 0)
+        return ISODROP_OK;
+    if (error == GPU(Success) || error == GPU(ErrorNoDevice))
+        return FAIL(why, ISODROP_ERROR_UNAVAILABLE, GPU_NAME ": no device");
+    return FAIL(why, ISODROP_ERROR_UNAVAILABLE, GPU_NAME ": no driver that works: %s",
+                GPU(GetErrorString)(error));
+}
+
+/* Asking for a kernel's attributes shows whether the module has code for the GPU. */
+vendor::Error start(Device &device) {
+    GPU(FuncAttributes) kernel = {};
+    vendor::Error error = vendor::start(device);
+    if (error != GPU(Success))
+        return error;
+    const vendor::Scope scope(device);
+    if (scope.error != GPU(Success))
+        return scope.error;
+    error = GPU(FuncGetAttributes)(&kernel, reinterpret_cast<const void *>(advance_kernel));
+    device.overlaps_launches = vendor::overlaps_launches(kernel);
+    return error;
+}
+
+isodrop_status open(int index, target *target, failure *why) {
+    int devices = 0;
+    TRY(count(&devices, why));
+    if (index < -1 || index >= devices)
+        return REFUSE(why, "device: %d is out of range; " GPU_NAME " has %d", index, devices);
+    if (index == -1)
+        TRY(checked(GPU(GetDevice)(&index), "finding the current device", why));
+
+    static std::mutex starting;
+    static Device *known; /* never freed: contexts may be used while the process exits */
+    const std::lock_guard<std::mutex> lock(starting);
+    if (!known)
+        known = new (std::nothrow) Device[devices]();
+    if (!known)
+        return FAIL(why, ISODROP_ERROR_MEMORY, "context: out of memory");
+    Device &device = known[index];
+    if (!device.ready) {
+        device.index = index;
+        const vendor::Error error = start(device);
+        if (error != GPU(Success))
+            return FAIL(why, ISODROP_ERROR_UNAVAILABLE,
+                        GPU_NAME ": device %d (%s) cannot run this build's kernels: %s", index,
+                        device.name, GPU(GetErrorString)(error));
+        device.ready = true;
+    }
+    target->device = index;
+    target->name = device.name;
+    target->state = &device;
+    return ISODROP_OK;
+}
+
+/* Runs `work` with the target's device current. */
+template <class Work>
+isodrop_status on_device(const target *target, failure *why, Work work) {
+    const vendor::Scope scope(device_of(*target));
+    TRY(checked(scope.error, "selecting the device", why));
+    return work();
+}
+
+isodrop_status check_reach(const target *target, const void *memory, const char *name,
+                           failure *why) {
+    if (!memory)
+        return ISODROP_OK;
+    const Device &device = device_of(*target);
+    const int owner = vendor::owner_of(memory);
+    if (owner == PAGEABLE && !device.reaches_pageable)
+        return REFUSE(
+            why,
+            "%s: device %d cannot reach this memory: it is not device, pinned or managed memory",
+            name, device.index);
+    int peer = 1;
+    if (owner >= 0 && owner != device.index)
+        TRY(checked(GPU(DeviceCanAccessPeer)(&peer, device.index, owner), "asking for peer access",
+                    why));
+    if (!peer)
+        return REFUSE(why, "%s: device %d cannot reach the memory of device %d", name, device.index,
+                      owner);
+    return ISODROP_OK;
+}
+
+vendor::Error launch_family(const target &target, const plan &plan) {
+    switch (plan.op) {
+    case OP_BITS:
+    case OP_UNIFORM:
+    case OP_INTEGER:
+        return launch_generate(target, plan);
+    case OP_MASK:
+    case OP_DROPOUT:
+    case OP_FUSED:
+    case OP_MASKED:
+        return launch_apply(target, plan);
+    default:
+        return launch_map(target, plan);
+    }
+}
+
+isodrop_status run(const target *target, const plan *plan, failure *why) {
+    return on_device(target, why, [&] {
+        for (int operand = 0; operand < TENSORS; operand++)
+            TRY(check_reach(target, plan->data[operand], plan->names[operand], why));
+        TRY(check_reach(target, plan->device_key, "draw: device_key", why));
+        return checked(launch_family(*target, *plan), "launching", why);
+    });
+}
+
+isodrop_status advance(const target *target, isodrop_key *generator, uint64_t count,
+                       isodrop_key *saved, failure *why) {
+    return on_device(target, why, [&] {
+        TRY(check_reach(target, generator, "generator", why));
+        TRY(check_reach(target, saved, "saved", why));
+        void *arguments[] = {&generator, &count, &saved};
+        const auto *kernel = reinterpret_cast<const void *>(advance_kernel);
+        return checked(vendor::launch(*target, kernel, 1, 1, arguments), "launching", why);
+    });
+}
+
+isodrop_status wait(const target *target, failure *why) {
+    return checked(GPU(StreamSynchronize)(vendor::stream_of(*target)), "waiting for the stream",
+                   why);
+}
+
+isodrop_status synchronize(const target *target, failure *why) {
+    return on_device(target, why, [&] { return wait(target, why); });
+}
+
+isodrop_status allocate(const target *target, size_t bytes, void **memory, failure *why) {
+    return on_device(target, why, [&] {
+        const vendor::Error error = GPU(Malloc)(memory, bytes);
+        if (error == GPU(ErrorMemoryAllocation))
+            return FAIL(why, ISODROP_ERROR_MEMORY, "bytes: cannot allocate %zu: out of memory",
+                        bytes);
+        return checked(error, "allocating", why);
+    });
+}
+
+isodrop_status release(const target *target, void *memory, failure *why) {
+    const isodrop_status status = on_device(target, why, [&] {
+        TRY(wait(target, why));
+        const vendor::Error error = GPU(Free)(memory);
+        if (error == GPU(ErrorInvalidValue))
+            return REFUSE(why, "memory: was not allocated by isodrop_alloc");
+        return checked(error, "freeing", why);
+    });
+    return status != ISODROP_OK && vendor::is_exiting() ? ISODROP_OK : status;
+}
+
+isodrop_status copy(const target *target, void *to, const void *from, size_t bytes, bool upload,
+                    failure *why) {
+    return on_device(target, why, [&] {
+        TRY(check_reach(target, upload ? to : from, upload ? "to" : "from", why));
+        TRY(checked(
+            GPU(MemcpyAsync)(to, from, bytes, GPU(MemcpyDefault), vendor::stream_of(*target)),
+            "copying", why));
+        return wait(target, why);
+    });
+}
+
+} // namespace
+
+#ifndef __HIP_DEVICE_COMPILE__ /* clang would put a constant on the device too */
+extern "C" const backend isodrop_module = {BACKEND_ABI, count,    open,    run, advance,
+                                           synchronize, allocate, release, copy};
+#endif

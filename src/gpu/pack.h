@@ -1,0 +1,149 @@
+/* A thread's few neighbouring elements: how they are loaded, stored, widened and narrowed. */
+#ifndef ISODROP_GPU_PACK_H
+#define ISODROP_GPU_PACK_H
+
+#include "vendor.h"
+
+#include "../core/element.h"
+#include "../core/plan.h"
+
+#define DEVICE __device__ __forceinline__
+#define UNROLLED(i, n) _Pragma("unroll") for (int i = 0; i < (n); i++)
+
+/* Up to a pack of elements along one axis. Only slots `begin` to `end` exist. In a Whole run the
+ * host has seen to it that all do, and that they are contiguous and aligned. */
+template <bool Whole>
+struct Run {
+    uint64_t at[OPERANDS]; /* each operand's offset of slot 0 */
+    uint64_t step[OPERANDS];
+    int begin, end;
+};
+
+template <int Bytes>
+struct alignas(Bytes) Access {
+    uint32_t words[Bytes / 4];
+};
+
+/* N unsigned integers. They stay in 32-bit words until used: unpacking them at the load would make
+ * the thread wait for it there, and not after Philox. */
+template <class T, int N>
+struct Pack {
+    static constexpr int bits = 8 * sizeof(T), bytes = N * sizeof(T);
+    static constexpr int access = bytes < 16 ? bytes : 16;
+    uint32_t words[(bytes + 3) / 4];
+
+    DEVICE T get(int i) const {
+        if constexpr (bits == 64)
+            return T(words[2 * i + 1]) << 32 | words[2 * i];
+        else
+            return T(words[i * bits / 32] >> i * bits % 32);
+    }
+
+    /* For a slot that is still 0. */
+    DEVICE void put(int i, T value) {
+        words[i * bits / 32] |= uint32_t(value) << i * bits % 32;
+        if constexpr (bits == 64)
+            words[2 * i + 1] = uint32_t(value >> 32);
+    }
+
+    template <bool Whole>
+    static DEVICE bool is_vector(const T *first, const Run<Whole> &run, int operand) {
+        return Whole || (run.begin == 0 && run.end == N && run.step[operand] == 1 &&
+                         reinterpret_cast<uintptr_t>(first) % access == 0);
+    }
+
+    template <bool Whole>
+    static DEVICE Pack load(void *const data[], const Run<Whole> &run, int operand) {
+        const T *from = static_cast<const T *>(data[operand]) + run.at[operand];
+        Pack pack = {};
+        if (!is_vector(from, run, operand)) {
+            UNROLLED(i, N) {
+                if (i >= run.begin && i < run.end)
+                    pack.put(i, *from);
+                from += run.step[operand];
+            }
+        } else if constexpr (bytes == 2) {
+            pack.words[0] = *reinterpret_cast<const uint16_t *>(from);
+        } else {
+            UNROLLED(a, bytes / access) {
+                const Access<access> part = reinterpret_cast<const Access<access> *>(from)[a];
+                UNROLLED(w, access / 4) pack.words[a * access / 4 + w] = part.words[w];
+            }
+        }
+        return pack;
+    }
+
+    template <bool Whole>
+    DEVICE void store(void *const data[], const Run<Whole> &run, int operand) const {
+        T *to = static_cast<T *>(data[operand]) + run.at[operand];
+        if (!is_vector(to, run, operand)) {
+            UNROLLED(i, N) {
+                if (i >= run.begin && i < run.end)
+                    *to = get(i);
+                to += run.step[operand];
+            }
+        } else if constexpr (bytes == 2) {
+            *reinterpret_cast<uint16_t *>(to) = uint16_t(words[0]);
+        } else {
+            UNROLLED(a, bytes / access) {
+                Access<access> part;
+                UNROLLED(w, access / 4) part.words[w] = words[a * access / 4 + w];
+                reinterpret_cast<Access<access> *>(to)[a] = part;
+            }
+        }
+    }
+};
+
+/* The float types. Each widens one stored element, and narrows a pack of f(slot). */
+
+struct F64 {
+    using Bits = uint64_t;
+    using Real = double;
+    static DEVICE const plan_reals64 &reals(const plan_values &values) { return values.f64; }
+    static DEVICE double widen(Bits x) { return isodrop_f64_of_(x); }
+    template <int N, class Function>
+    static DEVICE Pack<Bits, N> narrow(Function f) {
+        Pack<Bits, N> pack = {};
+        UNROLLED(i, N) pack.put(i, isodrop_f64_bits_(canonical64(f(i))));
+        return pack;
+    }
+};
+
+struct Single {
+    using Real = float;
+    static DEVICE const plan_reals32 &reals(const plan_values &values) { return values.f32; }
+};
+
+struct F32 : Single {
+    using Bits = uint32_t;
+    static DEVICE float widen(Bits x) { return isodrop_f32_of_(x); }
+    template <int N, class Function>
+    static DEVICE Pack<Bits, N> narrow(Function f) {
+        Pack<Bits, N> pack = {};
+        UNROLLED(i, N) pack.put(i, isodrop_f32_bits_(canonical32(f(i))));
+        return pack;
+    }
+};
+
+template <bool Brain>
+struct Half : Single {
+    using Bits = uint16_t;
+    static DEVICE float widen(Bits x) {
+        return Brain ? isodrop_f32_from_bf16(x) : vendor::widen_f16(x);
+    }
+    template <int N, class Function>
+    static DEVICE Pack<Bits, N> narrow(Function f) {
+        Pack<Bits, N> pack;
+        UNROLLED(i, N / 2) {
+            const float low = f(2 * i), high = f(2 * i + 1);
+            pack.words[i] =
+                Brain ? vendor::narrow_bf16x2(low, high) : vendor::narrow_f16x2(low, high);
+        }
+        return pack;
+    }
+};
+
+using F16 = Half<false>;
+using BF16 = Half<true>;
+
+#endif

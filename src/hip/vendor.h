@@ -1,0 +1,59 @@
+/* What src/gpu needs of HIP. cuda/vendor.h says what each part must do. */
+#ifndef ISODROP_HIP_VENDOR_H
+#define ISODROP_HIP_VENDOR_H
+
+#include <hip/hip_runtime.h>
+
+#include "../gpu/device.h"
+
+#ifdef __HIP_PLATFORM_NVIDIA__
+#include "../cuda/intrinsics.h"
+#else
+#include "intrinsics.h"
+#endif
+
+#define GPU(name) hip##name
+#define GPU_NAME "hip"
+
+namespace vendor {
+
+using Error = hipError_t;
+
+constexpr uint64_t most_threads = UINT32_MAX; /* AMD counts a grid in threads, in 32 bits */
+
+Error start(Device &device);
+
+class Scope {
+public:
+    explicit Scope(const Device &device);
+    ~Scope();
+    Error error;
+
+private:
+    int previous = -1;
+};
+
+int owner_of(const void *memory);
+
+inline bool is_exiting() {
+    return false;
+}
+
+inline bool overlaps_launches(const hipFuncAttributes &) {
+    return false;
+}
+
+inline hipStream_t stream_of(const target &target) {
+    return static_cast<hipStream_t>(target.stream);
+}
+
+/* The last error is shared with the application, so only the return value says how a launch went.
+ */
+inline Error launch(const target &target, const void *kernel, uint32_t blocks, uint32_t threads,
+                    void **arguments) {
+    return hipLaunchKernel(kernel, dim3(blocks), dim3(threads), arguments, 0, stream_of(target));
+}
+
+} // namespace vendor
+
+#endif
