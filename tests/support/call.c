@@ -228,37 +228,61 @@ void call_evaluate(const test_call *call, const ref_range *range, uint64_t index
     }
 }
 
-static void reference_element(const test_call *call, const ref_range *range, int64_t e) {
-    const call_site site = call_site_of(call, e);
-    const isodrop_tensor *tensor = call->tensor;
+/* Elements e to e + count - 1, which lie in one row and so are evenly spaced. */
+static void reference_run(const test_call *call, const ref_range *range, int64_t e, int64_t count) {
+    const call_site first = call_site_of(call, e),
+                    second = count > 1 ? call_site_of(call, e + 1) : first;
+    struct {
+        int role, dtype;
+        void *data;
+        int64_t place, step;
+    } operands[ROLE_COUNT];
+    int inputs = 0, all = 0; /* the roles' order puts inputs first */
+    for (int role = 0; role < ROLE_COUNT; role++) {
+        if (!call->given[role])
+            continue;
+        operands[all].role = role;
+        operands[all].dtype = call->tensor[role].dtype;
+        operands[all].data = call->tensor[role].data;
+        operands[all].place = first.place[role];
+        operands[all++].step = second.place[role] - first.place[role];
+        inputs += !call_writes(call, role);
+    }
     uint64_t value[ROLE_COUNT] = {0};
-    for (int role = 0; role < ROLE_OUT; role++)
-        if (call->given[role] && !call_writes(call, role))
-            value[role] = ref_load(tensor[role].dtype, tensor[role].data, site.place[role]);
-    call_evaluate(call, range, site.index, value);
-    for (int role = ROLE_MASK; role < ROLE_COUNT; role++)
-        if (call_writes(call, role))
-            ref_store(tensor[role].dtype, tensor[role].data, site.place[role], value[role]);
+    for (int64_t i = 0; i < count; i++) {
+        for (int n = 0; n < inputs; n++)
+            value[operands[n].role] = ref_load(operands[n].dtype, operands[n].data,
+                                               operands[n].place + i * operands[n].step);
+        call_evaluate(call, range, first.index + (uint64_t)i * (second.index - first.index), value);
+        for (int n = inputs; n < all; n++)
+            ref_store(operands[n].dtype, operands[n].data, operands[n].place + i * operands[n].step,
+                      value[operands[n].role]);
+    }
 }
 
 void call_reference(const test_call *call) {
-    enum { CHUNK = 1 << 16 }; /* a multiple of 8, so that threads share no byte of a bit mask */
+    enum { CHUNK = 2048 }; /* a multiple of 8, so that threads share no byte of a bit mask */
     test_call keyed = *call;
     if (call_has_draw(call->op) && call->draw.device_key) {
         keyed.draw.key.seed += call->draw.device_key->seed;
         keyed.draw.key.subsequence += call->draw.device_key->subsequence;
         keyed.draw.key.offset += call->draw.device_key->offset;
     }
-    const int64_t count = tensor_count(&call->tensor[ROLE_OUT]);
+    const isodrop_tensor *out = &call->tensor[ROLE_OUT];
+    const int64_t count = tensor_count(out), row = out->rank > 0 ? out->shape[out->rank - 1] : 1;
     ref_range range = {0};
     if (call->op == OP_UNIFORM)
-        range = ref_range_of(call->tensor[ROLE_OUT].dtype, call->lo, call->hi);
+        range = ref_range_of(out->dtype, call->lo, call->hi);
 #ifdef _OPENMP
 #pragma omp parallel for if (count > 16 * (int64_t)CHUNK)
 #endif
-    for (int64_t first = 0; first < count; first += CHUNK)
-        for (int64_t e = first; e < count && e < first + CHUNK; e++)
-            reference_element(&keyed, &range, e);
+    for (int64_t first = 0; first < count; first += CHUNK) {
+        const int64_t end = first + CHUNK < count ? first + CHUNK : count;
+        for (int64_t e = first, run = 0; e < end; e += run) {
+            run = row - e % row < end - e ? row - e % row : end - e;
+            reference_run(&keyed, &range, e, run);
+        }
+    }
     for (int role = ROLE_MASK; role < ROLE_COUNT; role++)
         if (call_writes(call, role) && call->tensor[role].dtype == ISODROP_BIT)
             for (int64_t spare = count; spare % 8 != 0; spare++)

@@ -51,7 +51,7 @@ test_call image_call(const case_image *image, void *base) {
 }
 
 static void fill_input(const case_image *image, int role) {
-    enum { PERIOD = 65521 }; /* longer inputs repeat, at a prime so that no stride can hide in it */
+    enum { PERIOD = 8191 }; /* longer inputs repeat, at a prime so that no stride can hide in it */
     const isodrop_tensor *tensor = &image->c.call.tensor[role];
     const case_operand *operand = &image->c.operand[role];
     const tensor_span span = tensor_span_of(tensor);

@@ -44,12 +44,18 @@ uint64_t special_value(int dtype, int which) {
 
 uint64_t random_value(uint64_t *state, int dtype) {
     const uint64_t any = random_next(state) >> (64 - 8 * ref_size(dtype));
-    const int64_t kind = random_between(state, 0, 15);
-    if (!ref_is_float(dtype) || kind == 0)
+    const int64_t kind = (int64_t)(random_next(state) % 16);
+    if (kind == 0 || !ref_is_float(dtype))
         return any;
     if (kind == 1)
         return special_value(dtype, (int)(any % SPECIAL_COUNT));
-    return ref_encode(dtype, (double)(int64_t)random_next(state) * 0x1p-61);
+    /* Any sign and fraction, from 1/2 to 8. */
+    static const int fractions[] = {
+        [ISODROP_F32] = 23, [ISODROP_F64] = 52, [ISODROP_F16] = 10, [ISODROP_BF16] = 7};
+    const int fraction = fractions[dtype];
+    const uint64_t sign = (uint64_t)1 << (8 * ref_size(dtype) - 1);
+    const uint64_t half = sign / 2 - ((uint64_t)2 << fraction);
+    return (any & sign) | (half + (any & (((uint64_t)4 << fraction) - 1)));
 }
 
 uint64_t random_mask_value(uint64_t *state, int dtype) {

@@ -6,36 +6,35 @@
 
 __extension__ typedef unsigned __int128 uint128;
 
+/* For memory of any declared type and alignment. */
+typedef uint16_t any16 __attribute__((may_alias, aligned(1)));
+typedef uint32_t any32 __attribute__((may_alias, aligned(1)));
+typedef uint64_t any64 __attribute__((may_alias, aligned(1)));
+
 bool ref_is_float(int dtype) {
     return dtype >= ISODROP_F32 && dtype <= ISODROP_BF16;
 }
 
 size_t ref_size(int dtype) {
-    switch (dtype) {
-    case ISODROP_F64:
-    case ISODROP_I64:
-        return 8;
-    case ISODROP_F32:
-    case ISODROP_I32:
-    case ISODROP_U32:
-        return 4;
-    case ISODROP_F16:
-    case ISODROP_BF16:
-        return 2;
-    default:
-        return 1;
-    }
+    static const uint8_t sizes[] = {[ISODROP_F32] = 4,  [ISODROP_F64] = 8, [ISODROP_F16] = 2,
+                                    [ISODROP_BF16] = 2, [ISODROP_I32] = 4, [ISODROP_I64] = 8,
+                                    [ISODROP_U32] = 4,  [ISODROP_U8] = 1,  [ISODROP_BIT] = 1};
+    return sizes[dtype];
 }
 
 uint64_t ref_load(int dtype, const void *data, int64_t place) {
     if (dtype == ISODROP_BIT)
         return ((const uint8_t *)data)[place / 8] >> place % 8 & 1;
-    const int64_t size = (int64_t)ref_size(dtype);
-    const uint8_t *bytes = (const uint8_t *)data + place * size;
-    uint64_t bits = 0;
-    for (int i = 0; i < size; i++)
-        bits |= (uint64_t)bytes[i] << 8 * i;
-    return bits;
+    switch (ref_size(dtype)) {
+    case 1:
+        return ((const uint8_t *)data)[place];
+    case 2:
+        return ((const any16 *)data)[place];
+    case 4:
+        return ((const any32 *)data)[place];
+    default:
+        return ((const any64 *)data)[place];
+    }
 }
 
 void ref_store(int dtype, void *data, int64_t place, uint64_t bits) {
@@ -44,10 +43,19 @@ void ref_store(int dtype, void *data, int64_t place, uint64_t bits) {
         *byte = (uint8_t)((*byte & ~(1U << place % 8)) | (bits & 1) << place % 8);
         return;
     }
-    const int64_t size = (int64_t)ref_size(dtype);
-    uint8_t *bytes = (uint8_t *)data + place * size;
-    for (int i = 0; i < size; i++)
-        bytes[i] = (uint8_t)(bits >> 8 * i);
+    switch (ref_size(dtype)) {
+    case 1:
+        ((uint8_t *)data)[place] = (uint8_t)bits;
+        break;
+    case 2:
+        ((any16 *)data)[place] = (uint16_t)bits;
+        break;
+    case 4:
+        ((any32 *)data)[place] = (uint32_t)bits;
+        break;
+    default:
+        ((any64 *)data)[place] = bits;
+    }
 }
 
 /* ---- Float formats ---- */
@@ -61,12 +69,25 @@ static half_format half_format_of(int dtype) {
     return dtype == ISODROP_F16 ? (half_format){10, -14, 0x7c00} : (half_format){7, -126, 0x7f80};
 }
 
+/* These two do for normal doubles what ldexp and ilogb do, several times as fast. */
+static double power_of_two(int exponent) {
+    const uint64_t bits = (uint64_t)(exponent + 1023) << 52;
+    double value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
+static int exponent_of(double value) {
+    return (int)(ref_load(ISODROP_F64, &value, 0) >> 52 & 0x7ff) - 1023;
+}
+
 static uint64_t encode_half(half_format format, double value) {
     const uint64_t sign = signbit(value) ? 0x8000 : 0;
     if (value == 0 || isinf(value))
         return sign | (value == 0 ? 0 : format.infinity);
-    const int exponent = ilogb(value), power = exponent > format.lowest ? exponent : format.lowest;
-    const double steps = rint(ldexp(fabs(value), format.fraction - power));
+    const int exponent = exponent_of(value),
+              power = exponent > format.lowest ? exponent : format.lowest;
+    const double steps = rint(fabs(value) * power_of_two(format.fraction - power));
     const uint64_t bits = ((uint64_t)(power - format.lowest) << format.fraction) + (uint64_t)steps;
     return sign | (bits < format.infinity ? bits : format.infinity);
 }
@@ -77,9 +98,10 @@ static double decode_half(half_format format, uint64_t bits) {
         return NAN;
     const int field = (int)(size >> format.fraction), binades = field > 0 ? field - 1 : 0;
     const uint64_t steps = size - ((uint64_t)binades << format.fraction);
-    const double value = size == format.infinity
-                             ? INFINITY
-                             : ldexp((double)steps, format.lowest + binades - format.fraction);
+    const double value =
+        size == format.infinity
+            ? INFINITY
+            : (double)steps * power_of_two(format.lowest + binades - format.fraction);
     return bits & 0x8000 ? -value : value;
 }
 
@@ -140,12 +162,26 @@ static double neighbour(int dtype, double x, int direction) {
 /* ---- Random numbers ---- */
 
 uint32_t ref_word(isodrop_key key, uint64_t i, int k) {
+    /* Neighbours share a block, and the suite asks for some 10^9 words. */
+    static _Thread_local struct {
+        bool filled;
+        uint64_t seed, subsequence, block;
+        philox4x32_ctr_t words;
+    } latest[4];
     const uint64_t position = key.offset + i, block = position / 4 + ((uint64_t)k << 62);
-    const philox4x32_ctr_t counter = {{(uint32_t)block, (uint32_t)(block >> 32),
-                                       (uint32_t)key.subsequence,
-                                       (uint32_t)(key.subsequence >> 32)}};
-    const philox4x32_key_t seed = {{(uint32_t)key.seed, (uint32_t)(key.seed >> 32)}};
-    return philox4x32_R(10, counter, seed).v[position % 4];
+    if (!latest[k].filled || latest[k].seed != key.seed ||
+        latest[k].subsequence != key.subsequence || latest[k].block != block) {
+        const philox4x32_ctr_t counter = {{(uint32_t)block, (uint32_t)(block >> 32),
+                                           (uint32_t)key.subsequence,
+                                           (uint32_t)(key.subsequence >> 32)}};
+        const philox4x32_key_t seed = {{(uint32_t)key.seed, (uint32_t)(key.seed >> 32)}};
+        latest[k].filled = true;
+        latest[k].seed = key.seed;
+        latest[k].subsequence = key.subsequence;
+        latest[k].block = block;
+        latest[k].words = philox4x32_R(10, counter, seed);
+    }
+    return latest[k].words.v[position % 4];
 }
 
 static uint64_t word_pair(isodrop_key key, uint64_t i, int k) {
