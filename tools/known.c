@@ -1,0 +1,96 @@
+/* What `isodrop verify` runs, with the known digests. They come from the tests' scalar reference,
+ * never from the library: after a change here, tools/tests/digests prints the new ones. */
+#include "cases.h"
+
+#define ONLY(dtype) (1U << (dtype))
+#define FLOATS (ONLY(ISODROP_F32) | ONLY(ISODROP_F64) | ONLY(ISODROP_F16) | ONLY(ISODROP_BF16))
+#define WORDS (ONLY(ISODROP_U32) | ONLY(ISODROP_I32))
+#define BYTES_AND_BITS (ONLY(ISODROP_U8) | ONLY(ISODROP_BIT))
+#define KNOWN(name, digest) .known = {name, digest}
+
+// clang-format off
+const operation operations[] = {
+    {KNOWN("bits", 0x3f171c1b02ebd677), CALL_BITS, WORDS},
+    {KNOWN("uniform", 0x522f37c3c439141b), CALL_UNIFORM, FLOATS, .lo = -0.1, .hi = 0.3},
+    {KNOWN("unit uniform", 0x891f14160797d521), CALL_UNIFORM, FLOATS, .lo = 0, .hi = 1},
+    {KNOWN("integers", 0x8b558f365f0a9d75), CALL_UNIFORM_INT,
+     WORDS | ONLY(ISODROP_I64) | ONLY(ISODROP_U8), .lo = 3, .hi = 250},
+    {KNOWN("wide integers", 0xc1553d2d54fa5e48), CALL_UNIFORM_INT,
+     ONLY(ISODROP_I64), .lo = -7e18, .hi = 5e18},
+    {KNOWN("mask", 0x44eb9c960ec5bab9), CALL_MASK, FLOATS | BYTES_AND_BITS},
+    {KNOWN("threshold", 0x3fb8da6a41b31009), CALL_THRESHOLD, FLOATS, .lo = -0.1, .hi = 0.3},
+    {KNOWN("fill", 0x94a34581d4aaacd1), CALL_FILL, FLOATS, .lo = -0.1},
+    {KNOWN("train", 0xd2dfa9d4aa4d3f99), CALL_TRAIN, FLOATS},
+    {KNOWN("train to bits", 0x49aee2a4a44a0c46), CALL_TRAIN, FLOATS, .mask = BIT_MASK},
+    {KNOWN("train to bytes", 0x013e66eb5f6f8c93), CALL_TRAIN, FLOATS, ISODROP_MULTIPLY, U8_MASK},
+    {KNOWN("train to floats", 0x153fb0346b174bad), CALL_TRAIN, FLOATS,
+     ISODROP_CLASSIC, FLOAT_MASK},
+    {KNOWN("inverted test", 0xebbdd0b9025d9272), CALL_TEST, FLOATS},
+    {KNOWN("classic test", 0x09c2af3c24feb461), CALL_TEST, FLOATS, ISODROP_CLASSIC},
+    {KNOWN("backward", 0xd2dfa9d4aa4d3f99), CALL_BACKWARD, FLOATS},
+    {KNOWN("backward from bits", 0x7e9d4a908b442114), CALL_BACKWARD_MASKED, FLOATS,
+     .mask = BIT_MASK},
+    {KNOWN("backward from bytes", 0xfcadbba17ab34a1b), CALL_BACKWARD_MASKED, FLOATS,
+     .mask = U8_MASK},
+    {KNOWN("backward from floats", 0x8fafcd6ba4a218b3), CALL_BACKWARD_MASKED, FLOATS,
+     ISODROP_CLASSIC | ISODROP_MULTIPLY, FLOAT_MASK},
+    {KNOWN("bias and residual", 0x2359965d0104ad3a), CALL_BIAS_DROPOUT_ADD, FLOATS,
+     .bias = true, .residual = true},
+    {KNOWN("bias and residual to bits", 0x43e792a70a0cccf8), CALL_BIAS_DROPOUT_ADD, FLOATS,
+     ISODROP_MULTIPLY, BIT_MASK, .bias = true, .residual = true},
+    {KNOWN("bias", 0xe04baae3134788ba), CALL_BIAS_DROPOUT_ADD, FLOATS, .bias = true},
+    {KNOWN("residual to bytes", 0x101cfb3f9c8dd0f9), CALL_BIAS_DROPOUT_ADD, FLOATS,
+     .mask = U8_MASK, .residual = true},
+};
+
+const element_type types[] = {
+    {KNOWN("f32", 0x79eedc020ddd795f), ISODROP_F32, 32, 23},
+    {KNOWN("f64", 0x4f3165a4bc7ebcc6), ISODROP_F64, 64, 52},
+    {KNOWN("f16", 0x3dbea94872d95d78), ISODROP_F16, 16, 10},
+    {KNOWN("bf16", 0x2c169377f4719c31), ISODROP_BF16, 16, 7},
+    {KNOWN("i32", 0x240db329a8e85292), ISODROP_I32, 32},
+    {KNOWN("i64", 0x200c67fa29b7792e), ISODROP_I64, 64},
+    {KNOWN("u32", 0x240db329a8e85292), ISODROP_U32, 32},
+    {KNOWN("u8", 0x54610bf67f0efcd9), ISODROP_U8, 8},
+    {KNOWN("bit", 0x34bca2c5b932d08e), ISODROP_BIT, 1},
+};
+
+const walk walks[] = {
+    {KNOWN("dense", 0x741a46bbd335de94), {4, 8, 8, 16}},
+    {KNOWN("many threads", 0xd034363894df2572), {(1 << 17) + 5}},
+    {KNOWN("in place", 0xe9d9d2ece7651b29), {3, 1001}, .in_place = true},
+    {KNOWN("odd offset across 2^64", 0xf18f4eed9a83b57e), {4099}, .offset = UINT64_MAX - 2000},
+    {KNOWN("misaligned across 2^34", 0x1685f84572632bee), {5003},
+     .misaligned = true, .offset = (UINT64_C(1) << 34) - 1002},
+    {KNOWN("pitched", 0xf8cb8f7b2cb0e6f4), {37, 136}, PITCHED, PITCHED, .padding = 8},
+    {KNOWN("odd pitch", 0x39fa69a0e0ed45fc), {41, 131}, PITCHED, PITCHED, .padding = 2},
+    {KNOWN("shard", 0x5cd698f6d33c309b), {33, 128}, .global_shape = {70, 400}, .origin = {5, 136}},
+    {KNOWN("odd shard", 0xa6044b2858910483), {3, 17, 101},
+     .global_shape = {1 << 20, 50, 8193}, .origin = {999999, 7, 33}},
+    {KNOWN("shared inner axes", 0x21afdd582f2795ad), {3, 10, 8, 24}, .shared_axes = 4 | 8},
+    {KNOWN("shared outer axis", 0x7c4ef5511918eeb1), {7, 5, 136}, .shared_axes = 1},
+    {KNOWN("channels-last", 0xc473bca6a91d7e3c), {2, 24, 12, 12}, CHANNELS_LAST, CHANNELS_LAST},
+    {KNOWN("channels-last 7x7", 0xcc27ce429066a9c3), {3, 32, 7, 7}, CHANNELS_LAST, CHANNELS_LAST,
+     .offset = 3},
+    {KNOWN("3 channels last", 0x3e34a8a998cd2662), {2, 3, 23, 29}, CHANNELS_LAST, CHANNELS_LAST},
+    {KNOWN("channels-last shared", 0x05ea63c791b14688), {3, 16, 7, 9},
+     CHANNELS_LAST, CHANNELS_LAST, .shared_axes = 4 | 8},
+    {KNOWN("transposed", 0x53afd6874c874212), {72, 88}, TRANSPOSED, TRANSPOSED},
+    {KNOWN("channels-last to dense", 0xc1f1bdc8e69c22a8), {2, 16, 9, 11}, CHANNELS_LAST, DENSE},
+    {KNOWN("dense to transposed", 0x622262c234c811fa), {5, 19, 24}, DENSE, TRANSPOSED},
+    {KNOWN("reversed to pitched", 0x951b11f98da0f95a), {29, 67}, REVERSED, PITCHED, .padding = 5},
+    {KNOWN("device key", 0xf04127fcc328ded2), {4101}, .device_key = true},
+    {KNOWN("pitched with device key", 0x4d3affff49513adc), {19, 136}, PITCHED, PITCHED,
+     .padding = 8, .device_key = true},
+    {KNOWN("channels-last with device key", 0x4a037a079e62e213), {2, 16, 8, 8},
+     CHANNELS_LAST, CHANNELS_LAST, .device_key = true},
+};
+// clang-format on
+
+const known_digest *known_at(int i) {
+    if (i < OPERATIONS)
+        return &operations[i].known;
+    if (i < OPERATIONS + TYPES)
+        return &types[i - OPERATIONS].known;
+    return &walks[i - OPERATIONS - TYPES].known;
+}
