@@ -2,6 +2,8 @@
 #include "failure.h"
 
 enum { LINE = 64, PAGE = 4096 };
+/* A row has about this many runs at most, so further slots would only cost memory. */
+enum { MAX_SLOTS = 256 };
 
 static size_t round_up(size_t bytes, size_t unit) {
     return (bytes + unit - 1) / unit * unit;
@@ -98,6 +100,7 @@ static bool reserve_slots(call *c, size_t span_bytes, bool rotate) {
     c->plain.bytes = round_up(c->bytes / streams, LINE);
     c->slot_bytes = round_up(span_bytes > c->plain.bytes ? span_bytes : c->plain.bytes, PAGE);
     c->slots = rotate ? round_up(c->on->rotation_bytes, c->bytes) / c->bytes : 1;
+    c->slots = c->slots < MAX_SLOTS ? c->slots : MAX_SLOTS;
     const size_t all = c->slots * c->slot_bytes;
     return reserve(c->on, BUFFER_Y, all) && (!c->x.dtype || reserve(c->on, BUFFER_X, all)) &&
            (!c->residual.dtype || reserve(c->on, BUFFER_RESIDUAL, all)) &&

@@ -20,32 +20,35 @@ enum { LINE = 64, HUGE_PAGE = 1 << 21 };
 typedef void mover(plain_move);
 
 /* A plain move in one width of vector and with one kind of store. */
-#define DEFINE_MOVER(name, attributes, vector, store)                                              \
+#define DEFINE_MOVER(name, attributes, width, store)                                               \
     attributes static void name(plain_move move) {                                                 \
-        typedef vector item;                                                                       \
+        typedef uint32_t item __attribute__((vector_size(width)));                                 \
         item *out = move.out;                                                                      \
         const item *a = move.a, *b = move.b, zero = {0};                                           \
         const size_t count = move.bytes / sizeof(item);                                            \
-        if (b)                                                                                     \
-            _Pragma("GCC unroll 4") for (size_t i = 0; i < count; i++)                             \
-                store(out + i, a[i] + b[i]);                                                       \
-        else if (a)                                                                                \
-            _Pragma("GCC unroll 4") for (size_t i = 0; i < count; i++) store(out + i, a[i]);       \
-        else                                                                                       \
-            _Pragma("GCC unroll 4") for (size_t i = 0; i < count; i++) store(out + i, ~zero);      \
+        if (b) {                                                                                   \
+            FOR_EACH_ITEM(count) store(out + i, a[i] + b[i]);                                      \
+        } else if (a) {                                                                            \
+            FOR_EACH_ITEM(count) store(out + i, a[i]);                                             \
+        } else {                                                                                   \
+            FOR_EACH_ITEM(count) store(out + i, ~zero);                                            \
+        }                                                                                          \
     }
+#define FOR_EACH_ITEM(count) _Pragma("GCC unroll 4") for (size_t i = 0; i < (count); i++)
 
 /* Volatile, or the compiler would call memcpy. */
-#define CACHED_STORE(to, value) (*(volatile item *)(to) = (value))
+#define CACHED(to, value) (*(volatile item *)(to) = (value))
+DEFINE_MOVER(cached16, , 16, CACHED)
 
-typedef long long bytes16 __attribute__((vector_size(16)));
-DEFINE_MOVER(cached16, , bytes16, CACHED_STORE)
 #ifdef __x86_64__
-DEFINE_MOVER(streamed16, , __m128i, _mm_stream_si128)
-DEFINE_MOVER(cached32, __attribute__((target("avx2"))), __m256i, CACHED_STORE)
-DEFINE_MOVER(streamed32, __attribute__((target("avx2"))), __m256i, _mm256_stream_si256)
-DEFINE_MOVER(cached64, __attribute__((target("avx512f"))), __m512i, CACHED_STORE)
-DEFINE_MOVER(streamed64, __attribute__((target("avx512f"))), __m512i, _mm512_stream_si512)
+#define STREAMED16(to, value) _mm_stream_si128((__m128i *)(to), (__m128i)(value))
+#define STREAMED32(to, value) _mm256_stream_si256((__m256i *)(to), (__m256i)(value))
+#define STREAMED64(to, value) _mm512_stream_si512((__m512i *)(to), (__m512i)(value))
+DEFINE_MOVER(streamed16, , 16, STREAMED16)
+DEFINE_MOVER(cached32, __attribute__((target("avx2"))), 32, CACHED)
+DEFINE_MOVER(streamed32, __attribute__((target("avx2"))), 32, STREAMED32)
+DEFINE_MOVER(cached64, __attribute__((target("avx512f"))), 64, CACHED)
+DEFINE_MOVER(streamed64, __attribute__((target("avx512f"))), 64, STREAMED64)
 #endif
 
 static mover *cached = cached16, *streamed;
