@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import isodrop
 import torch
 from torch.nn import functional
+
+import isodrop
 
 P = 0.1
 SEED = 2024
