@@ -1,9 +1,11 @@
 noinst_PROGRAMS += examples/dropout
 examples_dropout_SOURCES = examples/dropout.c examples/example.h
+examples_dropout_LDFLAGS = -no-install
 
 if HAVE_CUDA
 check_PROGRAMS += examples/softmax
 examples_softmax_SOURCES =
+examples_softmax_LDFLAGS = -no-install
 examples_softmax_LDADD = examples/softmax.lo libisodrop.la $(CUDA_LIBS) -lm
 endif
 examples/softmax.lo: examples/softmax.cu
@@ -13,7 +15,9 @@ if HAVE_MPI
 mpi_examples = examples/mpi_dropout examples/mpi_ising
 noinst_PROGRAMS += $(mpi_examples)
 examples_mpi_dropout_SOURCES = examples/mpi_dropout.c examples/mpi_example.h
+examples_mpi_dropout_LDFLAGS = -no-install
 examples_mpi_ising_SOURCES = examples/mpi_ising.c examples/mpi_example.h
+examples_mpi_ising_LDFLAGS = -no-install
 examples_mpi_ising_LDADD = libisodrop.la -lm
 # Automake has no compiler per program. "private" keeps this one from the library.
 $(mpi_examples) $(mpi_examples:=.o): private override CC = $(MPI_CC)
@@ -31,6 +35,7 @@ check_PROGRAMS += examples/tests/output
 TESTS += examples/tests/output
 examples_tests_output_SOURCES = examples/tests/output.c
 examples_tests_output_CFLAGS = $(AM_CFLAGS) $(OPENMP_CFLAGS)
+examples_tests_output_LDFLAGS = -no-install
 examples_tests_output_LDADD = $(GPU_TEST_LIBS)
 endif
 endif

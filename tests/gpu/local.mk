@@ -1,3 +1,4 @@
+# -no-install gives real programs, not libtool's wrapper scripts, for checkers and emulators to run.
 if HAVE_TESTS
 GPU_TEST_LIBS = tests/gpu/libcommon.la tests/support/libsupport.la libisodrop.la \
 	-lcmocka -ldl -lpthread -lm
@@ -19,6 +20,7 @@ tests_gpu_libfast_la_CPPFLAGS = -DPROBE=probe_fast_math -ffast-math $(AM_CPPFLAG
 
 gpu_tests = tests/gpu/philox_host
 tests_gpu_philox_host_SOURCES = tests/gpu/philox/host.c
+tests_gpu_philox_host_LDFLAGS = -no-install
 tests_gpu_philox_host_LDADD = tests/gpu/libc99.la tests/gpu/libcxx.la tests/gpu/libfast.la \
 	$(GPU_TEST_LIBS)
 
@@ -43,6 +45,7 @@ tests_gpu_loader_other_la_LDFLAGS = $(FAKE_MODULE)
 
 gpu_tests += tests/gpu/modules
 tests_gpu_modules_SOURCES = tests/gpu/loader/loader.c
+tests_gpu_modules_LDFLAGS = -no-install
 tests_gpu_modules_LDADD = $(GPU_TEST_LIBS)
 endif
 
@@ -52,6 +55,7 @@ if HAVE_ORACLE
 gpu_tests += tests/gpu/oracles
 tests_gpu_oracles_SOURCES = tests/gpu/oracle/oracle.c tests/gpu/oracle/oracle.h
 tests_gpu_oracles_CPPFLAGS = $(AM_CPPFLAGS) $(CUDA_CPPFLAGS) $(HIPRAND_CPPFLAGS)
+tests_gpu_oracles_LDFLAGS = -no-install
 tests_gpu_oracles_LDADD = $(GPU_TEST_LIBS)
 if HAVE_CURAND
 tests_gpu_oracles_SOURCES += tests/gpu/oracle/curand.cpp
@@ -68,7 +72,6 @@ fixture_sources = tests/gpu/runtime/fixture.c tests/gpu/runtime/fixture.h tests/
 runtime_sources = $(fixture_sources) tests/gpu/runtime/runtime.c tests/gpu/runtime/caller.c \
 	tests/gpu/runtime/chain.c tests/gpu/runtime/chain.h tests/gpu/runtime/graphs.c \
 	tests/gpu/runtime/memory.c tests/gpu/runtime/streams.c tests/gpu/philox/device.c
-context_sources = $(fixture_sources) tests/gpu/runtime/context.c tests/gpu/driver.h
 fault_sources = $(fixture_sources) tests/gpu/runtime/fault.c
 cuda_app = tests/gpu/app_cuda.lo $(GPU_TEST_LIBS) $(CUDA_LIBS)
 hip_app = tests/gpu/app_hip.lo $(GPU_TEST_LIBS) $(HIP_LIBS)
@@ -76,27 +79,29 @@ hip_app = tests/gpu/app_hip.lo $(GPU_TEST_LIBS) $(HIP_LIBS)
 if HAVE_CUDA
 gpu_tests += tests/gpu/runtime_cuda tests/gpu/context_cuda tests/gpu/fault_cuda
 tests_gpu_runtime_cuda_SOURCES = $(runtime_sources)
+tests_gpu_runtime_cuda_LDFLAGS = -no-install
 tests_gpu_runtime_cuda_LDADD = tests/gpu/probe_cuda.lo tests/gpu/probe_cuda_fast.lo $(cuda_app)
-tests_gpu_context_cuda_SOURCES = $(context_sources)
+tests_gpu_context_cuda_SOURCES = $(fixture_sources) tests/gpu/runtime/context.c tests/gpu/driver.h
 tests_gpu_context_cuda_CPPFLAGS = $(AM_CPPFLAGS) $(CUDA_CPPFLAGS)
+tests_gpu_context_cuda_LDFLAGS = -no-install
 tests_gpu_context_cuda_LDADD = $(cuda_app)
 tests_gpu_fault_cuda_SOURCES = $(fault_sources)
+tests_gpu_fault_cuda_LDFLAGS = -no-install
 tests_gpu_fault_cuda_LDADD = $(cuda_app)
 endif
 
 if HAVE_HIP
 gpu_tests += tests/gpu/runtime_hip
 tests_gpu_runtime_hip_SOURCES = $(runtime_sources)
+tests_gpu_runtime_hip_LDFLAGS = -no-install
 tests_gpu_runtime_hip_LDADD = tests/gpu/probe_hip.lo tests/gpu/probe_hip_fast.lo $(hip_app)
 endif
 
 if HIP_ON_NVIDIA
 HIP_FAST_MATH = --use_fast_math
-gpu_tests += tests/gpu/context_hip tests/gpu/fault_hip
-tests_gpu_context_hip_SOURCES = $(context_sources)
-tests_gpu_context_hip_CPPFLAGS = $(AM_CPPFLAGS) $(CUDA_CPPFLAGS)
-tests_gpu_context_hip_LDADD = $(hip_app)
+gpu_tests += tests/gpu/fault_hip
 tests_gpu_fault_hip_SOURCES = $(fault_sources)
+tests_gpu_fault_hip_LDFLAGS = -no-install
 tests_gpu_fault_hip_LDADD = $(hip_app)
 else
 HIP_FAST_MATH = -ffast-math
@@ -108,7 +113,7 @@ if HAVE_NVRTC
 gpu_tests += tests/gpu/philox_nvrtc
 tests_gpu_philox_nvrtc_SOURCES = tests/gpu/philox/nvrtc.c tests/gpu/driver.h
 tests_gpu_philox_nvrtc_CPPFLAGS = $(AM_CPPFLAGS) $(CUDA_CPPFLAGS)
-tests_gpu_philox_nvrtc_LDFLAGS = -L$(CUDA_LIBDIR) -R$(CUDA_LIBDIR)
+tests_gpu_philox_nvrtc_LDFLAGS = -no-install -L$(CUDA_LIBDIR) -R$(CUDA_LIBDIR)
 tests_gpu_philox_nvrtc_LDADD = $(GPU_TEST_LIBS) -lnvrtc
 $(tests_gpu_philox_nvrtc_OBJECTS): tests/gpu/nvrtc_headers.inc
 endif

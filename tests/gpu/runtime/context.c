@@ -1,4 +1,4 @@
-/* The thread's current driver context, on NVIDIA's GPUs. */
+/* The thread's current driver context. This is for CUDA only: HIP has just a current device. */
 #include "../driver.h"
 #include "fixture.h"
 
@@ -64,6 +64,12 @@ static void a_context_from_the_driver_api_stays_current(void **state) {
     assert_int_equal(create(&own, 0, device), CUDA_SUCCESS);
     chosen = own;
     int faults = faults_under_chosen_context();
+
+    /* A stream that is made now belongs to that context. */
+    const test_case c = case_vector(OP_TRAIN, ISODROP_F32, 1003);
+    faults += gpu_set_up(NULL) || UNLESS(check_case(&gpu, &c));
+    faults += gpu_tear_down(NULL);
+    faults += UNLESS(context_is_as_chosen());
 
     /* Destroying it pops it, which shows that the rest of the stack is as it was. */
     assert_int_equal(DRIVER(cuCtxDestroy)(own), CUDA_SUCCESS);
