@@ -107,7 +107,7 @@ static void *fail_in_thread(void *right) {
 
 static void errors_belong_to_their_thread(test_target *target) {
     const isodrop_status status = isodrop_set_threads(target->context, -1);
-    pthread_t thread;
+    pthread_t thread = {0};
     bool right = false;
     assert_int_equal(pthread_create(&thread, NULL, fail_in_thread, &right), 0);
     assert_int_equal(pthread_join(thread, NULL), 0);

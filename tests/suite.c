@@ -36,6 +36,11 @@ const char *__asan_default_options(void) {
     return "allocator_may_return_null=1";
 }
 
+/* LLVM's OpenMP runtime loses blocks of its own. */
+const char *__lsan_default_suppressions(void) {
+    return "leak:libomp.so";
+}
+
 void expect(bool right) {
     if (!right && ++failures == MOST_FAILURES)
         fail_msg("stopped after %d failures", failures);

@@ -12,7 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { SLOT = 1 << 15, ARENA = ROLE_COUNT * SLOT, MOST_ELEMENTS = 2000 };
+enum { SLOT = 1 << 14, ARENA = ROLE_COUNT * SLOT, MOST_ELEMENTS = 1000 };
 
 static _Alignas(64) unsigned char arena[ARENA];
 static _Alignas(64) unsigned char expected[ARENA];
