@@ -3,17 +3,17 @@ EXTRA_DIST += pyproject.toml docs/python.md \
 	python/benchmark.py \
 	python/build_hook.py \
 	python/digits.py \
-	python/isodrop/__init__.py \
-	python/isodrop/_call.py \
-	python/isodrop/_keys.py \
-	python/isodrop/_libraries.py \
-	python/isodrop/_native.pyi \
-	python/isodrop/_operations.py \
-	python/isodrop/py.typed \
-	python/isodrop/torch/__init__.py \
-	python/isodrop/torch/_autograd.py \
-	python/isodrop/torch/_keys.py \
-	python/isodrop/torch/functional.py \
+	python/src/isodrop/__init__.py \
+	python/src/isodrop/_call.py \
+	python/src/isodrop/_keys.py \
+	python/src/isodrop/_libraries.py \
+	python/src/isodrop/_native.pyi \
+	python/src/isodrop/_operations.py \
+	python/src/isodrop/py.typed \
+	python/src/isodrop/torch/__init__.py \
+	python/src/isodrop/torch/_autograd.py \
+	python/src/isodrop/torch/_keys.py \
+	python/src/isodrop/torch/functional.py \
 	python/native/dlpack_abi.h \
 	python/native/module.c \
 	python/tests/conftest.py \

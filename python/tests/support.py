@@ -2,6 +2,7 @@
 
 import numpy as np
 import torch
+from torch.utils.checkpoint import create_selective_checkpoint_contexts
 
 import isodrop
 import reference
@@ -39,3 +40,7 @@ def layer_keys(seed, count):
 def factors(key, shape, p, like):
     """What dropout multiplies by, for use in PyTorch's own differentiable operations."""
     return torch.tensor(reference.keep(key, shape, p) / (1 - p)).to(like)
+
+
+def selective():
+    return create_selective_checkpoint_contexts([torch.ops.aten.sin.default])

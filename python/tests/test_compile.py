@@ -7,7 +7,7 @@ from torch.testing import assert_close
 from torch.utils.checkpoint import checkpoint
 
 from isodrop.torch import Dropout, bias_dropout_add, dropout, dropout2d
-from support import factors, layer_keys, leaf
+from support import factors, layer_keys, leaf, selective
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 
@@ -21,12 +21,16 @@ def uncompiled():
 def block(x, bias):
     dropout(x, 0.3)  # unused, yet it takes a key
     first, second = dropout(x, 0.3), dropout(x, 0.3)  # alike, yet not to be merged
-    channels = dropout2d(second.sin().transpose(2, 3), 0.3, inplace=True).transpose(2, 3)
+    channels = dropout2d(second.sin().transpose(2, 3), 0.3).transpose(2, 3)
     return bias_dropout_add(channels, bias, first, 0.3).sin()
 
 
 def checkpointed(x, bias):
     return checkpoint(block, x, bias, use_reentrant=False)
+
+
+def selectively_checkpointed(x, bias):
+    return checkpoint(block, x, bias, use_reentrant=False, context_fn=selective)
 
 
 def check_steps(function, device, batches=(3, 3, 3, 3)):
@@ -45,7 +49,7 @@ def check_steps(function, device, batches=(3, 3, 3, 3)):
         assert_close((x.grad, bias.grad), gradients, rtol=1e-4, atol=1e-4)
 
 
-@pytest.mark.parametrize("function", [block, checkpointed])
+@pytest.mark.parametrize("function", [block, checkpointed, selectively_checkpointed])
 @pytest.mark.parametrize("backend", ["aot_eager", "inductor"])
 def test_fullgraph(device, function, backend):
     check_steps(torch.compile(function, fullgraph=True, backend=backend), device)
@@ -56,9 +60,18 @@ def test_dynamic_shapes(device):
     check_steps(compiled, device, batches=(3, 7, 9))
 
 
-def test_least_activation_memory(device):
-    with torch._functorch.config.patch(activation_memory_budget=0):
+@pytest.mark.parametrize("budget", [0.01, 0.5])
+def test_small_activation_memory_budget(device, budget):
+    with torch._functorch.config.patch(activation_memory_budget=budget):
         check_steps(torch.compile(block, fullgraph=True, backend="aot_eager"), device)
+
+
+def test_budget_that_cannot_hold_the_key_raises():
+    torch.manual_seed(99)  # keys that no other test draws
+    with torch._functorch.config.patch(activation_memory_budget=0):
+        y = torch.compile(dropout, fullgraph=True, backend="aot_eager")(leaf("cpu", 9))
+    with pytest.raises(RuntimeError, match="cannot recompute"):
+        y.sum().backward()
 
 
 @pytest.mark.parametrize("reentrant", [True, False])
@@ -82,6 +95,27 @@ def test_module_follows_p_and_eval(device):
         assert_close(compiled(x), x * factors(key, x.shape, layer.p, x))
     layer.eval()
     assert_close(compiled(x), x)
+
+
+def test_in_place(device):
+    def drop_half(x):
+        dropout(x[:50], 0.3, inplace=True)
+
+    x = leaf(device, 100)
+    y, expected = x * 1, torch.ones_like(x)
+    expected[:50] = factors(layer_keys(7, 1)[0], (50,), 0.3, x)
+    torch.manual_seed(7)
+    torch.compile(drop_half, fullgraph=True, backend="aot_eager")(y)
+    y.sum().backward()
+    assert_close((y, x.grad), (x * expected, expected))
+
+
+def test_exported_model_draws_new_masks(device):
+    x = leaf(device, 100).detach()
+    model = torch.export.export(Dropout(0.3), (x,)).module()
+    torch.manual_seed(7)
+    for key in layer_keys(7, 3):
+        assert_close(model(x), x * factors(key, x.shape, 0.3, x))
 
 
 def test_only_the_key_is_saved(device):

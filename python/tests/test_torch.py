@@ -7,12 +7,12 @@ import torch
 from torch.autograd import forward_ad
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.testing import assert_close
-from torch.utils.checkpoint import checkpoint, create_selective_checkpoint_contexts
+from torch.utils.checkpoint import checkpoint
 from torch.utils.flop_counter import FlopCounterMode
 
 import reference
 from isodrop.torch import Dropout, Dropout2d, bias_dropout_add, dropout, dropout2d
-from support import assert_bits, factors, host, layer_keys, leaf
+from support import assert_bits, factors, host, layer_keys, leaf, selective
 
 KEYS = layer_keys(7, 4)
 
@@ -137,10 +137,6 @@ def test_autocast(device):
     assert (hidden.dtype, y.dtype) == (torch.bfloat16, torch.float32)
     assert_close(y, expected)
     assert_close(*(torch.autograd.grad(t.sum(), (weight, bias)) for t in (y, expected)))
-
-
-def selective():
-    return create_selective_checkpoint_contexts([torch.ops.aten.sin.default])
 
 
 @pytest.mark.parametrize(

@@ -5,11 +5,13 @@ fork_rng and checkpoint govern our masks, and CPU and GPU get the same ones.
 """
 
 from collections import OrderedDict
-from typing import TypeAlias
+from typing import Any, TypeAlias
+from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor
-from torch._library.effects import EffectType
+from torch.fx.experimental.proxy_tensor import ProxyTorchDispatchMode
+from torch.utils.checkpoint import CheckpointPolicy
 
 HostKey: TypeAlias = tuple[int, ...]
 
@@ -20,6 +22,8 @@ _RECENT_LIMIT = 2**16
 # For each key drawn during capture, the one that replays use in its place. A checkpoint may be
 # recomputed in another graph than its forward, where restoring the generator's state is not enough.
 _captured: dict[HostKey, Tensor] = {}
+
+_last_traced: WeakKeyDictionary[object, Tensor] = WeakKeyDictionary()
 
 
 def _within_backward() -> bool:
@@ -64,29 +68,49 @@ def for_device(key: HostKey, device: torch.device) -> HostKey | Tensor:
     return _captured[key]
 
 
-@torch.library.custom_op("isodrop::draw_key", mutates_args=())
-def draw_traced() -> Tensor:
+def draw_traced(device: torch.device) -> Tensor:
+    """The same two steps as operators, for code that is being traced."""
+    # The compiler merges calls with equal arguments, but never two empty tensors.
+    key: Tensor = _move_key(_draw_key(torch.empty(0, device="cpu")), device)
+    return key
+
+
+# The tag makes a compiled checkpoint restore the generator before it repeats the call.
+@torch.library.custom_op(
+    "isodrop::draw_key", mutates_args=(), tags=[torch.Tag.nondeterministic_seeded]
+)
+def _draw_key(after: Tensor) -> Tensor:
     return torch.tensor(draw(), dtype=torch.int64, device="cpu")
 
 
-# Or the compiler would merge these calls, reorder them, or repeat them in backward.
-draw_traced.register_effect(EffectType.ORDERED)
-
-
-@draw_traced.register_fake
-def _() -> Tensor:
+@_draw_key.register_fake
+def _(after: Tensor) -> Tensor:
     return torch.empty(3, dtype=torch.int64, device="cpu")
+
+
+@_draw_key.register_torch_dispatch(ProxyTorchDispatchMode)
+def _(mode: Any, operator: Any, types: Any, args: tuple[Tensor], kwargs: Any) -> Any:
+    """Makes each draw of a graph depend on the one before, so that they keep eager mode's order.
+
+    PyTorch's own ordered effects would do that too, but fail inside a compiled checkpoint.
+    """
+    after = _last_traced.get(mode.tracer, args[0])
+    key = _last_traced[mode.tracer] = mode.__torch_dispatch__(operator, types, (after,), kwargs)
+    # Or a tight activation_memory_budget would repeat the call with the generator moved on.
+    node = mode.tracer.graph.find_nodes(op="call_function", target=operator)[-1]
+    node.meta["recompute"] = CheckpointPolicy.MUST_SAVE
+    return key
 
 
 # The tag keeps this out of the compiler's own CUDA graphs, which then take the key as an input.
 @torch.library.custom_op("isodrop::move_key", mutates_args=(), tags=[torch.Tag.cudagraph_unsafe])
-def move_traced(key: Tensor, device: torch.device) -> Tensor:
+def _move_key(key: Tensor, device: torch.device) -> Tensor:
     captured = for_device(tuple(key.tolist()), device)
     if isinstance(captured, Tensor):
         return captured.clone()  # compiled code reuses a result's memory
     return key.to(device, non_blocking=True, copy=True)
 
 
-@move_traced.register_fake
+@_move_key.register_fake
 def _(key: Tensor, device: torch.device) -> Tensor:
     return torch.empty_like(key, device=device)

@@ -25,8 +25,7 @@ def _next_key(
         raise RuntimeError("torch.jit.trace would repeat one mask: use torch.compile or eval()")
     if _autograd.is_plain(x, bias, residual):
         return _keys.for_device(_keys.draw(), x.device)
-    key: Tensor = _keys.move_traced(_keys.draw_traced(), x.device)
-    return key
+    return _keys.draw_traced(x.device)
 
 
 def _dropout(x: Tensor, p: float, shared_axes: int, inplace: bool) -> Tensor:
