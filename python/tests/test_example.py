@@ -1,11 +1,15 @@
-"""The digits example, as a user runs it."""
+"""The digits example and the manual's samples, as a user runs them."""
 
+import functools
+import importlib.metadata
 import re
 import subprocess
 import sys
+import textwrap
 from pathlib import Path
 
 
+@functools.cache
 def run_digits(device):
     script = Path(__file__).parents[1] / "digits.py"
     command = [sys.executable, script, "--device", device, "--epochs", "10"]
@@ -18,3 +22,11 @@ def run_digits(device):
 
 def test_digits_learns_with_the_same_masks_everywhere(device):
     assert run_digits(device) == run_digits("cpu")
+
+
+def test_samples_in_the_manual():
+    manual = importlib.metadata.metadata("isodrop")["Description"]
+    samples = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
+    assert samples
+    for sample in samples:
+        exec(textwrap.dedent(sample), {})

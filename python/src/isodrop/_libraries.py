@@ -35,7 +35,7 @@ class Library:
         return capsule
 
     def empty_like(self, array: Any) -> Any:
-        return _namespace(array).empty_like(array)
+        return _namespace(array).empty_like(array, device=array.device)
 
     def empty(self, like: Any, shape: tuple[int, ...], dtype: Any) -> Any:
         xp = _namespace(like)
@@ -87,7 +87,7 @@ class PyTorch(Library):
         if array.requires_grad and self.torch.is_grad_enabled():
             raise TypeError("the tensor requires grad: use isodrop.torch, or detach it")
         # Tensor.__dlpack__ is ten times slower, and refuses all devices but the current one.
-        return self.torch.utils.dlpack.to_dlpack(array.resolve_neg())
+        return self.torch.utils.dlpack.to_dlpack(array.resolve_neg() if array.is_neg() else array)
 
     def export_output(self, name: str, array: Any) -> object:
         if array.is_neg():

@@ -4,6 +4,7 @@ Plain tensors call the library directly, since a custom operator's dispatch alon
 PyTorch's dropout. Whatever traces or intercepts operators sees isodrop::dropout instead.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -121,6 +122,10 @@ class _DropoutInPlace(_Dropout):
         return _launch(*inputs, True)  # type: ignore[call-arg]
 
 
+# Function.apply without its Python wrapper, which serves only torch.func.
+_record: Callable[..., Tensor] = super(torch.autograd.Function, _Dropout).apply  # type: ignore[misc]
+
+
 def apply(
     x: Tensor,
     bias: Tensor | None,
@@ -131,7 +136,7 @@ def apply(
 ) -> Tensor:
     recorded = torch.is_grad_enabled() or forward_ad._current_level >= 0
     if recorded and not torch.compiler.is_compiling():
-        return _Dropout.apply(x, bias, residual, key, p, shared_axes)  # type: ignore
+        return _record(x, bias, residual, key, p, shared_axes)
     return _forward(x, bias, residual, key, p, shared_axes)
 
 

@@ -4,6 +4,7 @@ Each call draws its key from PyTorch's CPU generator, whatever its device. So ma
 fork_rng and checkpoint govern our masks, and CPU and GPU get the same ones.
 """
 
+import threading
 from collections import OrderedDict
 from typing import Any, TypeAlias
 from weakref import WeakKeyDictionary
@@ -26,13 +27,24 @@ _captured: dict[HostKey, Tensor] = {}
 _last_traced: WeakKeyDictionary[object, Tensor] = WeakKeyDictionary()
 
 
+class _Scratch(threading.local):
+    """Allocating a tensor would take twice as long as drawing into it."""
+
+    def __init__(self) -> None:
+        with torch.inference_mode(False):
+            self.pair = torch.empty(2, dtype=torch.int64, device="cpu")
+
+
+_scratch = _Scratch()
+
+
 def _within_backward() -> bool:
     return torch._C._current_graph_task_id() != -1
 
 
 def draw() -> HostKey:
     """Seed, subsequence and offset. An offset of 0 takes the kernels' fastest path."""
-    seed, subsequence = torch.empty(2, dtype=torch.int64, device="cpu").random_().tolist()
+    seed, subsequence = _scratch.pair.random_().tolist()
     if not _within_backward():
         _recent.pop(seed, None)
         _recent[seed] = None
@@ -47,16 +59,16 @@ def draw() -> HostKey:
     return seed, subsequence, 0
 
 
-def for_device(key: HostKey, device: torch.device) -> HostKey | Tensor:
+def for_gpu(key: HostKey, index: int) -> HostKey | Tensor:
     """The key itself, unless a CUDA graph would freeze it; then one that each replay draws anew."""
-    if device.type != "cuda":
+    if index != torch._C._cuda_getDevice():
+        with torch.cuda.device(index):
+            return for_gpu(key, index)
+    if not torch.cuda.is_current_stream_capturing():
+        _captured.clear()
         return key
-    with torch.cuda.device(device.index):
-        if not torch.cuda.is_current_stream_capturing():
-            _captured.clear()
-            return key
     # Also drawn when recomputing, to keep PyTorch's own random operations in step.
-    replayed = torch.zeros(3, dtype=torch.int64, device=device)
+    replayed = torch.zeros(3, dtype=torch.int64, device="cuda")
     replayed[:2].random_()
     if not _within_backward():
         _captured[key] = replayed
@@ -105,7 +117,7 @@ def _(mode: Any, operator: Any, types: Any, args: tuple[Tensor], kwargs: Any) ->
 # The tag keeps this out of the compiler's own CUDA graphs, which then take the key as an input.
 @torch.library.custom_op("isodrop::move_key", mutates_args=(), tags=[torch.Tag.cudagraph_unsafe])
 def _move_key(key: Tensor, device: torch.device) -> Tensor:
-    captured = for_device(tuple(key.tolist()), device)
+    captured = for_gpu(tuple(key.tolist()), device.index) if device.type == "cuda" else None
     if isinstance(captured, Tensor):
         return captured.clone()  # compiled code reuses a result's memory
     return key.to(device, non_blocking=True, copy=True)

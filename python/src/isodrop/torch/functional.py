@@ -23,9 +23,9 @@ def _next_key(
         raise RuntimeError("isodrop does not support vmap or the other transforms of torch.func")
     if torch.jit.is_tracing():  # type: ignore[attr-defined, no-untyped-call]
         raise RuntimeError("torch.jit.trace would repeat one mask: use torch.compile or eval()")
-    if _autograd.is_plain(x, bias, residual):
-        return _keys.for_device(_keys.draw(), x.device)
-    return _keys.draw_traced(x.device)
+    if not _autograd.is_plain(x, bias, residual):
+        return _keys.draw_traced(x.device)
+    return _keys.for_gpu(_keys.draw(), x.get_device()) if x.is_cuda else _keys.draw()
 
 
 def _dropout(x: Tensor, p: float, shared_axes: int, inplace: bool) -> Tensor:
