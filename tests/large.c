@@ -79,7 +79,7 @@ static int64_t sampled_element(int sample, int64_t count) {
     const int64_t edges[] = {0, ((int64_t)1 << 31) - EDGE / 2, ((int64_t)1 << 32) - EDGE / 2,
                              count - EDGE};
     uint64_t state = (uint64_t)sample;
-    return sample < 4 * EDGE ? edges[sample / EDGE] + sample % EDGE
+    return sample < 4 * EDGE ? (edges[sample / EDGE] + sample % EDGE) % count
                              : random_between(&state, 0, count - 1);
 }
 
@@ -112,8 +112,9 @@ static void check_giant(test_target *target, const test_case *c) {
         skip();
     const test_call call = image_call(&image, target->arena);
     const isodrop_tensor *out = &call.tensor[ROLE_OUT];
-    char *guards[] = {(char *)out->data - IMAGE_GUARD,
-                      (char *)out->data + tensor_span_of(out).bytes};
+    const tensor_span span = tensor_span_of(out);
+    char *start = (char *)out->data - span.before;
+    char *guards[] = {start - IMAGE_GUARD, start + span.bytes};
     const void *blank = host_blank(IMAGE_GUARD);
     for (size_t i = 0; i < LENGTH(guards); i++)
         assert_ok(isodrop_upload(target->context, guards[i], blank, IMAGE_GUARD));
@@ -152,9 +153,26 @@ static void giant_transposed_view(test_target *target) {
     check_giant(target, &c);
 }
 
+/* Few elements, so that any walk may be chosen, but further apart than 32 bits reach. */
+static void giant_strides(test_target *target) {
+    for (int axis = 0; axis < 2; axis++)
+        for (int64_t sign = -1; sign <= 1; sign += 2) {
+            const int64_t shape[] = {axis == 0 ? 2 : 1000, axis == 0 ? 1000 : 2};
+            test_case c = case_dense(OP_MASK, ISODROP_U8, 2, shape);
+            c.call.tensor[ROLE_OUT].strides[axis] = sign * (((int64_t)1 << 32) + 4096);
+            c.call.tensor[ROLE_OUT].strides[1 - axis] = 1;
+            check_giant(target, &c);
+        }
+}
+
 const test_entry large_tests[] = {
-    TEST(large_dropout, ON_BACKENDS),    TEST(large_generated_outputs, ON_BACKENDS),
-    TEST(large_views, ON_BACKENDS),      TEST(giant_bit_mask, ON_BACKENDS),
-    TEST(giant_16_bit_dropout, ON_GPU),  TEST(giant_number_of_rows, ON_GPU),
-    TEST(giant_transposed_view, ON_GPU), {0},
+    TEST(large_dropout, ON_BACKENDS),
+    TEST(large_generated_outputs, ON_BACKENDS),
+    TEST(large_views, ON_BACKENDS),
+    TEST(giant_bit_mask, ON_BACKENDS),
+    TEST(giant_16_bit_dropout, ON_GPU),
+    TEST(giant_number_of_rows, ON_GPU),
+    TEST(giant_transposed_view, ON_GPU),
+    TEST(giant_strides, ON_BACKENDS),
+    {0},
 };
