@@ -3,6 +3,7 @@
 import pytest
 import torch
 from torch._dynamo.utils import counters
+from torch.autograd import forward_ad
 from torch.testing import assert_close
 from torch.utils.checkpoint import checkpoint
 
@@ -131,3 +132,12 @@ def test_compiled_transforms_raise():
 
     with pytest.raises(RuntimeError, match=r"torch\.func"):
         torch.compile(derivative, backend="aot_eager")(torch.ones(9))
+
+
+def test_compiled_forward_mode_raises():
+    def derivative(x):
+        with forward_ad.dual_level():
+            return forward_ad.unpack_dual(dropout(forward_ad.make_dual(x, x))).tangent
+
+    with pytest.raises(RuntimeError, match="forward-mode"):
+        torch.compile(derivative, fullgraph=True, backend="aot_eager")(torch.ones(9))

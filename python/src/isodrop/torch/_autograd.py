@@ -123,7 +123,7 @@ class _DropoutInPlace(_Dropout):
 
 
 # Function.apply without its Python wrapper, which serves only torch.func.
-_record: Callable[..., Tensor] = super(torch.autograd.Function, _Dropout).apply  # type: ignore[misc]
+_record: Callable[..., Tensor] = super(torch.autograd.Function, _Dropout).apply
 
 
 def apply(
@@ -134,9 +134,11 @@ def apply(
     p: float,
     shared_axes: int,
 ) -> Tensor:
-    recorded = torch.is_grad_enabled() or forward_ad._current_level >= 0
-    if recorded and not torch.compiler.is_compiling():
+    dual = forward_ad._current_level >= 0
+    if (dual or torch.is_grad_enabled()) and not torch.compiler.is_compiling():
         return _record(x, bias, residual, key, p, shared_axes)
+    if dual:  # a custom operator would drop the tangent silently
+        raise RuntimeError("isodrop does not support forward-mode AD in compiled code")
     return _forward(x, bias, residual, key, p, shared_axes)
 
 
