@@ -65,24 +65,57 @@ typedef struct isodrop_words {
     isodrop_u32 w[4];
 } isodrop_words;
 
-/* Philox4x32-10 with counter {block, subsequence} and key seed, low halves first. */
-ISODROP_INLINE isodrop_words isodrop_philox(isodrop_u64 seed, isodrop_u64 subsequence,
-                                            isodrop_u64 block) {
-    isodrop_u32 k0 = (isodrop_u32)seed, k1 = (isodrop_u32)(seed >> 32);
+/* The halves of a * m. */
+ISODROP_INLINE void isodrop_multiply_(isodrop_u32 a, isodrop_u32 m, isodrop_u32 *high,
+                                      isodrop_u32 *low) {
+#ifdef __CUDA_ARCH__ /* given the C below, nvcc adds a useless instruction to each product */
+    asm("{ .reg .u64 p; mul.wide.u32 p, %2, %3; mov.b64 {%0, %1}, p; }"
+        : "=r"(*low), "=r"(*high)
+        : "r"(a), "r"(m));
+#else
+    const isodrop_u64 product = (isodrop_u64)a * m;
+    *high = (isodrop_u32)(product >> 32);
+    *low = (isodrop_u32)product;
+#endif
+}
+
+/* The key of each round. The GPU kernels take it as a parameter, which costs them nothing. */
+typedef struct isodrop_schedule_ {
+    isodrop_u32 k[ISODROP_PHILOX_ROUNDS][2];
+} isodrop_schedule_;
+
+ISODROP_INLINE isodrop_schedule_ isodrop_schedule_of_(isodrop_u64 seed) {
+    isodrop_schedule_ schedule;
+    ISODROP_UNROLL_
+    for (isodrop_u32 i = 0; i < ISODROP_PHILOX_ROUNDS; i++) {
+        schedule.k[i][0] = (isodrop_u32)seed + i * ISODROP_PHILOX_W0;
+        schedule.k[i][1] = (isodrop_u32)(seed >> 32) + i * ISODROP_PHILOX_W1;
+    }
+    return schedule;
+}
+
+ISODROP_INLINE isodrop_words isodrop_rounds_(const isodrop_schedule_ *schedule,
+                                             isodrop_u64 subsequence, isodrop_u64 block) {
     isodrop_words c = {{(isodrop_u32)block, (isodrop_u32)(block >> 32), (isodrop_u32)subsequence,
                         (isodrop_u32)(subsequence >> 32)}};
     ISODROP_UNROLL_
     for (int i = 0; i < ISODROP_PHILOX_ROUNDS; i++) {
-        const isodrop_u64 p = (isodrop_u64)ISODROP_PHILOX_M0 * c.w[0];
-        const isodrop_u64 q = (isodrop_u64)ISODROP_PHILOX_M1 * c.w[2];
-        c.w[0] = (isodrop_u32)(q >> 32) ^ c.w[1] ^ k0;
-        c.w[1] = (isodrop_u32)q;
-        c.w[2] = (isodrop_u32)(p >> 32) ^ c.w[3] ^ k1;
-        c.w[3] = (isodrop_u32)p;
-        k0 += ISODROP_PHILOX_W0;
-        k1 += ISODROP_PHILOX_W1;
+        isodrop_u32 p_high, p_low, q_high, q_low;
+        isodrop_multiply_(c.w[0], ISODROP_PHILOX_M0, &p_high, &p_low);
+        isodrop_multiply_(c.w[2], ISODROP_PHILOX_M1, &q_high, &q_low);
+        c.w[0] = q_high ^ c.w[1] ^ schedule->k[i][0];
+        c.w[1] = q_low;
+        c.w[2] = p_high ^ c.w[3] ^ schedule->k[i][1];
+        c.w[3] = p_low;
     }
     return c;
+}
+
+/* Philox4x32-10 with counter {block, subsequence} and key seed, low halves first. */
+ISODROP_INLINE isodrop_words isodrop_philox(isodrop_u64 seed, isodrop_u64 subsequence,
+                                            isodrop_u64 block) {
+    const isodrop_schedule_ schedule = isodrop_schedule_of_(seed);
+    return isodrop_rounds_(&schedule, subsequence, block);
 }
 
 /* The block that holds word k (0 to 3) of element `index`, at entry (key.offset + index) % 4. */
@@ -223,18 +256,28 @@ ISODROP_INLINE double isodrop_classic_scale(double p) {
     return 1 - p;
 }
 
+/* Negative, in two's complement, where an element is dropped. */
+ISODROP_INLINE isodrop_u32 isodrop_margin_(isodrop_u32 w0, isodrop_u32 threshold) {
+    return (w0 >> 8) - threshold;
+}
+
 /* Whether the element whose word 0 is w0 is kept. */
 ISODROP_INLINE int isodrop_word_keeps(isodrop_u32 w0, isodrop_u32 threshold) {
-    return (int)(w0 >> 8) >= (int)threshold; /* both fit; more vector units compare signed */
+    return isodrop_margin_(w0, threshold) >> 31 == 0;
+}
+
+/* Shifts `dropped` up by four, and adds a bit for each element of w0 that is dropped. */
+ISODROP_INLINE isodrop_u32 isodrop_add_dropped_(isodrop_u32 dropped, isodrop_words w0,
+                                                isodrop_u32 threshold) {
+    ISODROP_UNROLL_
+    for (int i = 3; i >= 0; i--)
+        dropped = dropped << 1 | isodrop_margin_(w0.w[i], threshold) >> 31;
+    return dropped;
 }
 
 /* Bit i says whether the element whose word 0 is w0.w[i] is kept. */
 ISODROP_INLINE isodrop_u32 isodrop_words_keep(isodrop_words w0, isodrop_u32 threshold) {
-    isodrop_u32 bits = 0;
-    ISODROP_UNROLL_
-    for (int i = 0; i < 4; i++)
-        bits |= (isodrop_u32)isodrop_word_keeps(w0.w[i], threshold) << i;
-    return bits;
+    return isodrop_add_dropped_(0, w0, threshold) ^ 15;
 }
 
 ISODROP_INLINE int isodrop_keep(isodrop_key key, isodrop_u64 index, isodrop_u32 threshold) {
@@ -308,7 +351,11 @@ ISODROP_INLINE float isodrop_ranged32(isodrop_range32 range, isodrop_u32 w0) {
     const float unit = (float)(int)(w0 >> 8) * (1.0F / 16777216);
     const float r = fmaf(unit, range.span, range.lo);
     const float raised = r < range.first ? range.first : r;
+#ifdef __CUDA_ARCH__ /* one instruction for two, and the same: there -0 is below +0 */
+    return fminf(raised, range.last);
+#else
     return raised > range.last ? range.last : raised;
+#endif
 }
 
 ISODROP_INLINE double isodrop_ranged64(isodrop_range64 range, isodrop_u32 w0, isodrop_u32 w1) {

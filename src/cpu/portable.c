@@ -18,9 +18,7 @@ static const vec lane_blocks = 0;
 
 /* The halves of a * m. It may exchange pairs of lanes, as long as unswap does the same. */
 static inline void multiply(vec a, uint32_t m, vec *high, vec *low) {
-    const uint64_t product = (uint64_t)a * m;
-    *high = (uint32_t)(product >> 32);
-    *low = (uint32_t)product;
+    isodrop_multiply_(a, m, high, low);
 }
 
 static inline vec unswap(vec a) {

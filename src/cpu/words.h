@@ -14,10 +14,10 @@ static inline vec broadcast(uint32_t word) {
 
 static inline void generator_start(generator *g, isodrop_key key) {
     g->key = key;
-    for (uint32_t i = 0; i < ISODROP_PHILOX_ROUNDS; i++) {
-        g->round_keys[i][0] = broadcast((uint32_t)key.seed + i * ISODROP_PHILOX_W0);
-        g->round_keys[i][1] = broadcast((uint32_t)(key.seed >> 32) + i * ISODROP_PHILOX_W1);
-    }
+    const isodrop_schedule_ schedule = isodrop_schedule_of_(key.seed);
+    for (int i = 0; i < ISODROP_PHILOX_ROUNDS; i++)
+        for (int half = 0; half < 2; half++)
+            g->round_keys[i][half] = broadcast(schedule.k[i][half]);
 }
 
 /* Takes the halves of the block numbers in c[][0] and c[][1]. Words 2 and 3 always come from one

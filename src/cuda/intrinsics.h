@@ -36,6 +36,16 @@ __device__ __forceinline__ uint32_t narrow_bf16x2(float low, float high) {
 #endif
 }
 
+/* One instruction. nvcc may cut a plain assignment of 16 bytes into four. */
+template <class T>
+__device__ __forceinline__ void store(T *to, T value) {
+#ifdef TUNE_STCS
+    __stcs(to, value);
+#else
+    __stwb(to, value);
+#endif
+}
+
 __device__ __forceinline__ uint32_t from_lane_above(uint32_t value, int distance) {
     return __shfl_down_sync(0xffffffff, value, distance);
 }

@@ -12,8 +12,8 @@ template <class F>
 struct Keep : FloatOperation<F> {
     static constexpr bool writes_mask = true;
 
-    template <int N>
-    static DEVICE uint32_t keeps(const Job &job, isodrop_key key, const Run<false> &run) {
+    template <int N, class R>
+    static DEVICE uint32_t keeps(const Job &job, const Key &key, const R &run) {
         return draw_keeps<N>(key, run, job.values.threshold);
     }
 
@@ -34,8 +34,9 @@ template <class F>
 struct Mask : Keep<F> {
     static constexpr int lead = MASK, dense_runs = TUNE_MASK_RUNS;
 
-    static DEVICE void finish(const Job &job, isodrop_key, const Run<false> &run,
-                              Operation::Nothing, uint32_t kept) {
+    template <class R>
+    static DEVICE void finish(const Job &job, const Key &, const R &run, Operation::Nothing,
+                              uint32_t kept) {
         Mask::store_mask(job, run, kept);
     }
 };
@@ -64,7 +65,7 @@ struct Dropout : Keep<F> {
     }
 
     template <class R>
-    static DEVICE void finish(const Job &job, isodrop_key, const R &run, const Data &x,
+    static DEVICE void finish(const Job &job, const Key &, const R &run, const Data &x,
                               uint32_t kept) {
         store_data(job, run, x, kept);
         Dropout::store_mask(job, run, kept);
@@ -90,7 +91,7 @@ struct Fused : Keep<F> {
     }
 
     template <class R>
-    static DEVICE void finish(const Job &job, isodrop_key, const R &run, const Inputs &in,
+    static DEVICE void finish(const Job &job, const Key &, const R &run, const Inputs &in,
                               uint32_t kept) {
         const auto scale = F::reals(job.values).scale;
         const bool has_residual = job.data[RESIDUAL], multiply = job.values.multiply;
@@ -124,8 +125,8 @@ struct Masked : FloatOperation<F> {
                 job.mask == MASK_BYTE ? Bytes::load(job.data, run, MASK) : Bytes{}};
     }
 
-    template <int N>
-    static DEVICE uint32_t keeps(const Job &job, isodrop_key, const Run<false> &run) {
+    template <int N, class R>
+    static DEVICE uint32_t keeps(const Job &job, const Key &, const R &run) {
         if (job.mask != MASK_BIT || run.begin >= run.end)
             return 0;
         const uint64_t first = run.at[MASK] + run.begin;
@@ -136,7 +137,7 @@ struct Masked : FloatOperation<F> {
     }
 
     template <class R>
-    static DEVICE void finish(const Job &job, isodrop_key, const R &run, const Inputs &in,
+    static DEVICE void finish(const Job &job, const Key &, const R &run, const Inputs &in,
                               uint32_t kept) {
         if (job.mask == MASK_BYTE) {
             UNROLLED(i, Masked::width) kept |= uint32_t(in.bytes.get(i) != 0) << i;

@@ -18,8 +18,8 @@ struct Generate : Operation {
 };
 
 struct Bits : Generate<uint32_t> {
-    static DEVICE void finish(const Job &job, isodrop_key key, const Run<false> &run, Nothing,
-                              uint32_t) {
+    template <class R>
+    static DEVICE void finish(const Job &job, const Key &key, const R &run, Nothing, uint32_t) {
         const Words<width> w0(key, run, 0);
         Pack<uint32_t, width> out = {};
         UNROLLED(i, width) out.put(i, w0[i]);
@@ -29,8 +29,9 @@ struct Bits : Generate<uint32_t> {
 
 template <class F>
 struct Uniform : Generate<typename F::Bits> {
-    static DEVICE void finish(const Job &job, isodrop_key key, const Run<false> &run,
-                              Operation::Nothing, uint32_t) {
+    template <class R>
+    static DEVICE void finish(const Job &job, const Key &key, const R &run, Operation::Nothing,
+                              uint32_t) {
         constexpr int width = Uniform::width;
         const auto range = F::reals(job.values).range;
         const Words<width> w0(key, run, 0);
@@ -47,8 +48,9 @@ struct Uniform : Generate<typename F::Bits> {
 
 template <class T, bool Wide = false>
 struct Integer : Generate<T> {
-    static DEVICE void finish(const Job &job, isodrop_key key, const Run<false> &run,
-                              Operation::Nothing, uint32_t) {
+    template <class R>
+    static DEVICE void finish(const Job &job, const Key &key, const R &run, Operation::Nothing,
+                              uint32_t) {
         constexpr int width = Integer::width;
         const uint64_t lo = job.values.lo, span = job.values.span;
         const Words<width> w0(key, run, 0), w1(key, run, 1);

@@ -17,7 +17,8 @@ vendor::Error launch(const target &target, void (*kernel)(Parameters...), uint64
 
 /* An operand's address, in its own elements. */
 inline uint64_t skew_of(const plan &plan, int operand) {
-    return reinterpret_cast<uintptr_t>(plan.data[operand]) / plan_element_size(&plan, operand);
+    return reinterpret_cast<uintptr_t>(plan.data[operand]) >>
+           __builtin_ctzl(plan_element_size(&plan, operand));
 }
 
 /* Whether an operand is there and has a byte or more for each element. */
@@ -60,6 +61,15 @@ inline uint64_t most_head(const plan &plan, uint64_t width) {
     return keeps_alignment(plan, lead, run, width) ? skew_of(plan, lead) % width : width - 1;
 }
 
+/* For thread blocks of `each` elements. */
+inline Row row_of(const plan &plan, uint64_t width, uint64_t head, uint64_t each) {
+    const uint64_t first = head > 0, end = std::max(first, (plan.count + head) / each);
+    bool aligned = true;
+    for (int operand = 0; operand < TENSORS; operand++)
+        aligned &= !is_addressed(plan, operand) || skew_of(plan, operand) % width == head;
+    return {int64_t(plan.count), int(head), uint32_t(first), uint32_t(aligned ? end - first : 0)};
+}
+
 /* Neighbouring threads follow a row. Where memory runs across the rows they soon turn that way:
  * after 32 bytes if some operand follows the row, and after a whole byte of a bit mask. */
 inline Grid grid_of_rows(const plan &plan, uint64_t width, uint64_t head) {
@@ -99,14 +109,15 @@ inline Grid grid_of_elements(const plan &plan) {
 
 template <class Op>
 vendor::Error launch_walk(const target &target, const plan &plan) {
-    Job job = {{}, plan.key, plan.device_key, plan.mask, plan.values};
+    Job job = {{}, Key(plan.key), plan.device_key, plan.mask, plan.values};
     std::copy_n(plan.data, TENSORS, job.data);
     const uint64_t width = Op::width, head = most_head(plan, width);
 
     if (is_dense(plan)) {
-        const uint64_t blocks = divide_up(plan.count + head, width * Op::dense_runs * THREADS);
+        const uint64_t each = width * Op::dense_runs * THREADS,
+                       blocks = divide_up(plan.count + head, each);
         if (blocks <= vendor::most_threads / THREADS)
-            return launch(target, dense<Op>, blocks, job, int64_t(plan.count), int(head));
+            return launch(target, dense<Op>, blocks, job, row_of(plan, width, head, each));
     }
     if constexpr (Op::tile_depth > 0) {
         if (plan.walk == WALK_TILES && has_whole_tiles(plan, width)) {

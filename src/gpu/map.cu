@@ -5,8 +5,9 @@ namespace {
 
 template <class F>
 struct Fill : FloatOperation<F> {
-    static DEVICE void finish(const Job &job, isodrop_key, const Run<false> &run,
-                              Operation::Nothing, uint32_t) {
+    template <class R>
+    static DEVICE void finish(const Job &job, const Key &, const R &run, Operation::Nothing,
+                              uint32_t) {
         Fill::store(job, run, OUT, [&](int) { return F::reals(job.values).low; });
     }
 };
@@ -15,19 +16,21 @@ template <class F>
 struct Copy : FloatOperation<F> {
     using Data = typename FloatOperation<F>::Data;
 
-    static DEVICE Data load(const Job &job, const Run<false> &run) {
+    template <class R>
+    static DEVICE Data load(const Job &job, const R &run) {
         return Data::load(job.data, run, X);
     }
 
-    static DEVICE void finish(const Job &job, isodrop_key, const Run<false> &run, const Data &x,
-                              uint32_t) {
+    template <class R>
+    static DEVICE void finish(const Job &job, const Key &, const R &run, const Data &x, uint32_t) {
         x.store(job.data, run, OUT);
     }
 };
 
 template <class F>
 struct Scale : Copy<F> {
-    static DEVICE void finish(const Job &job, isodrop_key, const Run<false> &run,
+    template <class R>
+    static DEVICE void finish(const Job &job, const Key &, const R &run,
                               const typename Copy<F>::Data &x, uint32_t) {
         Scale::store(job, run, OUT,
                      [&](int i) { return F::widen(x.get(i)) * F::reals(job.values).scale; });
@@ -36,7 +39,8 @@ struct Scale : Copy<F> {
 
 template <class F>
 struct Threshold : Copy<F> {
-    static DEVICE void finish(const Job &job, isodrop_key, const Run<false> &run,
+    template <class R>
+    static DEVICE void finish(const Job &job, const Key &, const R &run,
                               const typename Copy<F>::Data &x, uint32_t) {
         const auto reals = F::reals(job.values);
         Threshold::store(job, run, OUT,

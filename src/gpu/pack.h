@@ -7,6 +7,8 @@
 #include "../core/element.h"
 #include "../core/plan.h"
 
+#include <type_traits>
+
 #define DEVICE __device__ __forceinline__
 #define UNROLLED(i, n) _Pragma("unroll") for (int i = 0; i < (n); i++)
 
@@ -17,11 +19,8 @@ struct Run {
     uint64_t at[OPERANDS]; /* each operand's offset of slot 0 */
     uint64_t step[OPERANDS];
     int begin, end;
-};
 
-template <int Bytes>
-struct alignas(Bytes) Access {
-    uint32_t words[Bytes / 4];
+    DEVICE bool has(int slot) const { return ((1U << end) - 1) >> begin << begin >> slot & 1; }
 };
 
 /* N unsigned integers. They stay in 32-bit words until used: unpacking them at the load would make
@@ -30,6 +29,10 @@ template <class T, int N>
 struct Pack {
     static constexpr int bits = 8 * sizeof(T), bytes = N * sizeof(T);
     static constexpr int access = bytes < 16 ? bytes : 16;
+    using Access =
+        std::conditional_t<access == 16, uint4,
+                           std::conditional_t<access == 8, uint2,
+                                              std::conditional_t<access == 4, uint32_t, uint16_t>>>;
     uint32_t words[(bytes + 3) / 4];
 
     DEVICE T get(int i) const {
@@ -58,16 +61,14 @@ struct Pack {
         Pack pack = {};
         if (!is_vector(from, run, operand)) {
             UNROLLED(i, N) {
-                if (i >= run.begin && i < run.end)
+                if (run.has(i))
                     pack.put(i, *from);
                 from += run.step[operand];
             }
-        } else if constexpr (bytes == 2) {
-            pack.words[0] = *reinterpret_cast<const uint16_t *>(from);
         } else {
             UNROLLED(a, bytes / access) {
-                const Access<access> part = reinterpret_cast<const Access<access> *>(from)[a];
-                UNROLLED(w, access / 4) pack.words[a * access / 4 + w] = part.words[w];
+                const Access part = reinterpret_cast<const Access *>(from)[a];
+                __builtin_memcpy(pack.words + 4 * a, &part, access);
             }
         }
         return pack;
@@ -78,17 +79,15 @@ struct Pack {
         T *to = static_cast<T *>(data[operand]) + run.at[operand];
         if (!is_vector(to, run, operand)) {
             UNROLLED(i, N) {
-                if (i >= run.begin && i < run.end)
+                if (run.has(i))
                     *to = get(i);
                 to += run.step[operand];
             }
-        } else if constexpr (bytes == 2) {
-            *reinterpret_cast<uint16_t *>(to) = uint16_t(words[0]);
         } else {
             UNROLLED(a, bytes / access) {
-                Access<access> part;
-                UNROLLED(w, access / 4) part.words[w] = words[a * access / 4 + w];
-                reinterpret_cast<Access<access> *>(to)[a] = part;
+                Access part;
+                __builtin_memcpy(&part, words + 4 * a, access);
+                vendor::store(reinterpret_cast<Access *>(to) + a, part);
             }
         }
     }

@@ -22,10 +22,10 @@
 #define TUNE_ROW_RUNS 1
 #endif
 #ifndef TUNE_DENSE_BLOCKS
-#define TUNE_DENSE_BLOCKS 1
+#define TUNE_DENSE_BLOCKS 0
 #endif
 #ifndef TUNE_ROW_BLOCKS
-#define TUNE_ROW_BLOCKS 1
+#define TUNE_ROW_BLOCKS 0
 #endif
 #ifndef TUNE_TILE_UNROLL
 #define TUNE_TILE_UNROLL 1
@@ -38,13 +38,13 @@ constexpr int THREADS = TUNE_THREADS, TILE_ROWS = 8, TILE_UNROLL = TUNE_TILE_UNR
 /* What a kernel needs of a plan, besides its axes. */
 struct Job {
     void *data[TENSORS];
-    isodrop_key key;
+    Key key;
     const isodrop_key *device_key;
     plan_mask mask;
     plan_values values;
 
-    DEVICE isodrop_key full_key() const {
-        return device_key ? isodrop_key_add(key, *device_key) : key;
+    DEVICE Key full_key() const {
+        return Key(device_key ? isodrop_key_add(key.key, *device_key) : key.key);
     }
     DEVICE uint8_t &mask_byte(uint64_t bit) const {
         return static_cast<uint8_t *>(data[MASK])[bit / 8];
@@ -55,6 +55,7 @@ struct Operation {
     static constexpr int lead = OUT; /* the operand whose alignment runs follow */
     static constexpr bool writes_mask = false;
     static constexpr int dense_runs = TUNE_DENSE_RUNS; /* for each thread of the dense walk */
+    static constexpr int dense_blocks = TUNE_DENSE_BLOCKS;
     static constexpr int tile_depth = 0; /* rows of a tile to load ahead; 0: it has no tiles */
 
     struct Nothing {};
@@ -64,8 +65,8 @@ struct Operation {
         return {};
     }
 
-    template <int N>
-    static DEVICE uint32_t keeps(const Job &, isodrop_key, const Run<false> &) {
+    template <int N, class R>
+    static DEVICE uint32_t keeps(const Job &, const Key &, const R &) {
         return 0;
     }
 };
@@ -97,14 +98,14 @@ DEVICE int slots(int64_t left, int width) {
     return left >= width ? width : left > 0 ? int(left) : 0;
 }
 
-/* Does the runs that `find` gives a thread. Runs shorter than 8 share a mask byte with those of the
+/* Does the runs find(0) to find(Runs - 1). Runs shorter than 8 share a mask byte with those of the
  * next lanes, so every thread of a block must come here, also with no slots. */
 template <class Op, int Runs, class Find>
-DEVICE void do_runs(const Job &job, isodrop_key key, Find find) {
-    Run<false> runs[Runs];
+DEVICE void do_runs(const Job &job, const Key &key, Find find) {
+    decltype(find(0)) runs[Runs];
     decltype(Op::load(job, runs[0])) inputs[Runs];
     UNROLLED(r, Runs) {
-        runs[r] = find((uint64_t(blockIdx.x) * Runs + r) * THREADS + threadIdx.x);
+        runs[r] = find(r);
         inputs[r] = Op::load(job, runs[r]);
     }
     UNROLLED(r, Runs) {
@@ -121,22 +122,48 @@ DEVICE void do_runs(const Job &job, isodrop_key key, Find find) {
     }
 }
 
-/* One contiguous row that starts `head` elements into a run, with the key known at launch. */
-template <class Op>
-__global__ void __launch_bounds__(THREADS, TUNE_DENSE_BLOCKS)
-    dense(const Job job, const int64_t length, const int head) {
-    vendor::await_earlier_kernels();
-    do_runs<Op, Op::dense_runs>(job, job.key, [&](uint64_t number) {
-        const uint64_t first = number * Op::width - head;
-        Run<false> run;
+/* Which of a launch's runs is a thread's r-th. */
+template <class Number, int Runs>
+DEVICE Number run_number(int r) {
+    return (Number(blockIdx.x) * Runs + r) * THREADS + threadIdx.x;
+}
+
+/* One contiguous row, which starts `head` elements into its first run. */
+struct Row {
+    int64_t length;
+    int head;
+    uint32_t first_whole, whole_blocks; /* the thread blocks whose runs are all Whole */
+
+    template <bool Whole, int Width>
+    DEVICE Run<Whole> run(uint64_t number) const {
+        const uint64_t first = number * Width - head;
+        Run<Whole> found;
         UNROLLED(operand, OPERANDS) {
-            run.at[operand] = first;
-            run.step[operand] = 1;
+            found.at[operand] = first;
+            found.step[operand] = 1;
         }
-        run.begin = number == 0 ? head : 0;
-        run.end = slots(length - int64_t(first), Op::width);
-        return run;
-    });
+        found.begin = Whole || number > 0 ? 0 : head;
+        found.end = Whole ? Width : slots(length - int64_t(first), Width);
+        return found;
+    }
+};
+
+/* One row, with the key known at launch. */
+template <class Op>
+__global__ void __launch_bounds__(THREADS, Op::dense_blocks) dense(const Job job, const Row row) {
+    constexpr int runs = Op::dense_runs;
+    vendor::await_earlier_kernels();
+    if (blockIdx.x - row.first_whole < row.whole_blocks) {
+        do_runs<Op, runs>(job, job.key, [&](int r) {
+            return row.run<true, Op::width>(run_number<uint64_t, runs>(r));
+        });
+        return;
+    }
+#pragma unroll 1
+    for (int r = 0; r < runs; r++)
+        do_runs<Op, 1>(job, job.key, [&](int) {
+            return row.run<false, Op::width>(run_number<uint64_t, runs>(r));
+        });
 }
 
 /* Rows of any stride. With `align` set to width - 1, runs start where the lead operand's memory is
@@ -145,9 +172,10 @@ template <class Op>
 __global__ void __launch_bounds__(THREADS, TUNE_ROW_BLOCKS)
     rows(const Job job, const Grid grid, const uint32_t skew, const uint32_t align) {
     vendor::await_earlier_kernels();
-    do_runs<Op, TUNE_ROW_RUNS>(job, job.full_key(), [&](uint64_t number) {
+    do_runs<Op, TUNE_ROW_RUNS>(job, job.full_key(), [&](int r) {
+        const uint32_t number = run_number<uint32_t, TUNE_ROW_RUNS>(r);
         Run<false> run;
-        const uint32_t column = grid.locate(uint32_t(number), run);
+        const uint32_t column = grid.locate(number, run);
         uint32_t head = 0;
         if (align) {
             head = (skew + uint32_t(run.at[Op::lead])) & align;
@@ -155,7 +183,7 @@ __global__ void __launch_bounds__(THREADS, TUNE_ROW_BLOCKS)
         }
         const int64_t left = int64_t(grid.run.length + head - uint64_t(column) * Op::width);
         run.begin = column == 0 ? int(head) : 0;
-        run.end = number < grid.threads ? slots(left, Op::width) : 0;
+        run.end = number < uint32_t(grid.threads) ? slots(left, Op::width) : 0;
         return run;
     });
 }
@@ -169,7 +197,7 @@ __global__ void __launch_bounds__(THREADS)
     const uint32_t number = blockIdx.x * THREADS + threadIdx.x;
     if (number >= grid.threads)
         return;
-    const isodrop_key key = job.full_key();
+    const Key key = job.full_key();
     Run<false> corner;
     const uint64_t first_row = uint64_t(grid.locate(number, corner)) * TILE_ROWS;
     corner.begin = 0;
@@ -208,7 +236,7 @@ __global__ void __launch_bounds__(THREADS)
 template <class Op>
 __global__ void __launch_bounds__(THREADS) flat(const Job job, const Grid grid) {
     vendor::await_earlier_kernels();
-    const isodrop_key key = job.full_key();
+    const Key key = job.full_key();
     const uint64_t stride = uint64_t(gridDim.x) * THREADS * 8;
     for (uint64_t first = (uint64_t(blockIdx.x) * THREADS + threadIdx.x) * 8; first < grid.threads;
          first += stride) {

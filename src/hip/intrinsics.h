@@ -31,6 +31,11 @@ __device__ __forceinline__ uint32_t narrow_bf16x2(float low, float high) {
     return isodrop_bf16_from_f32(low) | uint32_t(isodrop_bf16_from_f32(high)) << 16;
 }
 
+template <class T>
+__device__ __forceinline__ void store(T *to, T value) {
+    *to = value;
+}
+
 /* Callers stay within a group of four lanes, so wavefronts of 32 and 64 both do. */
 __device__ __forceinline__ uint32_t from_lane_above(uint32_t value, int distance) {
     return __shfl_down(value, distance);
