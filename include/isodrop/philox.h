@@ -256,22 +256,18 @@ ISODROP_INLINE double isodrop_classic_scale(double p) {
     return 1 - p;
 }
 
-/* Negative, in two's complement, where an element is dropped. */
-ISODROP_INLINE isodrop_u32 isodrop_margin_(isodrop_u32 w0, isodrop_u32 threshold) {
-    return (w0 >> 8) - threshold;
-}
-
 /* Whether the element whose word 0 is w0 is kept. */
 ISODROP_INLINE int isodrop_word_keeps(isodrop_u32 w0, isodrop_u32 threshold) {
-    return isodrop_margin_(w0, threshold) >> 31 == 0;
+    return (int)(w0 >> 8) >= (int)threshold; /* both fit, and more vector units compare signed */
 }
 
-/* Shifts `dropped` up by four, and adds a bit for each element of w0 that is dropped. */
+/* Shifts `dropped` up by four, and adds a bit for each element of w0 that is dropped. The bit is
+ * the borrow of the comparison above, which takes a GPU half as many instructions. */
 ISODROP_INLINE isodrop_u32 isodrop_add_dropped_(isodrop_u32 dropped, isodrop_words w0,
                                                 isodrop_u32 threshold) {
     ISODROP_UNROLL_
     for (int i = 3; i >= 0; i--)
-        dropped = dropped << 1 | isodrop_margin_(w0.w[i], threshold) >> 31;
+        dropped = dropped << 1 | ((w0.w[i] >> 8) - threshold) >> 31;
     return dropped;
 }
 

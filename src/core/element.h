@@ -18,8 +18,9 @@
 /* What stands in for an absent bias or residual: adding it changes nothing, not even a zero. */
 #define ELEMENT_ABSENT (-0.0F)
 
+/* Callers pass a constant for `multiply`: one branch is cheaper than a selection an element. */
 #define ELEMENT_DROPOUT(x, kept, scale, multiply)                                                  \
-    ((kept) | (multiply) ? (x) * ((kept) ? (scale) : 0) : 0)
+    ((multiply) ? (x) * ((kept) ? (scale) : 0) : (kept) ? (x) * (scale) : 0)
 
 #define ELEMENT_FUSED(x, bias, residual, has_residual, kept, scale, multiply)                      \
     ((kept) | (multiply) ? ELEMENT_FMA((x) + (bias), (kept) ? (scale) : 0, residual)               \
@@ -30,10 +31,11 @@
 
 /* Processors differ in which NaN they produce, so every result goes through these. */
 ISODROP_INLINE float canonical32(float x) {
-    return x != x ? isodrop_f32_of_(UINT32_MAX >> 1) : x;
+    return isodrop_f32_of_(x != x ? UINT32_MAX >> 1 : isodrop_f32_bits_(x));
 }
+
 ISODROP_INLINE double canonical64(double x) {
-    return x != x ? isodrop_f64_of_(UINT64_MAX >> 1) : x;
+    return isodrop_f64_of_(x != x ? UINT64_MAX >> 1 : isodrop_f64_bits_(x));
 }
 
 /* isodrop_take, for a generator in the backend's memory. */

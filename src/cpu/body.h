@@ -10,6 +10,10 @@
 
 #include <string.h>
 
+#ifdef __clang__ /* some loops cannot be vectorised on some targets, or under a sanitizer */
+#pragma clang diagnostic ignored "-Wpass-failed"
+#endif
+
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
 
 /* Its iterations are independent, also where an output is exactly an input. */

@@ -1,6 +1,15 @@
 /* The float operations over contiguous elements. Included once for each compute type: REAL is the
  * type, REALS its constants in the plan, RANGED its uniform value, and NAMED appends 32 or 64. */
 
+ALWAYS_INLINE void NAMED(dropout)(size_t n, const uint32_t *w0, uint32_t threshold, REAL scale,
+                                  bool multiply, const REAL *x, REAL *y) {
+    EACH(i, n) {
+        const REAL t = x[i]; /* a load under a condition would not vectorise */
+        y[i] = NAMED(canonical)(
+            ELEMENT_DROPOUT(t, isodrop_word_keeps(w0[i], threshold), scale, multiply));
+    }
+}
+
 static void NAMED(compute)(const plan *plan, const segment *s, const void *const inputs[TENSORS],
                            REAL *y) {
     const size_t n = s->count;
@@ -17,11 +26,10 @@ static void NAMED(compute)(const plan *plan, const segment *s, const void *const
         break;
     case OP_DROPOUT:
     case OP_MASKED:
-        EACH(i, n) {
-            const int kept = isodrop_word_keeps(w0[i], threshold);
-            const REAL t = x[i]; /* a load under a condition would not vectorise */
-            y[i] = NAMED(canonical)(ELEMENT_DROPOUT(t, kept, reals.scale, multiply));
-        }
+        if (multiply)
+            NAMED(dropout)(n, w0, threshold, reals.scale, true, x, y);
+        else
+            NAMED(dropout)(n, w0, threshold, reals.scale, false, x, y);
         break;
     case OP_FUSED:
         EACH(i, n) {

@@ -36,13 +36,23 @@ __device__ __forceinline__ uint32_t narrow_bf16x2(float low, float high) {
 #endif
 }
 
-/* One instruction. nvcc may cut a plain assignment of 16 bytes into four. */
 template <class T>
 __device__ __forceinline__ void store(T *to, T value) {
+    *to = value;
+}
+
+/* nvcc may cut a plain assignment of a vector into words. */
+__device__ __forceinline__ void store(uint2 *to, uint2 v) {
+    asm volatile("st.global.v2.u32 [%0], {%1, %2};" ::"l"(to), "r"(v.x), "r"(v.y) : "memory");
+}
+
+__device__ __forceinline__ void store(uint4 *to, uint4 v) {
 #ifdef TUNE_STCS
-    __stcs(to, value);
+    __stcs(to, v);
 #else
-    __stwb(to, value);
+    asm volatile("st.global.v4.u32 [%0], {%1, %2, %3, %4};" ::"l"(to), "r"(v.x), "r"(v.y), "r"(v.z),
+                 "r"(v.w)
+                 : "memory");
 #endif
 }
 

@@ -60,7 +60,7 @@ struct Dropout : Keep<F> {
                 return ELEMENT_DROPOUT(F::widen(x.get(i)), keep, scale, multiply);
             });
         };
-        /* One branch for the run is cheaper than a selection for each element. */
+
         (job.values.multiply ? result(true) : result(false)).store(job.data, run, OUT);
     }
 

@@ -184,7 +184,6 @@ isodrop_status copy(const target *target, void *to, const void *from, size_t byt
 
 } // namespace
 
-#ifndef __HIP_DEVICE_COMPILE__ /* clang would put a constant on the device too */
-extern "C" const backend isodrop_module = {BACKEND_ABI, count,    open,    run, advance,
-                                           synchronize, allocate, release, copy};
-#endif
+/* Not const, or clang would put a copy on the device too. */
+backend isodrop_module = {BACKEND_ABI, count,    open,    run, advance,
+                          synchronize, allocate, release, copy};
