@@ -19,6 +19,8 @@ static const test_entry *const lists[] = {
 
 enum { MOST_TESTS = 256, MOST_FAILURES = 6, MOST_BLOCKS = 1024 };
 
+static int tests_run;
+
 /* The running test's. */
 static test_target current;
 static int failures;
@@ -145,6 +147,7 @@ bool sampled(int n) {
 
 static void run_entry(void **state) {
     const test_entry *entry = *state;
+    tests_run++;
     failures = 0;
     sampler = 0;
     assert_ok(isodrop_set_threads(current.context, 0));
@@ -186,9 +189,14 @@ static target_outcome run_target(const char *name) {
                     (struct CMUnitTest){entry->name, run_entry, NULL, clean_up, (void *)entry};
         }
     printf("Target %s: %s\n", name, isodrop_device_name(current.context));
+    tests_run = 0;
     const int failed = _cmocka_run_group_tests(name, tests, count, NULL, NULL);
-    printf("%s %s\n", failed ? "FAIL" : "PASS", name);
     target_close(&current);
+    if (tests_run == 0) {
+        printf("SKIP %s: no test matches the pattern\n", name);
+        return TARGET_SKIPPED;
+    }
+    printf("%s %s\n", failed ? "FAIL" : "PASS", name);
     return failed ? TARGET_FAILED : TARGET_READY;
 }
 
