@@ -107,7 +107,7 @@ static void *fail_in_thread(void *right) {
 
 static void errors_belong_to_their_thread(test_target *target) {
     const isodrop_status status = isodrop_set_threads(target->context, -1);
-    pthread_t thread = {0};
+    pthread_t thread;
     bool right = false;
     assert_int_equal(pthread_create(&thread, NULL, fail_in_thread, &right), 0);
     assert_int_equal(pthread_join(thread, NULL), 0);
@@ -141,8 +141,8 @@ static void memory_round_trip(test_target *target) {
 static void failed_allocation(test_target *target) {
     static const size_t sizes[] = {SIZE_MAX, SIZE_MAX - 63, SIZE_MAX / 16};
     /* A GPU's memory checker counts the runtime's own failure, at the last size, as an error. */
-    const size_t count = LENGTH(sizes) - (test_is_quick() && target_is_gpu(target));
-    for (size_t i = 0; i < count; i++) {
+    const bool checked = test_is_quick() && target_is_gpu(target);
+    for (size_t i = 0; i < LENGTH(sizes) && !(checked && i == LENGTH(sizes) - 1); i++) {
         void *memory = target;
         assert_int_equal(isodrop_alloc(target->context, sizes[i], &memory), ISODROP_ERROR_MEMORY);
         assert_ptr_equal(memory, target);
