@@ -1,0 +1,95 @@
+"""Checks the AMD machine code in a HIP module, which CI has no GPU to run.
+
+Usage: machine_code.py LLVM_BIN MODULE ARCHITECTURE...
+"""
+
+import re
+import struct
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+BUNDLE = b"__CLANG_OFFLOAD_BUNDLE__"
+KEEP_SUBNORMALS = "3"  # in inputs and in results
+SPILLS = ("private_segment_fixed_size", "sgpr_spill_count", "vgpr_spill_count")
+
+
+@dataclass
+class Kernel:
+    name: str
+    code: str
+    descriptor: str
+    metadata: str
+
+
+def code_objects(module: bytes, architecture: str) -> Iterator[bytes]:
+    """Each source file leaves a bundle, with an entry for each architecture."""
+    for bundle in re.finditer(BUNDLE, module):
+        (entries,) = struct.unpack_from("<Q", module, bundle.end())
+        at = bundle.end() + 8
+        for _ in range(entries):
+            offset, size, length = struct.unpack_from("<3Q", module, at)
+            at += 24 + length
+            if module[at - length : at].decode().endswith("-" + architecture):
+                yield module[bundle.start() + offset :][:size]
+
+
+def kernels_in(code_object: bytes, llvm: Path) -> Iterator[Kernel]:
+    with tempfile.NamedTemporaryFile() as file:
+        Path(file.name).write_bytes(code_object)
+
+        def read(tool: str, *options: str) -> str:
+            return subprocess.check_output([llvm / tool, *options, file.name], text=True)
+
+        listing = read("llvm-objdump", "-D", "--section=.text", "--section=.rodata")
+        notes = read("llvm-readelf", "--notes")
+
+    parts = re.split(r"^[0-9a-f]+ <(.+)>:$", listing, flags=re.MULTILINE)
+    symbols = dict(zip(parts[1::2], parts[2::2], strict=True))
+    for metadata in re.split(r"^  - ", notes, flags=re.MULTILINE):
+        if symbol := re.search(r"\.symbol: +(\S+)\.kd", metadata):
+            name = symbol[1]
+            yield Kernel(name, symbols[name], symbols[name + ".kd"], metadata)
+
+
+def field(name: str, text: str) -> str:
+    found = re.search(rf"\.{name}:? +(\d+)", text)
+    return found[1] if found else "missing"
+
+
+def faults_of(kernel: Kernel) -> Iterator[str]:
+    for name in SPILLS:
+        if (value := field(name, kernel.metadata)) != "0":
+            yield f"{name} is {value}"
+    for name in ("amdhsa_float_denorm_mode_32", "amdhsa_float_denorm_mode_16_64"):
+        if field(name, kernel.descriptor) != KEEP_SUBNORMALS:
+            yield f"flushes subnormals ({name})"
+    if re.search(r"\bv_(fma|mad)_mix", kernel.code):
+        yield "has fma_mix, which loses -0"
+    if "dense" in kernel.name:
+        for access in ("load", "store"):
+            widths = set(re.findall(rf"\b(?:global|flat)_{access}_(\w+)", kernel.code))
+            if widths and not widths & {"dwordx4", "b128"}:
+                yield f"has no 16-byte {access}"
+
+
+def main(llvm: str, module: str, *architectures: str) -> int:
+    status = 0
+    for architecture in architectures:
+        objects = code_objects(Path(module).read_bytes(), architecture)
+        kernels = [kernel for code in objects for kernel in kernels_in(code, Path(llvm))]
+        dense = sum("dense" in kernel.name for kernel in kernels)
+        faults = [f"{kernel.name}: {fault}" for kernel in kernels for fault in faults_of(kernel)]
+        print(f"{architecture}: {len(kernels)} kernels, {dense} dense, {len(faults)} faults")
+        for fault in faults:
+            print("   ", fault)
+        if faults or not dense:
+            status = 1
+    return status
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))

@@ -1,0 +1,18 @@
+cmake_minimum_required(VERSION 3.19)
+project(consumer C CXX)
+
+foreach(request 999 0.1...0.9 0.1...<${VERSION})
+  find_package(isodrop ${request} QUIET)
+  if(isodrop_FOUND)
+    message(FATAL_ERROR "isodrop ${isodrop_VERSION} answered a request for ${request}")
+  endif()
+endforeach()
+find_package(isodrop 1 REQUIRED)
+find_package(isodrop ${VERSION} EXACT REQUIRED)
+
+add_executable(c consumer.c)
+add_executable(cxx consumer.cpp)
+add_executable(static consumer.c)
+target_link_libraries(c PRIVATE isodrop::isodrop)
+target_link_libraries(cxx PRIVATE isodrop::isodrop)
+target_link_libraries(static PRIVATE isodrop::static)

@@ -1,0 +1,92 @@
+#!/bin/bash
+# check.sh VERSION PREFIX LIBDIR [MODULE]...: installs under DESTDIR, moves the tree, and uses it
+# from outside the checkout. `make check-install` calls it.
+set -euo pipefail
+version=$1 prefix=$2 libdir=$3 modules=("${@:4}")
+here=$(cd "$(dirname "$0")" && pwd)
+scratch=$(realpath "$(mktemp -d)")
+trap 'rm -rf "$scratch"' EXIT
+unset LD_LIBRARY_PATH ISODROP_MODULE_DIR
+tree=$scratch/moved
+lib=$tree${libdir#"$prefix"}
+passed=0 failed=0
+
+# expect WHAT ACTUAL EXPECTED
+expect() {
+    if [ "$2" = "$3" ]; then
+        passed=$((passed + 1))
+    else
+        failed=$((failed + 1))
+        printf 'FAILED: %s: "%s", not "%s"\n' "$1" "$2" "$3"
+    fi
+}
+files_in() { find "$1" ! -type d; }
+exports_of() { nm -D --defined-only "$1" | awk '$2 != "A" { print $3 }'; }
+dynamic() { objdump -p "$2" | awk -v tag="$1" '$1 == tag { print $2 }'; }
+# The files of isodrop that a command loads.
+loaded_by() {
+    LD_DEBUG=files "$@" 2>&1 | sed -n 's/.*calling init: \(.*isodrop[^/]*\)$/\1/p' |
+        xargs -r realpath
+}
+
+"$MAKE" -s install DESTDIR="$scratch/undone" >/dev/null
+"$MAKE" -s uninstall DESTDIR="$scratch/undone" >/dev/null
+expect "left by uninstall" "$(files_in "$scratch/undone")" ""
+
+"$MAKE" -s install DESTDIR="$scratch/staged" >/dev/null
+mv "$scratch/staged$prefix" "$tree"
+expect "outside the prefix" "$(files_in "$scratch/staged")" ""
+expect "headers" "$(ls "$tree/include/isodrop")" "$(ls "$here/../../include/isodrop")"
+expect "man page" "$(ls "$tree/share/man/man1")" isodrop.1
+
+core=$lib/libisodrop.so
+expect "soname" "$(dynamic SONAME "$core")" libisodrop.so.1
+expect "needs beyond C and OpenMP" \
+    "$(dynamic NEEDED "$core" | grep -Ev '^(lib(c|m|dl|pthread|gomp|omp)\.so|ld-linux)')" ""
+expect "stray exports" "$(exports_of "$core" | grep -Ev '^isodrop_\w+@@?ISODROP_[0-9.]+$')" ""
+expect "exports against the header" "$(exports_of "$core" | cut -d@ -f1 | sort -u)" \
+    "$(grep '^[a-z]' "$tree/include/isodrop/isodrop.h" | grep -v ^static |
+        grep -Po 'isodrop_\w+(?=\()' | sort)"
+expect "stray names in the static library" \
+    "$(nm -g --defined-only "$lib/libisodrop.a" | awk 'NF == 3 && $3 !~ /^isodrop_/')" ""
+
+tool=$tree/bin/isodrop
+expect "tool" "$("$tool" --version)" "isodrop $version"
+expect "the tool's library" "$(loaded_by "$tool" --version)" "$(realpath "$core")"
+for module in "${modules[@]}"; do
+    file=$lib/$module.so
+    expect "exports of $module" "$(exports_of "$file")" isodrop_module
+    expect "imports of $module from the core" "$(nm -D -u "$file" | grep isodrop)" ""
+    expect "$module is found" "$(loaded_by "$tool" info | grep -F "$module.so")" "$file"
+    expect "$module is accepted" \
+        "$("$tool" info | grep "^${module#isodrop-} " | grep -Ev 'present|no driver|no device')" ""
+done
+
+mkdir "$scratch/user"
+cd "$scratch/user"
+cp "$here/consumer.c" "$here/CMakeLists.txt" .
+cp consumer.c consumer.cpp
+
+export PKG_CONFIG_PATH=$lib/pkgconfig
+expect "pkg-config" "$(pkg-config --modversion isodrop)" "$version"
+strict="-Wall -Wextra -Werror -pedantic"
+shared="$(pkg-config --cflags --libs isodrop) -Wl,-rpath,$(pkg-config --variable=libdir isodrop)"
+static="-static $(pkg-config --static --cflags --libs isodrop)"
+# shellcheck disable=SC2086 # each is a list of words
+{
+    $CC -std=c99 $strict consumer.c $shared -o c
+    $CXX -std=c++11 $strict consumer.cpp $shared -o cxx
+    $CC -std=c99 $strict consumer.c $static -o static
+}
+cmake -S . -B cmake -DCMAKE_PREFIX_PATH="$tree" -DVERSION="$version" >/dev/null
+cmake --build cmake >/dev/null
+
+for program in {.,cmake}/{c,cxx,static}; do
+    expect "$program" "$("$program")" "$version $version"
+    library=$(realpath "$core")
+    [[ $program != */static ]] || library=
+    expect "the library of $program" "$(loaded_by "$program")" "$library"
+done
+
+echo "install: $passed passed, $failed failed"
+[ "$failed" = 0 ]
