@@ -41,6 +41,9 @@ endif
 endif
 
 # What the scripts find in their environment.
+if HAVE_CXX
+sample_cxx = $(CXX) $(AM_CPPFLAGS) $(CPPFLAGS) $(AM_CXXFLAGS) $(CXXFLAGS)
+endif
 if HAVE_CUDA
 sample_nvcc = $(NVCC) -forward-unknown-to-host-compiler -std=c++17 $(lastword $(CUDA_GENCODE)) \
 	$(AM_CPPFLAGS) $(NVCC_WARNINGS) $(NVCCFLAGS)
@@ -48,7 +51,7 @@ endif
 example_logs = examples/tests/%.log
 $(example_logs): export MPIRUN := $(MPIRUN)
 $(example_logs): export SAMPLE_CC = $(CC) $(AM_CPPFLAGS) $(CPPFLAGS) $(AM_CFLAGS) $(CFLAGS)
-$(example_logs): export SAMPLE_CXX = $(CXX) $(AM_CPPFLAGS) $(CPPFLAGS) $(AM_CXXFLAGS) $(CXXFLAGS)
+$(example_logs): export SAMPLE_CXX = $(sample_cxx)
 $(example_logs): export SAMPLE_NVCC = $(sample_nvcc)
 $(example_logs): export SAMPLE_LINK = $(LIBTOOL) --silent --tag=CC --mode=link
 $(example_logs): export SAMPLE_LIBS = $(LDFLAGS) libisodrop.la -lm

@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-enum { SIDE = 128, SWEEPS_PER_DRAW = 100, WARM_DRAWS = 2, MEASURED_DRAWS = 10 };
+enum { SIDE = 128, SWEEPS_PER_DRAW = 100, WARM_DRAWS = 1, MEASURED_DRAWS = 5 };
 static const double TEMPERATURE = 2.0;
 
 /* This rank's rows of spins, each +1 or -1. Rows 0 and rows + 1 mirror the neighbouring ranks'. */
@@ -14,10 +14,15 @@ typedef struct {
 } band;
 
 static void exchange_edges(const band *b) {
-    MPI_Sendrecv(b->spin[1], SIDE, MPI_FLOAT, b->rank_above, 0, b->spin[b->rows + 1], SIDE,
-                 MPI_FLOAT, b->rank_below, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-    MPI_Sendrecv(b->spin[b->rows], SIDE, MPI_FLOAT, b->rank_below, 1, b->spin[0], SIDE, MPI_FLOAT,
-                 b->rank_above, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    enum { UP, DOWN };
+    MPI_Comm all = MPI_COMM_WORLD;
+    MPI_Request requests[4];
+    MPI_Status statuses[4];
+    MPI_Irecv(b->spin[0], SIDE, MPI_FLOAT, b->rank_above, DOWN, all, &requests[0]);
+    MPI_Irecv(b->spin[b->rows + 1], SIDE, MPI_FLOAT, b->rank_below, UP, all, &requests[1]);
+    MPI_Isend(b->spin[1], SIDE, MPI_FLOAT, b->rank_above, UP, all, &requests[2]);
+    MPI_Isend(b->spin[b->rows], SIDE, MPI_FLOAT, b->rank_below, DOWN, all, &requests[3]);
+    MPI_Waitall(4, requests, statuses);
 }
 
 /* Offers each spin one flip, and returns the sum of the band's spins. Squares of one colour on a

@@ -28,7 +28,7 @@ try() {
     *.cpp) compile=$SAMPLE_CXX link=$SAMPLE_CXX libs= ;;
     *) compile=$SAMPLE_NVCC link=$SAMPLE_CC libs=$SAMPLE_CUDA_LIBS ;;
     esac
-    verdict="SKIP (CUDA is not built)"
+    verdict="SKIP (this build has no compiler for it)"
     [ -n "$compile" ] || return 0
 
     verdict=compiled

@@ -1,5 +1,6 @@
 # -no-install gives real programs, not libtool's wrapper scripts, for checkers and emulators to run.
 if HAVE_TESTS
+gpu_tests =
 GPU_TEST_LIBS = tests/gpu/libcommon.la tests/support/libsupport.la libisodrop.la \
 	-lcmocka -ldl -lpthread -lm
 check_LTLIBRARIES += tests/gpu/libcommon.la
@@ -8,6 +9,7 @@ tests_gpu_libcommon_la_SOURCES = tests/gpu/test.h tests/gpu/child.c tests/gpu/ch
 
 # ---- <isodrop/philox.h> on the host ----
 
+if HAVE_CXX
 check_LTLIBRARIES += tests/gpu/libc99.la tests/gpu/libcxx.la tests/gpu/libfast.la
 STRICT_WARNINGS = $(WARNINGS) -pedantic-errors -Wconversion -Wshadow -Wdouble-promotion -Wundef
 tests_gpu_libc99_la_SOURCES = tests/gpu/philox/loop.c
@@ -18,11 +20,12 @@ tests_gpu_libcxx_la_CXXFLAGS = -DPROBE=probe_cxx -std=c++11 $(STRICT_WARNINGS)
 tests_gpu_libfast_la_SOURCES = tests/gpu/philox/loop.c
 tests_gpu_libfast_la_CPPFLAGS = -DPROBE=probe_fast_math -ffast-math $(AM_CPPFLAGS)
 
-gpu_tests = tests/gpu/philox_host
+gpu_tests += tests/gpu/philox_host
 tests_gpu_philox_host_SOURCES = tests/gpu/philox/host.c
 tests_gpu_philox_host_LDFLAGS = -no-install
 tests_gpu_philox_host_LDADD = tests/gpu/libc99.la tests/gpu/libcxx.la tests/gpu/libfast.la \
 	$(GPU_TEST_LIBS)
+endif
 
 # ---- The loader, with fake modules ----
 
