@@ -20,7 +20,7 @@ __device__ float across_warp(float value, Join join) {
 __global__ void softmax_dropout(const float *x, float *y, isodrop_key key, uint32_t threshold,
                                 float scale) {
     const uint64_t row = uint64_t{blockIdx.x} * COLUMNS; // the index of the row's first element
-    const int lane = threadIdx.x;
+    const int lane = static_cast<int>(threadIdx.x);
 
     float top = -INFINITY, sum = 0;
     for (int column = lane; column < COLUMNS; column += WARP)

@@ -6,6 +6,8 @@
 
 namespace {
 
+constexpr int THREADS = 256;
+
 void must(const char *call, GPU(Error_t) error) {
     if (error != GPU(Success))
         app_fail(call, GPU(GetErrorString)(error));
@@ -28,7 +30,7 @@ __global__ void reverse_slowly(float *to, const float *from, int n, long long cy
 #endif
     for (const long long start = clock64(); clock64() - start < cycles;)
         continue;
-    for (int i = threadIdx.x; i < n; i += blockDim.x)
+    for (int i = static_cast<int>(threadIdx.x); i < n; i += THREADS)
         to[i] = from[n - 1 - i] + 1;
 }
 
@@ -135,7 +137,8 @@ void app_set(void *stream, void *to, int byte, size_t bytes) {
 }
 
 void app_reverse_slowly(void *stream, float *to, const float *from, int n, int microseconds) {
-    reverse_slowly<<<1, 256, 0, typed(stream)>>>(to, from, n, 1500LL * microseconds); // at 1.5 GHz
+    reverse_slowly<<<1, THREADS, 0, typed(stream)>>>(to, from, n,
+                                                     1500LL * microseconds); // at 1.5 GHz
     MUST(GPU(GetLastError)());
 }
 
