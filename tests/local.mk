@@ -1,3 +1,5 @@
+EXTRA_DIST += docs/migration.md
+
 if HAVE_TESTS
 # The reference and the harness. Link libisodrop.la after it.
 check_LTLIBRARIES += tests/support/libsupport.la
@@ -59,7 +61,7 @@ else
 fuzz: tests/unavailable
 TESTS += tests/unavailable
 tests/unavailable:
-	@echo 'The tests need cmocka and Random123, and configure did not find:$(tests_missing).' >&2
+	@echo 'The tests need cmocka and Random123, and configure did not find: $(tests_missing).' >&2
 	@echo 'Install libcmocka-dev and librandom123-dev, or the like, and configure again.' >&2
 	@exit 1
 endif
