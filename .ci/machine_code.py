@@ -14,7 +14,7 @@ from pathlib import Path
 
 BUNDLE = b"__CLANG_OFFLOAD_BUNDLE__"
 KEEP_SUBNORMALS = "3"  # in inputs and in results
-SPILLS = ("private_segment_fixed_size", "sgpr_spill_count", "vgpr_spill_count")
+BYTE_INTEGERS = "IntegerIh"  # mangled; 8 bytes a thread, since Philox bounds them and not memory
 
 
 @dataclass
@@ -61,7 +61,12 @@ def field(name: str, text: str) -> str:
 
 
 def faults_of(kernel: Kernel) -> Iterator[str]:
-    for name in SPILLS:
+    spills = ["private_segment_fixed_size", "vgpr_spill_count"]
+    # Scalar registers spill to lanes of a vector register, not to memory. The walk of last resort,
+    # which holds every axis of every operand, may do that.
+    if "flat" not in kernel.name:
+        spills.append("sgpr_spill_count")
+    for name in spills:
         if (value := field(name, kernel.metadata)) != "0":
             yield f"{name} is {value}"
     for name in ("amdhsa_float_denorm_mode_32", "amdhsa_float_denorm_mode_16_64"):
@@ -69,10 +74,10 @@ def faults_of(kernel: Kernel) -> Iterator[str]:
             yield f"flushes subnormals ({name})"
     if re.search(r"\bv_(fma|mad)_mix", kernel.code):
         yield "has fma_mix, which loses -0"
-    if "dense" in kernel.name:
+    if "dense" in kernel.name and BYTE_INTEGERS not in kernel.name:
         for access in ("load", "store"):
             widths = set(re.findall(rf"\b(?:global|flat)_{access}_(\w+)", kernel.code))
-            if widths and not widths & {"dwordx4", "b128"}:
+            if (widths or access == "store") and not widths & {"dwordx4", "b128"}:
                 yield f"has no 16-byte {access}"
 
 
