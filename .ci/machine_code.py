@@ -13,7 +13,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 BUNDLE = b"__CLANG_OFFLOAD_BUNDLE__"
-KEEP_SUBNORMALS = "3"  # in inputs and in results
+# In a kernel descriptor: where COMPUTE_PGM_RSRC1 lies, and its two FLOAT_DENORM_MODE fields.
+RSRC1, KEEP_SUBNORMALS = 48, 0xF << 16
 BYTE_INTEGERS = "IntegerIh"  # mangled; 8 bytes a thread, since Philox bounds them and not memory
 
 
@@ -21,7 +22,7 @@ BYTE_INTEGERS = "IntegerIh"  # mangled; 8 bytes a thread, since Philox bounds th
 class Kernel:
     name: str
     code: str
-    descriptor: str
+    rsrc1: int
     metadata: str
 
 
@@ -44,7 +45,10 @@ def kernels_in(code_object: bytes, llvm: Path) -> Iterator[Kernel]:
         def read(tool: str, *options: str) -> str:
             return subprocess.check_output([llvm / tool, *options, file.name], text=True)
 
-        listing = read("llvm-objdump", "-D", "--section=.text", "--section=.rodata")
+        listing = read("llvm-objdump", "--disassemble")
+        addresses = {
+            line.split()[2]: line.split()[0] for line in read("llvm-nm", "-U").splitlines()
+        }
         notes = read("llvm-readelf", "--notes")
 
     parts = re.split(r"^[0-9a-f]+ <(.+)>:$", listing, flags=re.MULTILINE)
@@ -52,11 +56,14 @@ def kernels_in(code_object: bytes, llvm: Path) -> Iterator[Kernel]:
     for metadata in re.split(r"^  - ", notes, flags=re.MULTILINE):
         if symbol := re.search(r"\.symbol: +(\S+)\.kd", metadata):
             name = symbol[1]
-            yield Kernel(name, symbols[name], symbols[name + ".kd"], metadata)
+            # Descriptors lie in the first segment, where an address is an offset in the file.
+            descriptor = int(addresses[name + ".kd"], 16)
+            (rsrc1,) = struct.unpack_from("<I", code_object, descriptor + RSRC1)
+            yield Kernel(name, symbols[name], rsrc1, metadata)
 
 
 def field(name: str, text: str) -> str:
-    found = re.search(rf"\.{name}:? +(\d+)", text)
+    found = re.search(rf"\.{name}: +(\d+)", text)
     return found[1] if found else "missing"
 
 
@@ -69,9 +76,8 @@ def faults_of(kernel: Kernel) -> Iterator[str]:
     for name in spills:
         if (value := field(name, kernel.metadata)) != "0":
             yield f"{name} is {value}"
-    for name in ("amdhsa_float_denorm_mode_32", "amdhsa_float_denorm_mode_16_64"):
-        if field(name, kernel.descriptor) != KEEP_SUBNORMALS:
-            yield f"flushes subnormals ({name})"
+    if kernel.rsrc1 & KEEP_SUBNORMALS != KEEP_SUBNORMALS:
+        yield "flushes subnormals"
     if re.search(r"\bv_(fma|mad)_mix", kernel.code):
         yield "has fma_mix, which loses -0"
     if "dense" in kernel.name and BYTE_INTEGERS not in kernel.name:
