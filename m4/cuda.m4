@@ -25,7 +25,7 @@ AS_IF([test -z "$NVCC"], [nvcc_missing="nvcc was not found"], [
   CUDA_GENCODE="$CUDA_GENCODE -gencode=arch=compute_$arch,code=compute_$arch"
 
   ISODROP_LINK_KERNEL([$NVCC $CUDA_GENCODE $NVCCFLAGS], [cuda_runtime.h], [$CUDA_LIBS],
-    [nvcc_missing="$NVCC cannot build a kernel for \"$cuda_archs\"; see config.log"])
+    [nvcc_missing="$NVCC cannot build a kernel for \"$cuda_archs\", or is older than 12.5; see config.log"])
 ])
 ])
 
@@ -34,6 +34,9 @@ AC_DEFUN([ISODROP_LINK_KERNEL], [
 AC_MSG_CHECKING([whether a kernel with $2 compiles and links])
 cat >conftest.cu <<EOF
 @%:@include <$2>
+@%:@if defined(CUDART_VERSION) && CUDART_VERSION < 12050
+@%:@error "isodrop needs CUDA 12.5 or later"
+@%:@endif
 __global__ void kernel(int *out) { *out = 1; }
 int main() { kernel<<<1, 1>>>(nullptr); }
 EOF

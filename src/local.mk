@@ -45,8 +45,10 @@ endif
 GPU_UNITS = apply generate map backend vendor
 MODULE_LDFLAGS = -module -shared -avoid-version -export-symbols-regex '^isodrop_module$$'
 EXTRA_DIST += \
-	src/gpu/apply.cu src/gpu/backend.cu src/gpu/device.h src/gpu/draw.h src/gpu/generate.cu \
-	src/gpu/gpu.h src/gpu/grid.h src/gpu/launch.h src/gpu/map.cu src/gpu/pack.h src/gpu/walks.h \
+	src/gpu/alignment.h src/gpu/apply.cu src/gpu/backend.cu src/gpu/dense.h src/gpu/device.h \
+	src/gpu/draw.h src/gpu/flat.h src/gpu/generate.cu src/gpu/gpu.h src/gpu/grid.h \
+	src/gpu/launch.h src/gpu/map.cu src/gpu/operation.h src/gpu/pack.h src/gpu/rows.h \
+	src/gpu/shard.h src/gpu/tiles.h \
 	src/cuda/intrinsics.h src/cuda/vendor.cu src/cuda/vendor.h \
 	src/hip/intrinsics.h src/hip/nvidia.h src/hip/vendor.cu src/hip/vendor.h
 

@@ -200,7 +200,7 @@ isodrop_status isodrop_advance(isodrop_context *context, isodrop_key *generator,
 /* ---- Operations ----
  *
  * On a GPU each is one kernel on the context's stream. It does not allocate or synchronise, can be
- * captured in a graph, and leaves the caller's current device and context as they were.
+ * captured in a graph, and leaves the caller's current device and CUDA context as they were.
  *
  * The float types are F32, F64, F16 and BF16. Arithmetic is f64 for F64 and f32 for the rest,
  * rounded to nearest even whatever the caller's modes. Every NaN computed has all bits set but the

@@ -261,19 +261,13 @@ ISODROP_INLINE int isodrop_word_keeps(isodrop_u32 w0, isodrop_u32 threshold) {
     return (int)(w0 >> 8) >= (int)threshold; /* both fit, and more vector units compare signed */
 }
 
-/* Shifts `dropped` up by four, and adds a bit for each element of w0 that is dropped. The bit is
- * the borrow of the comparison above, which takes a GPU half as many instructions. */
-ISODROP_INLINE isodrop_u32 isodrop_add_dropped_(isodrop_u32 dropped, isodrop_words w0,
-                                                isodrop_u32 threshold) {
-    ISODROP_UNROLL_
-    for (int i = 3; i >= 0; i--)
-        dropped = dropped << 1 | ((w0.w[i] >> 8) - threshold) >> 31;
-    return dropped;
-}
-
 /* Bit i says whether the element whose word 0 is w0.w[i] is kept. */
 ISODROP_INLINE isodrop_u32 isodrop_words_keep(isodrop_words w0, isodrop_u32 threshold) {
-    return isodrop_add_dropped_(0, w0, threshold) ^ 15;
+    isodrop_u32 bits = 0;
+    ISODROP_UNROLL_
+    for (int i = 0; i < 4; i++)
+        bits |= (isodrop_u32)isodrop_word_keeps(w0.w[i], threshold) << i;
+    return bits;
 }
 
 ISODROP_INLINE int isodrop_keep(isodrop_key key, isodrop_u64 index, isodrop_u32 threshold) {
@@ -342,9 +336,20 @@ ISODROP_INLINE isodrop_range32 isodrop_range_bf16(double lo, double hi) {
     return isodrop_range_narrow_(lo, hi, 7, -126);
 }
 
+/* The top 24 bits of w0, times 2^-24. */
+ISODROP_INLINE float isodrop_unit_(isodrop_u32 w0) {
+#ifdef __CUDA_ARCH__ /* as a float's bits they count steps of 2^-149, which saves a conversion */
+    float unit;
+    asm("mul.rn.f32 %0, %1, 0f7E000000;" : "=f"(unit) : "f"(isodrop_f32_of_(w0 >> 8)));
+    return unit;
+#else
+    return (float)(int)(w0 >> 8) * (1.0F / 16777216);
+#endif
+}
+
 /* The value in a range from an element's words. A 16-bit type narrows the result. */
 ISODROP_INLINE float isodrop_ranged32(isodrop_range32 range, isodrop_u32 w0) {
-    const float unit = (float)(int)(w0 >> 8) * (1.0F / 16777216);
+    const float unit = isodrop_unit_(w0);
     const float r = fmaf(unit, range.span, range.lo);
     const float raised = r < range.first ? range.first : r;
 #ifdef __CUDA_ARCH__ /* one instruction for two, and the same: there -0 is below +0 */

@@ -22,10 +22,13 @@
 #define ELEMENT_DROPOUT(x, kept, scale, multiply)                                                  \
     ((multiply) ? (x) * ((kept) ? (scale) : 0) : (kept) ? (x) * (scale) : 0)
 
-#define ELEMENT_FUSED(x, bias, residual, has_residual, kept, scale, multiply)                      \
-    ((kept) | (multiply) ? ELEMENT_FMA((x) + (bias), (kept) ? (scale) : 0, residual)               \
-     : (has_residual)    ? (residual)                                                              \
-                         : 0)
+/* Adding this leaves a residual as it is, and turns an absent one into +0. */
+#define ELEMENT_ZERO(has_residual) ((has_residual) ? -0.0F : 0.0F)
+
+#define ELEMENT_FUSED(x, bias, residual, zero, kept, scale, multiply)                              \
+    ((multiply) ? ELEMENT_FMA((x) + (bias), (kept) ? (scale) : 0, residual)                        \
+     : (kept)   ? ELEMENT_FMA((x) + (bias), scale, residual)                                       \
+                : (residual) + (zero))
 
 #define ELEMENT_THRESHOLD(x, reals) ((x) < (reals).limit ? (reals).low : (reals).high)
 

@@ -8,10 +8,7 @@
 #define WALK isodrop_walk_avx2
 
 typedef uint32_t vec __attribute__((vector_size(32)));
-#ifndef TUNE_CHAINS
-#define TUNE_CHAINS 2
-#endif
-enum { LANES = 8, CHAINS = TUNE_CHAINS };
+enum { LANES = 8, CHAINS = 2 };
 
 static const vec lane_blocks = {0, 2, 4, 6, 1, 3, 5, 7};
 

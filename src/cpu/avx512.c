@@ -8,10 +8,7 @@
 #define WALK isodrop_walk_avx512
 
 typedef uint32_t vec __attribute__((vector_size(64)));
-#ifndef TUNE_CHAINS512
-#define TUNE_CHAINS512 4
-#endif
-enum { LANES = 16, CHAINS = TUNE_CHAINS512 };
+enum { LANES = 16, CHAINS = 4 };
 
 static const vec lane_blocks = {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};
 
@@ -19,6 +16,8 @@ static const vec lane_blocks = {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11
 #define SHUFFLE(a, b, order) (vec) _mm512_shuffle_ps((__m512)(a), (__m512)(b), order)
 #define MULTIPLY_EVEN(a, b) (vec) _mm512_mul_epu32((__m512i)(a), (__m512i)(b))
 #define ODD_TO_EVEN(a) (vec) _mm512_srli_epi64((__m512i)(a), 32)
+#define XOR3(a, b, c)                                                                              \
+    (vec) _mm512_ternarylogic_epi32((__m512i)(a), (__m512i)(b), (__m512i)(c), 0x96)
 
 #include "x86.h"
 

@@ -17,12 +17,10 @@
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
 
 /* Its iterations are independent, also where an output is exactly an input. */
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): i is declared here */
 #define EACH(i, n) _Pragma("omp simd") for (size_t i = 0; i < (n); i++)
 
-#ifndef TUNE_SEGMENT
-#define TUNE_SEGMENT 512
-#endif
-enum { LINE = 64, SEGMENT = TUNE_SEGMENT, MOST_WORDS = 4 };
+enum { LINE = 64, SEGMENT = 512, MOST_WORDS = 4 };
 
 typedef struct segment {
     size_t count;

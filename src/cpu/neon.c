@@ -26,7 +26,8 @@ static inline vec unswap(vec a) {
 }
 
 static inline void store_blocks(uint32_t *to, const vec c[4]) {
-    vst4q_u32(to, (uint32x4x4_t){{c[0], c[1], c[2], c[3]}});
+    const uint32x4x4_t words = {{c[0], c[1], c[2], c[3]}};
+    vst4q_u32(to, words);
 }
 
 static inline void widen_f16(float *to, const uint16_t *from) {

@@ -29,18 +29,12 @@ static void locate(const plan *plan, int rank, uint64_t number, uint64_t at[OPER
     }
 }
 
-#ifndef TUNE_AHEAD
-#define TUNE_AHEAD 1
-#endif
-#ifndef TUNE_LOCALITY
-#define TUNE_LOCALITY 2
-#endif
 /* Asks for the inputs that lie `ahead` steps along an axis, so that they load while Philox runs. */
 static inline void prefetch(const plan *plan, const segment *s, const plan_axis *axis,
                             uint64_t ahead) {
     enum { beyond_l2 = 1 << 18 };
     const size_t size = dtype_size(plan->dtype);
-    if (!TUNE_AHEAD || plan->count < beyond_l2)
+    if (plan->count < beyond_l2)
         return;
     for (int operand = X; operand <= RESIDUAL; operand += RESIDUAL - X) {
         if (!plan->data[operand] || s->steps[operand] != 1)
@@ -49,7 +43,8 @@ static inline void prefetch(const plan *plan, const segment *s, const plan_axis 
         const uintptr_t from = (uintptr_t)plan->data[operand] +
                                (s->at[operand] + ahead * axis->strides[operand]) * size;
         for (size_t byte = 0; byte < s->count * size; byte += LINE)
-            __builtin_prefetch((const void *)(from + byte), 0, TUNE_LOCALITY);
+            /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+            __builtin_prefetch((const void *)(from + byte), 0, 2);
     }
 }
 
@@ -99,7 +94,7 @@ static void walk_rows(walker *w, uint64_t begin, uint64_t end) {
 
     for (uint64_t left = end - begin; left; left -= s.count) {
         s.count = segment_length(plan, &s, least(left, run->length - coordinates[outer]));
-        prefetch(plan, &s, run, TUNE_AHEAD * SEGMENT);
+        prefetch(plan, &s, run, SEGMENT);
         run_along(w, &s, draw_ahead ? least(left, SEGMENT) : s.count);
         move(s.at, run, s.count);
         coordinates[outer] += s.count;
@@ -112,10 +107,12 @@ static void walk_rows(walker *w, uint64_t begin, uint64_t end) {
     }
 }
 
+enum { RING_WORDS = 2 }; /* rings for all four would take a thread past 64 KiB */
+
 /* A tile as segments along the cross axis. Each lane's block serves four rows. A lane whose first
  * element lies inside a block reads that much further down, so two blocks are kept in a ring. */
 static void run_tile_across(walker *w, segment *s, uint64_t rows) {
-    _Alignas(LINE) uint32_t ring[MOST_WORDS][8][ACROSS_ROOM];
+    _Alignas(LINE) uint32_t ring[RING_WORDS][8][ACROSS_ROOM];
     const plan *plan = w->plan;
     const plan_axis *run = &plan->axes[plan->rank - 1];
     const uint64_t index = s->at[INDEX], stride = s->steps[INDEX];
@@ -157,7 +154,7 @@ static void walk_tiles(walker *w, uint64_t part, uint64_t parts) {
     /* Segments follow the output, unless they would be too short to vectorise. */
     const int lead = plan_lead(plan);
     const bool across =
-        cross->length >= 16 && run->strides[INDEX] == 1 &&
+        cross->length >= 16 && plan->words <= RING_WORDS && run->strides[INDEX] == 1 &&
         (run->length == 1 || stride_size(cross->strides[lead]) < stride_size(run->strides[lead]));
     /* A multiple of 8 along the run axis, so that a tile owns whole bytes of a bit mask. */
     const uint64_t height = 256, width = across ? ACROSS : 32;

@@ -1,6 +1,10 @@
 /* Philox over many blocks at once: isodrop_philox, with vectors for words. */
 #include "body.h"
 
+#ifndef XOR3 /* a comes last from a multiplication, so it waits for one operation and not two */
+#define XOR3(a, b, c) ((a) ^ ((b) ^ (c)))
+#endif
+
 enum { BATCH = CHAINS * LANES };
 
 typedef struct generator {
@@ -35,9 +39,9 @@ ALWAYS_INLINE void philox_chains(const generator *g, vec c[][4], int chains) {
             vec p_high, p_low, q_high, q_low;
             multiply(c[j][0], ISODROP_PHILOX_M0, &p_high, &p_low);
             multiply(c[j][2], ISODROP_PHILOX_M1, &q_high, &q_low);
-            c[j][0] = q_high ^ (c[j][1] ^ g->round_keys[i][0]);
+            c[j][0] = XOR3(q_high, c[j][1], g->round_keys[i][0]);
             c[j][1] = q_low;
-            c[j][2] = p_high ^ (c[j][3] ^ g->round_keys[i][1]);
+            c[j][2] = XOR3(p_high, c[j][3], g->round_keys[i][1]);
             c[j][3] = p_low;
             if (i > 0) { /* left free, the constant half of two rounds is hoisted */
                 PIN(c[j][0]);

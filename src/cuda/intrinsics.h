@@ -4,6 +4,10 @@
 
 #include <isodrop/philox.h>
 
+/* Launch bounds that leave a thread 64 registers. Unbounded, some kernels take half as many again.
+ */
+#define HALF_OCCUPANCY(threads) __launch_bounds__(threads, 1024 / (threads))
+
 namespace vendor {
 
 /* The conversions round to nearest even, keep subnormals, and turn every NaN into 0x7fff. */
@@ -47,27 +51,30 @@ __device__ __forceinline__ void store(uint2 *to, uint2 v) {
 }
 
 __device__ __forceinline__ void store(uint4 *to, uint4 v) {
-#ifdef TUNE_STCS
-    __stcs(to, v);
-#else
     asm volatile("st.global.v4.u32 [%0], {%1, %2, %3, %4};" ::"l"(to), "r"(v.x), "r"(v.y), "r"(v.z),
                  "r"(v.w)
                  : "memory");
-#endif
 }
 
-__device__ __forceinline__ uint32_t from_lane_above(uint32_t value, int distance) {
-    return __shfl_down_sync(0xffffffff, value, distance);
+/* bits * 2 + (word > limit). The carry chain leaves half the work to the multiplier, while Philox
+ * keeps the integer unit busy. */
+__device__ __forceinline__ uint32_t append_above(uint32_t bits, uint32_t word, uint32_t limit) {
+    asm("{ .reg .u32 t; add.cc.u32 t, %1, %2; madc.lo.u32 %0, %0, 2, 0; }"
+        : "+r"(bits)
+        : "r"(word), "r"(~limit));
+    return bits;
 }
 
-/* Every kernel calls it before it touches memory. The next kernel may then be set up while this
- * one runs (programmatic dependent launch). */
+/* The value of the lane whose number differs in this bit. All lanes must call it. */
+__device__ __forceinline__ uint32_t exchange(uint32_t value, int bit) {
+    return __shfl_xor_sync(0xffffffff, value, bit);
+}
+
+/* Every kernel calls it before it touches memory, since it may have been started before the one
+ * ahead of it has ended (programmatic dependent launch). */
 __device__ __forceinline__ void await_earlier_kernels() {
-#if __CUDA_ARCH__ >= 900 && !defined(TUNE_NO_PDL)
+#if __CUDA_ARCH__ >= 900
     asm volatile("griddepcontrol.wait;" ::: "memory");
-#ifndef TUNE_NO_TRIGGER
-    asm volatile("griddepcontrol.launch_dependents;");
-#endif
 #endif
 }
 

@@ -21,6 +21,7 @@ struct Driver {
         return reinterpret_cast<Function>(found);
     }
 
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): name is declared here */
 #define ENTRY(name) decltype(&cu##name) name = find<decltype(&cu##name)>("cu" #name)
     ENTRY(CtxGetCurrent);
     ENTRY(CtxGetDevice);

@@ -38,12 +38,7 @@ bool is_exiting();
 
 /* Only code that was compiled for Hopper or later waits in await_earlier_kernels. */
 inline bool overlaps_launches(const cudaFuncAttributes &kernel) {
-#ifdef TUNE_NO_PDL
-    return kernel.ptxVersion < 0;
-#endif
-#ifndef TUNE_NO_PDL
     return kernel.ptxVersion >= 90;
-#endif
 }
 
 inline cudaStream_t stream_of(const target &target) {

@@ -8,12 +8,18 @@
 
 namespace {
 
+/* HIP shares its last error with the application, which did nothing wrong: ours are taken back. */
+const char *take_reason(vendor::Error error) {
+    (void)GPU(GetLastError)();
+    return GPU(GetErrorString)(error);
+}
+
 isodrop_status checked(vendor::Error error, const char *doing, failure *why) {
     if (error == GPU(Success))
         return ISODROP_OK;
     return FAIL(why,
                 error == GPU(ErrorMemoryAllocation) ? ISODROP_ERROR_MEMORY : ISODROP_ERROR_DEVICE,
-                GPU_NAME ": %s: %s", doing, GPU(GetErrorString)(error));
+                GPU_NAME ": %s: %s", doing, take_reason(error));
 }
 
 __global__ void advance_kernel(isodrop_key *generator, uint64_t count, isodrop_key *saved) {
@@ -25,10 +31,10 @@ isodrop_status count(int *devices, failure *why) {
     const vendor::Error error = GPU(GetDeviceCount)(devices);
     if (error == GPU(Success) && *devices > 0)
         return ISODROP_OK;
-    if (error == GPU(Success) || error == GPU(ErrorNoDevice))
-        return FAIL(why, ISODROP_ERROR_UNAVAILABLE, GPU_NAME ": no device");
-    return FAIL(why, ISODROP_ERROR_UNAVAILABLE, GPU_NAME ": no driver that works: %s",
-                GPU(GetErrorString)(error));
+    const bool has_driver = error == GPU(Success) || error == GPU(ErrorNoDevice);
+    return FAIL(why, ISODROP_ERROR_UNAVAILABLE, GPU_NAME ": %s: %s",
+                has_driver ? "no device" : "no driver that works",
+                take_reason(has_driver ? GPU(ErrorNoDevice) : error));
 }
 
 /* Asking for a kernel's attributes shows whether the module has code for the GPU. */
@@ -67,7 +73,7 @@ isodrop_status open(int index, target *target, failure *why) {
         if (error != GPU(Success))
             return FAIL(why, ISODROP_ERROR_UNAVAILABLE,
                         GPU_NAME ": device %d (%s) cannot run this build's kernels: %s", index,
-                        device.name, GPU(GetErrorString)(error));
+                        device.name, take_reason(error));
         device.ready = true;
     }
     target->device = index;
@@ -154,8 +160,8 @@ isodrop_status allocate(const target *target, size_t bytes, void **memory, failu
     return on_device(target, why, [&] {
         const vendor::Error error = GPU(Malloc)(memory, bytes);
         if (error == GPU(ErrorMemoryAllocation))
-            return FAIL(why, ISODROP_ERROR_MEMORY, "bytes: cannot allocate %zu: out of memory",
-                        bytes);
+            return FAIL(why, ISODROP_ERROR_MEMORY, "bytes: cannot allocate %zu: out of memory (%s)",
+                        bytes, take_reason(error));
         return checked(error, "allocating", why);
     });
 }
@@ -165,7 +171,8 @@ isodrop_status release(const target *target, void *memory, failure *why) {
         TRY(wait(target, why));
         const vendor::Error error = GPU(Free)(memory);
         if (error == GPU(ErrorInvalidValue))
-            return REFUSE(why, "memory: was not allocated by isodrop_alloc");
+            return REFUSE(why, "memory: was not allocated by isodrop_alloc (%s)",
+                          take_reason(error));
         return checked(error, "freeing", why);
     });
     return status != ISODROP_OK && vendor::is_exiting() ? ISODROP_OK : status;

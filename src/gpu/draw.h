@@ -20,14 +20,34 @@ struct Key {
     }
 };
 
+/* A key for the elements from `first` on, as long as their block numbers share a high half. Indices
+ * count from there. It saves the 64-bit arithmetic, and a part of two rounds. */
+struct NearKey {
+    const Key &far;
+    uint64_t first;
+
+    DEVICE bool reaches(uint32_t count) const {
+        return uint32_t(isodrop_block_of(far.key, first, 0)) < UINT32_MAX - count;
+    }
+
+    DEVICE uint32_t phase(uint64_t index) const { return (far.phase(first) + uint32_t(index)) & 3; }
+
+    DEVICE isodrop_words block(uint64_t index, int k) const {
+        const uint64_t base = isodrop_block_of(far.key, first, k);
+        const uint32_t low =
+            uint32_t(base) + uint32_t(index) / 4 + (far.phase(first) + uint32_t(index) % 4) / 4;
+        return isodrop_rounds_(&far.schedule, far.key.subsequence, base >> 32 << 32 | low);
+    }
+};
+
 /* Word k of each slot, in groups of four. */
 template <int N>
 struct Words {
     static constexpr int blocks = (N + 3) / 4;
     isodrop_words groups[blocks + 1];
 
-    template <class R>
-    DEVICE Words(const Key &key, const R &run, int k) : groups{} {
+    template <class K, class R>
+    DEVICE Words(const K &key, const R &run, int k) : groups{} {
         const uint64_t index = run.at[INDEX];
         const uint32_t phase = key.phase(index);
         UNROLLED(b, blocks) groups[b] = key.block(index + 4 * b, k);
@@ -44,20 +64,32 @@ struct Words {
     DEVICE uint32_t operator[](int i) const { return groups[i / 4].w[i % 4]; }
 };
 
+/* Shifts `kept` up, and adds a bit for each element of some blocks, from that of `index` on. The
+ * test is isodrop_word_keeps with the threshold moved up to meet the word, which 0 does not
+ * survive. */
+template <int Blocks, class K>
+DEVICE uint32_t append_keeps(uint32_t kept, const K &key, uint64_t index, uint32_t threshold) {
+    UNROLLED(b, Blocks) {
+        const isodrop_words w0 = key.block(index + 4 * (Blocks - 1 - b), 0);
+        UNROLLED(i, 4) kept = vendor::append_above(kept, w0.w[3 - i], (threshold << 8) - 1);
+    }
+    return threshold ? kept : UINT32_MAX;
+}
+
 /* Bit i says whether slot i is kept; bits from run.end up are unspecified. At an odd position it
  * shifts the bits, which is cheaper than moving the words. */
-template <int N, class R>
-DEVICE uint32_t draw_keeps(const Key &key, const R &run, uint32_t threshold) {
+template <int N, class K, class R>
+DEVICE uint32_t draw_keeps(const K &key, const R &run, uint32_t threshold) {
     constexpr int blocks = (N + 3) / 4;
     const uint64_t index = run.at[INDEX];
     const uint32_t phase = key.phase(index);
-    uint32_t dropped = 0;
-    if (run.step[INDEX] != 0 && int(phase) + run.end > 4 * blocks)
-        dropped = isodrop_add_dropped_(0, key.block(index + 4 * blocks, 0), threshold);
-    UNROLLED(b, blocks)
-    dropped = isodrop_add_dropped_(dropped, key.block(index + 4 * (blocks - 1 - b), 0), threshold);
-    const uint32_t kept = ~dropped >> phase;
-    return run.step[INDEX] != 0 ? kept : 0 - (kept & 1);
+    if (run.step[INDEX] == 0)
+        return 0 -
+               uint32_t(isodrop_word_keeps(isodrop_pick_(key.block(index, 0), phase), threshold));
+    uint32_t kept = 0;
+    if (int(phase) + run.end > 4 * blocks)
+        kept = append_keeps<1>(0, key, index + 4 * blocks, threshold);
+    return append_keeps<blocks>(kept, key, index, threshold) >> phase;
 }
 
 /* Four bits as four bytes of 0 or 1. */

@@ -1,25 +1,19 @@
 /* The operations that turn words into values: bits, uniform floats and uniform integers. */
 #include "launch.h"
 
-#ifndef TUNE_WIDE
-#define TUNE_WIDE 4
-#endif
-#ifndef TUNE_GENERATE_RUNS
-#define TUNE_GENERATE_RUNS 1
-#endif
-
 namespace {
 
 /* At least a Philox block to a run, since here Philox and not memory would be the limit. */
 template <class T>
 struct Generate : Operation {
-    static constexpr int width = sizeof(T) == 8 ? TUNE_WIDE : sizeof(T) == 4 ? 4 : 8;
-    static constexpr int dense_runs = TUNE_GENERATE_RUNS;
+    static constexpr int width = sizeof(T) < 4 ? 8 : 4;
+    static constexpr int dense_runs = sizeof(T) == 2 ? 16 : sizeof(T) == 4 ? 4 : 2;
+    static constexpr bool draws = true, paired = sizeof(T) == 8;
 };
 
 struct Bits : Generate<uint32_t> {
-    template <class R>
-    static DEVICE void finish(const Job &job, const Key &key, const R &run, Nothing, uint32_t) {
+    template <class K, class R>
+    static DEVICE void finish(const Job &job, const K &key, const R &run, Nothing, uint32_t) {
         const Words<width> w0(key, run, 0);
         Pack<uint32_t, width> out = {};
         UNROLLED(i, width) out.put(i, w0[i]);
@@ -29,27 +23,32 @@ struct Bits : Generate<uint32_t> {
 
 template <class F>
 struct Uniform : Generate<typename F::Bits> {
-    template <class R>
-    static DEVICE void finish(const Job &job, const Key &key, const R &run, Operation::Nothing,
+    template <class K, class R>
+    static DEVICE void finish(const Job &job, const K &key, const R &run, Operation::Nothing,
                               uint32_t) {
         constexpr int width = Uniform::width;
+        constexpr bool wide = sizeof(typename F::Real) == 8;
+        const Words<width> w0(key, run, 0), w1(key, run, wide);
+        const auto result = [&](const auto &range) {
+            return F::template narrow<width, true>([&](int i) {
+                if constexpr (wide)
+                    return isodrop_ranged64(range, w0[i], w1[i]);
+                else
+                    return isodrop_ranged32(range, w0[i]);
+            });
+        };
+        /* If lo is in the range nothing falls below it, and a bound of -infinity is free. */
         const auto range = F::reals(job.values).range;
-        const Words<width> w0(key, run, 0);
-        if constexpr (sizeof(typename F::Real) == 8) {
-            const Words<width> w1(key, run, 1);
-            const auto value = [&](int i) { return isodrop_ranged64(range, w0[i], w1[i]); };
-            F::template narrow<width>(value).store(job.data, run, OUT);
-        } else {
-            const auto value = [&](int i) { return isodrop_ranged32(range, w0[i]); };
-            F::template narrow<width>(value).store(job.data, run, OUT);
-        }
+        auto unbounded = range;
+        unbounded.first = -INFINITY;
+        (range.lo >= range.first ? result(unbounded) : result(range)).store(job.data, run, OUT);
     }
 };
 
 template <class T, bool Wide = false>
 struct Integer : Generate<T> {
-    template <class R>
-    static DEVICE void finish(const Job &job, const Key &key, const R &run, Operation::Nothing,
+    template <class K, class R>
+    static DEVICE void finish(const Job &job, const K &key, const R &run, Operation::Nothing,
                               uint32_t) {
         constexpr int width = Integer::width;
         const uint64_t lo = job.values.lo, span = job.values.span;

@@ -5,19 +5,39 @@
 
 #include "pack.h"
 
-struct Digit {
-    uint64_t radix;
-    uint32_t magic, shift; /* a number below 2^31, divided by the radix */
-    uint64_t strides[OPERANDS];
-    uint32_t columns; /* its stride in runs along the run axis */
+/* Divides numbers below `small` by a multiplication, and wider ones plainly. */
+struct Divisor {
+    static constexpr uint64_t small = uint64_t(1) << 31;
+
+    uint64_t value;
+    uint32_t magic, shift;
+
+    static Divisor of(uint64_t value) {
+        if (value == 1 || value >= small)
+            return {value, 0, value == 1 ? 0U : 31U};
+        const uint32_t shift = 64 - __builtin_clzll(value - 1);
+        return {value, uint32_t((((uint64_t(1) << shift) - value) << 32) / value + 1), shift};
+    }
 
     DEVICE uint32_t divide(uint32_t n) const { return (__umulhi(n, magic) + n) >> shift; }
-    DEVICE uint64_t divide(uint64_t n) const { return n / radix; }
+    DEVICE uint64_t divide(uint64_t n) const { return n / value; }
+
+    /* Leaves the quotient in n, and returns the remainder. */
+    template <class Number>
+    DEVICE Number take(Number &n) const {
+        const Number whole = n;
+        n = divide(whole);
+        return whole - n * Number(value);
+    }
+};
+
+struct Digit {
+    Divisor radix;
+    uint64_t strides[OPERANDS];
+    uint32_t columns; /* its stride in runs along the run axis */
 };
 
 struct Grid {
-    static constexpr uint64_t small = uint64_t(1) << 31;
-
     uint64_t threads = 1;
     plan_axis run;
     int rank = 0;
@@ -32,14 +52,9 @@ struct Grid {
         if (rank == 1 && threads == 1)
             rank = 0;
         Digit &digit = digits[rank++];
-        digit = {radix, 0, 0, {}, columns};
+        digit = {Divisor::of(radix), {}, columns};
         for (int operand = 0; operand < OPERANDS; operand++)
             digit.strides[operand] = axis.strides[operand] * elements;
-        if (radix < small) {
-            while (uint64_t(1) << digit.shift < radix)
-                digit.shift++;
-            digit.magic = uint32_t((((uint64_t(1) << digit.shift) - radix) << 32) / radix + 1);
-        }
         threads *= radix;
     }
 
@@ -49,25 +64,35 @@ struct Grid {
             add(plan.axes[axis], plan.axes[axis].length, 1);
     }
 
-    /* Sets the offsets and steps of a thread's run, and returns its column. */
-    template <class Number>
-    DEVICE Number locate(Number number, Run<false> &found) const {
+    /* Whether locate<rank> may be used. */
+    bool has_narrow_strides() const {
+        bool narrow = true;
+        for (int d = 0; d < rank - 1; d++)
+            for (const uint64_t stride : digits[d].strides)
+                narrow &= stride <= UINT32_MAX;
+        return narrow;
+    }
+
+    /* Sets the offsets and steps of a thread's run, and returns its column. A Rank above 0 says
+     * that there are so many digits, and that the strides of all but the last fit 32 bits. */
+    template <int Rank = 0, class Number, class R>
+    DEVICE Number locate(Number number, R &found) const {
+        using Inner = std::conditional_t<Rank == 0, uint64_t, uint32_t>;
+        const int last = (Rank ? Rank : rank) - 1;
         Number column = 0;
-        const auto move = [&](const Digit &digit, Number steps) {
-            UNROLLED(operand, OPERANDS) found.at[operand] += steps * digit.strides[operand];
+        const auto move = [&](const Digit &digit, Number steps, auto stride_type) {
+            UNROLLED(operand, OPERANDS)
+            found.at[operand] += uint64_t(steps) * decltype(stride_type)(digit.strides[operand]);
             column += steps * digit.columns;
         };
         UNROLLED(operand, OPERANDS) {
             found.at[operand] = 0;
             found.step[operand] = run.strides[operand];
         }
-#pragma unroll 1
-        for (int d = 0; d < rank - 1; d++) {
-            const Number rest = digits[d].divide(number);
-            move(digits[d], number - rest * Number(digits[d].radix));
-            number = rest;
-        }
-        move(digits[rank - 1], number);
+#pragma unroll Rank + 1
+        for (int d = 0; d < last; d++)
+            move(digits[d], digits[d].radix.take(number), Inner());
+        move(digits[last], number, uint64_t());
         return column;
     }
 };

@@ -5,8 +5,8 @@ namespace {
 
 template <class F>
 struct Fill : FloatOperation<F> {
-    template <class R>
-    static DEVICE void finish(const Job &job, const Key &, const R &run, Operation::Nothing,
+    template <class K, class R>
+    static DEVICE void finish(const Job &job, const K &, const R &run, Operation::Nothing,
                               uint32_t) {
         Fill::store(job, run, OUT, [&](int) { return F::reals(job.values).low; });
     }
@@ -21,16 +21,16 @@ struct Copy : FloatOperation<F> {
         return Data::load(job.data, run, X);
     }
 
-    template <class R>
-    static DEVICE void finish(const Job &job, const Key &, const R &run, const Data &x, uint32_t) {
+    template <class K, class R>
+    static DEVICE void finish(const Job &job, const K &, const R &run, const Data &x, uint32_t) {
         x.store(job.data, run, OUT);
     }
 };
 
 template <class F>
 struct Scale : Copy<F> {
-    template <class R>
-    static DEVICE void finish(const Job &job, const Key &, const R &run,
+    template <class K, class R>
+    static DEVICE void finish(const Job &job, const K &, const R &run,
                               const typename Copy<F>::Data &x, uint32_t) {
         Scale::store(job, run, OUT,
                      [&](int i) { return F::widen(x.get(i)) * F::reals(job.values).scale; });
@@ -39,8 +39,8 @@ struct Scale : Copy<F> {
 
 template <class F>
 struct Threshold : Copy<F> {
-    template <class R>
-    static DEVICE void finish(const Job &job, const Key &, const R &run,
+    template <class K, class R>
+    static DEVICE void finish(const Job &job, const K &, const R &run,
                               const typename Copy<F>::Data &x, uint32_t) {
         const auto reals = F::reals(job.values);
         Threshold::store(job, run, OUT,

@@ -10,10 +10,11 @@
 #include <type_traits>
 
 #define DEVICE __device__ __forceinline__
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): i is declared here */
 #define UNROLLED(i, n) _Pragma("unroll") for (int i = 0; i < (n); i++)
 
 /* Up to a pack of elements along one axis. Only slots `begin` to `end` exist. In a Whole run the
- * host has seen to it that all do, and that they are contiguous and aligned. */
+ * host has seen to it that all or none do, and that they are contiguous and aligned. */
 template <bool Whole>
 struct Run {
     uint64_t at[OPERANDS]; /* each operand's offset of slot 0 */
@@ -59,6 +60,8 @@ struct Pack {
     static DEVICE Pack load(void *const data[], const Run<Whole> &run, int operand) {
         const T *from = static_cast<const T *>(data[operand]) + run.at[operand];
         Pack pack = {};
+        if (Whole && run.end == 0)
+            return pack;
         if (!is_vector(from, run, operand)) {
             UNROLLED(i, N) {
                 if (run.has(i))
@@ -74,36 +77,55 @@ struct Pack {
         return pack;
     }
 
+    /* Two accesses for each thread would both write halves of the memory's 32-byte sectors. So in
+     * Whole runs of 32 bytes, which lanes 2k and 2k + 1 must hold side by side, they trade halves.
+     */
     template <bool Whole>
     DEVICE void store(void *const data[], const Run<Whole> &run, int operand) const {
         T *to = static_cast<T *>(data[operand]) + run.at[operand];
-        if (!is_vector(to, run, operand)) {
-            UNROLLED(i, N) {
-                if (run.has(i))
-                    *to = get(i);
-                to += run.step[operand];
+        Access *first = reinterpret_cast<Access *>(to);
+        Pack out = *this;
+        int apart = 1;
+        if constexpr (Whole && bytes == 32) {
+            const bool odd = threadIdx.x % 2;
+            UNROLLED(i, 4) {
+                const uint32_t got = vendor::exchange(odd ? words[i] : words[4 + i], 1);
+                out.words[i] = odd ? got : words[i];
+                out.words[4 + i] = odd ? words[4 + i] : got;
             }
-        } else {
+            first -= odd;
+            apart = 2;
+        }
+        if (Whole && run.end == 0)
+            return;
+        if (is_vector(to, run, operand)) {
             UNROLLED(a, bytes / access) {
                 Access part;
-                __builtin_memcpy(&part, words + 4 * a, access);
-                vendor::store(reinterpret_cast<Access *>(to) + a, part);
+                __builtin_memcpy(&part, out.words + 4 * a, access);
+                vendor::store(first + a * apart, part);
             }
+            return;
+        }
+        UNROLLED(i, N) {
+            if (run.has(i))
+                *to = get(i);
+            to += run.step[operand];
         }
     }
 };
 
-/* The float types. Each widens one stored element, and narrows a pack of f(slot). */
+/* The float types. Each widens one stored element, and narrows a pack of f(slot). Finite
+ * promises that f gives no NaN. */
 
 struct F64 {
     using Bits = uint64_t;
     using Real = double;
     static DEVICE const plan_reals64 &reals(const plan_values &values) { return values.f64; }
     static DEVICE double widen(Bits x) { return isodrop_f64_of_(x); }
-    template <int N, class Function>
+    template <int N, bool Finite = false, class Function>
     static DEVICE Pack<Bits, N> narrow(Function f) {
         Pack<Bits, N> pack = {};
-        UNROLLED(i, N) pack.put(i, isodrop_f64_bits_(canonical64(f(i))));
+        UNROLLED(i, N) pack.put(i, isodrop_f64_bits_(Finite ? f(i) : canonical64(f(i))));
         return pack;
     }
 };
@@ -116,10 +138,10 @@ struct Single {
 struct F32 : Single {
     using Bits = uint32_t;
     static DEVICE float widen(Bits x) { return isodrop_f32_of_(x); }
-    template <int N, class Function>
+    template <int N, bool Finite = false, class Function>
     static DEVICE Pack<Bits, N> narrow(Function f) {
         Pack<Bits, N> pack = {};
-        UNROLLED(i, N) pack.put(i, isodrop_f32_bits_(canonical32(f(i))));
+        UNROLLED(i, N) pack.put(i, isodrop_f32_bits_(Finite ? f(i) : canonical32(f(i))));
         return pack;
     }
 };
@@ -130,7 +152,7 @@ struct Half : Single {
     static DEVICE float widen(Bits x) {
         return Brain ? isodrop_f32_from_bf16(x) : vendor::widen_f16(x);
     }
-    template <int N, class Function>
+    template <int N, bool Finite = false, class Function>
     static DEVICE Pack<Bits, N> narrow(Function f) {
         Pack<Bits, N> pack;
         UNROLLED(i, N / 2) {

@@ -6,6 +6,8 @@
 
 #include "../core/element.h"
 
+#define HALF_OCCUPANCY(threads) __launch_bounds__(threads) /* a bound would spill on some GPUs */
+
 namespace vendor {
 
 /* Hides where a value comes from. Otherwise clang folds a conversion and a product into v_fma_mix,
@@ -16,7 +18,7 @@ __device__ __forceinline__ float opaque(float x) {
 }
 
 __device__ __forceinline__ float widen_f16(uint16_t x) {
-    return opaque(__builtin_bit_cast(_Float16, x));
+    return opaque(static_cast<float>(__builtin_bit_cast(_Float16, x)));
 }
 
 __device__ __forceinline__ uint32_t narrow_f16x2(float low, float high) {
@@ -36,9 +38,19 @@ __device__ __forceinline__ void store(T *to, T value) {
     *to = value;
 }
 
+__device__ __forceinline__ uint32_t append_above(uint32_t bits, uint32_t word, uint32_t limit) {
+    return bits * 2 + (word > limit);
+}
+
+/* In ROCm 7 uint4 is a plain struct, whose assignment clang may cut into words. */
+__device__ __forceinline__ void store(uint4 *to, uint4 v) {
+    using Vector = uint32_t __attribute__((ext_vector_type(4)));
+    *reinterpret_cast<Vector *>(to) = Vector{v.x, v.y, v.z, v.w};
+}
+
 /* Callers stay within a group of four lanes, so wavefronts of 32 and 64 both do. */
-__device__ __forceinline__ uint32_t from_lane_above(uint32_t value, int distance) {
-    return __shfl_down(value, distance);
+__device__ __forceinline__ uint32_t exchange(uint32_t value, int bit) {
+    return __shfl_xor(value, bit);
 }
 
 __device__ __forceinline__ void await_earlier_kernels() {}

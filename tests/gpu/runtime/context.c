@@ -67,8 +67,12 @@ static void a_context_from_the_driver_api_stays_current(void **state) {
 
     /* A stream that is made now belongs to that context. */
     const test_case c = case_vector(OP_TRAIN, ISODROP_F32, 1003);
+    const test_target outer = gpu;
+    void *const outer_stream = gpu_stream;
     faults += gpu_set_up(NULL) || UNLESS(check_case(&gpu, &c));
     faults += gpu_tear_down(NULL);
+    gpu = outer;
+    gpu_stream = outer_stream;
     faults += UNLESS(context_is_as_chosen());
 
     /* Destroying it pops it, which shows that the rest of the stack is as it was. */
