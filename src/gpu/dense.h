@@ -50,11 +50,12 @@ __global__ void __launch_bounds__(THREADS) dense(const Job job, const Row row) {
     constexpr int runs = Op::dense_runs;
     vendor::await_earlier_kernels();
     const Key key = DeviceKey ? job.full_key() : job.key;
-    const NearKey near = {key, row.start<Op>(uint64_t(blockIdx.x) * runs * THREADS)};
-    if (row.is_whole(blockIdx.x) && (!Op::draws || near.reaches(runs * THREADS * Op::width))) {
-        do_runs<Op, runs>(job, near, [&](int r) {
+    const uint64_t first = uint64_t(blockIdx.x) * runs * THREADS;
+    const NearKey of_block = {key, row.start<Op>(first)};
+    if (row.is_whole(blockIdx.x) && (!Op::draws || of_block.reaches(runs * THREADS * Op::width))) {
+        do_runs<Op, runs>(job, NearKey{key, row.start<Op>(first + threadIdx.x)}, [&](int r) {
             Run<true> run = row.run<Op, true>(run_number<uint64_t, runs>(r));
-            run.at[INDEX] = uint32_t((r * THREADS + threadIdx.x) * Op::width);
+            run.at[INDEX] = uint64_t(r) * THREADS * Op::width;
             return run;
         });
         return;

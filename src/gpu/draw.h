@@ -20,8 +20,8 @@ struct Key {
     }
 };
 
-/* A key for the elements from `first` on, as long as their block numbers share a high half. Indices
- * count from there. It saves the 64-bit arithmetic, and a part of two rounds. */
+/* A key for the elements from `first` on, while their block numbers share a high half. Indices
+ * count from there, in multiples of 4. It saves the 64-bit arithmetic, and a part of two rounds. */
 struct NearKey {
     const Key &far;
     uint64_t first;
@@ -30,12 +30,11 @@ struct NearKey {
         return uint32_t(isodrop_block_of(far.key, first, 0)) < UINT32_MAX - count;
     }
 
-    DEVICE uint32_t phase(uint64_t index) const { return (far.phase(first) + uint32_t(index)) & 3; }
+    DEVICE uint32_t phase(uint64_t) const { return far.phase(first); }
 
     DEVICE isodrop_words block(uint64_t index, int k) const {
         const uint64_t base = isodrop_block_of(far.key, first, k);
-        const uint32_t low =
-            uint32_t(base) + uint32_t(index) / 4 + (far.phase(first) + uint32_t(index) % 4) / 4;
+        const uint32_t low = uint32_t(base) + uint32_t(index / 4);
         return isodrop_rounds_(&far.schedule, far.key.subsequence, base >> 32 << 32 | low);
     }
 };
