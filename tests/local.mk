@@ -21,6 +21,7 @@ tests_suite_SOURCES = \
 	tests/dense.c \
 	tests/device_key.c \
 	tests/dlpack.c \
+	tests/kernels.c \
 	tests/known_answers.c tests/known_answers.h \
 	tests/large.c \
 	tests/layouts.c \

@@ -13,9 +13,10 @@
 /* Refusals come last: a missed one can leave a GPU unusable. */
 static const test_entry *const lists[] = {
     compatibility_tests, known_answer_tests, philox_header_tests, context_tests,
-    dense_tests,         value_tests,        layout_tests,        property_tests,
-    device_key_tests,    caller_tests,       report_tests,        recipe_tests,
-    statistics_tests,    dlpack_tests,       large_tests,         refusal_tests};
+    dense_tests,         value_tests,        layout_tests,        kernel_tests,
+    property_tests,      device_key_tests,   caller_tests,        report_tests,
+    recipe_tests,        statistics_tests,   dlpack_tests,        large_tests,
+    refusal_tests};
 
 enum { MOST_TESTS = 256, MOST_FAILURES = 6, MOST_BLOCKS = 1024 };
 
