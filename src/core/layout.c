@@ -67,8 +67,12 @@ static int find_run_axis(const plan *plan) {
     return axis;
 }
 
+/* Nothing moves along an axis of length 1, so it may pass for contiguous in every operand. */
 static void append_run_axis(plan *plan) {
-    plan->axes[plan->rank++] = (plan_axis){1, {1, 1, 1, 1, 1, 1}};
+    plan_axis *run = &plan->axes[plan->rank++];
+    run->length = 1;
+    for (int operand = 0; operand < OPERANDS; operand++)
+        run->strides[operand] = 1;
 }
 
 /* In the tensors' own order, a bit mask is dense along the last axis. */

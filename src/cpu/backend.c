@@ -102,8 +102,7 @@ static void walk_in_team(cpu_walk *walk, const plan *plan, int threads) {
         walk(plan, 0, 1);
         return;
     }
-    /* The team keeps its size where there are fewer parts: libgomp ends the threads it leaves out.
-     */
+    /* A smaller team for fewer parts would make libgomp end the threads it leaves out. */
 #pragma omp parallel num_threads(threads < MOST_THREADS ? threads : MOST_THREADS)
     {
         const uint64_t team = (uint64_t)omp_get_num_threads(); /* 1 inside the caller's region */

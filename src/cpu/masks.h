@@ -31,15 +31,19 @@ static void write_mask(const plan *plan, const segment *s, buffer *spare) {
     const size_t n = s->count, size = plan_element_size(plan, MASK);
     void *made = plan->mask == MASK_BIT ? spare : destination(plan, s, MASK, size, spare);
     if (size == 1) {
-        EACH(i, n)((uint8_t *)made)[i] = (uint8_t)isodrop_word_keeps(w0[i], threshold);
+        uint8_t *to = made;
+        EACH(i, n) to[i] = (uint8_t)isodrop_word_keeps(w0[i], threshold);
     } else if (size == 2) {
         const uint16_t one =
             plan->dtype == ISODROP_F16 ? isodrop_f16_from_f32(1) : isodrop_bf16_from_f32(1);
-        EACH(i, n)((uint16_t *)made)[i] = isodrop_word_keeps(w0[i], threshold) ? one : 0;
+        uint16_t *to = made;
+        EACH(i, n) to[i] = isodrop_word_keeps(w0[i], threshold) ? one : 0;
     } else if (size == 4) {
-        EACH(i, n)((float *)made)[i] = isodrop_word_keeps(w0[i], threshold) ? 1 : 0;
+        float *to = made;
+        EACH(i, n) to[i] = isodrop_word_keeps(w0[i], threshold) ? 1 : 0;
     } else {
-        EACH(i, n)((double *)made)[i] = isodrop_word_keeps(w0[i], threshold) ? 1 : 0;
+        double *to = made;
+        EACH(i, n) to[i] = isodrop_word_keeps(w0[i], threshold) ? 1 : 0;
     }
     if (plan->mask == MASK_BIT)
         write_bits(plan->data[MASK], s, spare->u8);

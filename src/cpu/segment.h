@@ -57,14 +57,17 @@ static void compute_integers(const plan *plan, const segment *s, size_t size, vo
     const uint32_t *w0 = s->words[0], *w1 = s->words[1], *w2 = s->words[2], *w3 = s->words[3];
     const uint64_t lo = plan->values.lo, span = plan->values.span;
     const size_t n = s->count;
+    uint64_t *y64 = y;
+    uint32_t *y32 = y;
+    uint8_t *y8 = y;
     if (plan->words == 4) {
-        EACH(i, n)((uint64_t *)y)[i] = lo + isodrop_below64(span, w0[i], w1[i], w2[i], w3[i]);
+        EACH(i, n) y64[i] = lo + isodrop_below64(span, w0[i], w1[i], w2[i], w3[i]);
     } else if (size == 8) {
-        EACH(i, n)((uint64_t *)y)[i] = lo + isodrop_below32(span, w0[i], w1[i]);
+        EACH(i, n) y64[i] = lo + isodrop_below32(span, w0[i], w1[i]);
     } else if (size == 4) {
-        EACH(i, n)((uint32_t *)y)[i] = (uint32_t)(lo + isodrop_below32(span, w0[i], w1[i]));
+        EACH(i, n) y32[i] = (uint32_t)(lo + isodrop_below32(span, w0[i], w1[i]));
     } else {
-        EACH(i, n)((uint8_t *)y)[i] = (uint8_t)(lo + isodrop_below32(span, w0[i], w1[i]));
+        EACH(i, n) y8[i] = (uint8_t)(lo + isodrop_below32(span, w0[i], w1[i]));
     }
 }
 

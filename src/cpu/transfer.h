@@ -4,6 +4,7 @@
 typedef union buffer {
     _Alignas(LINE) double f64[SEGMENT];
     float f32[SEGMENT];
+    uint64_t u64[SEGMENT];
     uint32_t u32[SEGMENT + 16]; /* a bit mask is read in whole bytes */
     uint16_t u16[SEGMENT];
     uint8_t u8[SEGMENT + 8];
@@ -99,8 +100,8 @@ static void widen(isodrop_dtype dtype, float *to, const uint16_t *from, size_t c
 
 static void narrow(isodrop_dtype dtype, uint16_t *to, const float *from, size_t count) {
     if (dtype == ISODROP_BF16) {
-        EACH(i,
-             count) { /* the only NaN here is the largest signed pattern, so a minimum handles it */
+        /* The only NaN here is the largest signed pattern, so a minimum handles it. */
+        EACH(i, count) {
             const int32_t bits = (int32_t)isodrop_f32_bits_(from[i]), nan = 0x7fff0000;
             to[i] = (uint16_t)isodrop_round_off_((uint32_t)(bits < nan ? bits : nan), 16);
         }

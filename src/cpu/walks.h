@@ -36,8 +36,8 @@ static inline void prefetch(const plan *plan, const segment *s, const plan_axis 
     const size_t size = dtype_size(plan->dtype);
     if (plan->count < beyond_l2)
         return;
-    for (int operand = X; operand <= RESIDUAL; operand += RESIDUAL - X) {
-        if (!plan->data[operand] || s->steps[operand] != 1)
+    for (int operand = X; operand <= RESIDUAL; operand++) { /* a bias is small, so in the cache */
+        if (operand == BIAS || !plan->data[operand] || s->steps[operand] != 1)
             continue;
         /* An integer, since the address may lie outside the tensor. */
         const uintptr_t from = (uintptr_t)plan->data[operand] +
