@@ -340,6 +340,22 @@ static void bad_constructor_arguments(test_target *target) {
     assert_memory_equal(host_copy(target, data, 64), host_blank(64), 64);
 }
 
+static void messages_quote_the_call_and_say_what_fits(test_target *target) {
+    isodrop_context *context = target->context;
+    const isodrop_draw draw = isodrop_at(1, 2, 3);
+    const isodrop_tensor f32 = isodrop_vector(NULL, ISODROP_F32, 0);
+    const isodrop_tensor f64 = isodrop_vector(NULL, ISODROP_F64, 0);
+    EXPECT_REFUSED("p", "-0.1 is", isodrop_mask, context, &draw, -0.1, &f32);
+    EXPECT_REFUSED("p", "1.0000000000000002 is", isodrop_mask, context, &draw, 1 + 0x1p-52, &f32);
+    EXPECT_REFUSED("lo, hi", "[0.3, 0.1)", isodrop_uniform, context, &draw, 0.3, 0.1, &f32);
+    EXPECT_REFUSED("out", "F32 does not fit the call; it must be I32 or U32", isodrop_bits, context,
+                   &draw, &f32);
+    EXPECT_REFUSED("x", "F32 does not fit y; it must be F64", isodrop_dropout_test, context, 0.5, 0,
+                   &f32, &f64);
+    EXPECT_REFUSED("mask", "F64 does not fit y; it must be F32, U8 or BIT", isodrop_dropout_train,
+                   context, &draw, 0.5, 0, &f32, &f32, &f64);
+}
+
 /* Some GPUs reach ordinary host memory. The others must say so, and not fault. */
 static void host_memory_is_reached_or_refused(test_target *target) {
     uint32_t *words = host_blank(4 * sizeof *words);
@@ -362,6 +378,7 @@ const test_entry refusal_tests[] = {
     TEST(bad_tensors, ON_BACKENDS),
     TEST(empty_tensors_are_still_checked, ON_BACKENDS),
     TEST(bad_constructor_arguments, ON_BACKENDS),
+    TEST(messages_quote_the_call_and_say_what_fits, ON_BACKENDS),
     TEST(host_memory_is_reached_or_refused, ON_GPU),
     {0},
 };

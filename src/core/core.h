@@ -25,7 +25,7 @@ typedef struct call {
     const isodrop_draw *draw;
     /* Checks the scalar arguments below, and turns them into the plan's values. */
     isodrop_status (*prepare)(const struct call *call, plan *plan, failure *why);
-    double p, lo, hi, threshold;
+    double p, lo, hi, threshold, low, high; /* a fill has only low */
     uint32_t flags;
     int64_t int_lo, int_hi;
 } call;
@@ -57,6 +57,7 @@ isodrop_status isodrop_prepare_integer(const call *call, plan *plan, failure *wh
 isodrop_status isodrop_prepare_dropout(const call *call, plan *plan, failure *why);
 isodrop_status isodrop_prepare_test(const call *call, plan *plan, failure *why);
 isodrop_status isodrop_prepare_threshold(const call *call, plan *plan, failure *why);
+isodrop_status isodrop_prepare_fill(const call *call, plan *plan, failure *why);
 
 /* layout.c: orders and merges the axes, and chooses the walk. */
 void isodrop_plan_layout(plan *plan);

@@ -99,17 +99,17 @@ isodrop_status isodrop_threshold(isodrop_context *context, double threshold, dou
                        .prepare = isodrop_prepare_threshold,
                        .dtypes = FLOATS,
                        .threshold = threshold,
-                       .lo = low,
-                       .hi = high,
+                       .low = low,
+                       .high = high,
                        .tensors = {[X] = REQUIRED(x), [OUT] = REQUIRED(y)}};
     return run(__func__, context, &call);
 }
 
 isodrop_status isodrop_fill(isodrop_context *context, double value, const isodrop_tensor *out) {
     const call call = {.op = OP_FILL,
-                       .prepare = isodrop_prepare_threshold,
+                       .prepare = isodrop_prepare_fill,
                        .dtypes = FLOATS,
-                       .lo = value,
+                       .low = value,
                        .tensors = {[OUT] = REQUIRED(out)}};
     return run(__func__, context, &call);
 }

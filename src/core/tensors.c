@@ -11,7 +11,23 @@ const char *isodrop_dtype_name(int dtype) {
     return names[dtype - ISODROP_F32];
 }
 
-static isodrop_status check_header(const tensor_argument *argument, unsigned dtypes, failure *why) {
+static isodrop_status refuse_dtype(const tensor_argument *argument, unsigned dtypes,
+                                   const char *beside, failure *why) {
+    char list[sizeof " or BF16" * ISODROP_BIT] = "";
+    size_t used = 0;
+    for (int dtype = ISODROP_F32; dtype <= ISODROP_BIT; dtype++) {
+        const char *joint = !used ? "" : dtypes >> dtype > 1 ? ", " : " or ";
+        if (dtypes >> dtype & 1)
+            used += (size_t)snprintf(list + used, sizeof list - used, "%s%s", joint,
+                                     isodrop_dtype_name(dtype));
+    }
+    return REFUSE(why, "%s: dtype %s does not fit %s; it must be %s", argument->name,
+                  isodrop_dtype_name(argument->tensor->dtype), beside, list);
+}
+
+/* `beside` names what limits the tensor to `dtypes`. */
+static isodrop_status check_header(const tensor_argument *argument, unsigned dtypes,
+                                   const char *beside, failure *why) {
     const isodrop_tensor *tensor = argument->tensor;
     const char *name = argument->name;
     TRY(check_given(tensor, name, why));
@@ -22,8 +38,7 @@ static isodrop_status check_header(const tensor_argument *argument, unsigned dty
     if (tensor->dtype < ISODROP_F32 || tensor->dtype > ISODROP_BIT)
         return REFUSE(why, "%s: dtype %d is unknown", name, tensor->dtype);
     if (!(dtypes >> tensor->dtype & 1))
-        return REFUSE(why, "%s: dtype %s does not fit the call or its other tensors", name,
-                      isodrop_dtype_name(tensor->dtype));
+        return refuse_dtype(argument, dtypes, beside, why);
     for (int axis = 0; axis < tensor->rank; axis++)
         if (tensor->shape[axis] < 0)
             return REFUSE(why, "%s: length %" PRId64 " of axis %d is negative", name,
@@ -116,7 +131,7 @@ static plan_mask mask_kind(const isodrop_tensor *mask) {
 
 isodrop_status isodrop_plan_tensors(const call *call, plan *plan, failure *why) {
     const int lead = plan_lead(plan);
-    TRY(check_header(&call->tensors[lead], call->dtypes, why));
+    TRY(check_header(&call->tensors[lead], call->dtypes, "the call", why));
     TRY(take_shape(&call->tensors[lead], plan, why));
     plan->dtype = (isodrop_dtype)call->tensors[lead].tensor->dtype;
 
@@ -128,7 +143,7 @@ isodrop_status isodrop_plan_tensors(const call *call, plan *plan, failure *why) 
         if (!argument->name || (argument->optional && !argument->tensor))
             continue;
         if (operand != lead)
-            TRY(check_header(argument, 1U << plan->dtype | masks, why));
+            TRY(check_header(argument, 1U << plan->dtype | masks, call->tensors[lead].name, why));
         TRY(take_strides(argument, operand, plan, why));
         if (plan->count)
             TRY(check_memory(argument, why));

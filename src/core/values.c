@@ -3,7 +3,16 @@
 
 #include "core.h"
 
+#include <float.h>
 #include <inttypes.h>
+#include <stdlib.h>
+
+/* The precision for %g that gives the value back, so that 0.1 reads as the caller wrote it. */
+static int digits_of(double value) {
+    char text[32];
+    (void)snprintf(text, sizeof text, "%.*g", DBL_DIG, value);
+    return strtod(text, NULL) == value ? DBL_DIG : DBL_DECIMAL_DIG;
+}
 
 isodrop_status isodrop_prepare_bits(const call *call, plan *plan, failure *why) {
     (void)call, (void)why;
@@ -41,8 +50,8 @@ static const char *make_range(double lo, double hi, isodrop_dtype dtype, plan_va
 isodrop_status isodrop_prepare_uniform(const call *call, plan *plan, failure *why) {
     const char *fault = make_range(call->lo, call->hi, plan->dtype, &plan->values);
     if (fault)
-        return REFUSE(why, "lo, hi: the %s range [%.17g, %.17g) %s",
-                      isodrop_dtype_name(plan->dtype), call->lo, call->hi, fault);
+        return REFUSE(why, "lo, hi: the %s range [%.*g, %.*g) %s", isodrop_dtype_name(plan->dtype),
+                      digits_of(call->lo), call->lo, digits_of(call->hi), call->hi, fault);
     plan->words = plan->dtype == ISODROP_F64 ? 2 : 1;
     return ISODROP_OK;
 }
@@ -70,7 +79,7 @@ static isodrop_status check_dropout(const call *call, failure *why) {
     if (isnan(call->p))
         return REFUSE(why, "p: is NaN");
     if (call->p < 0 || call->p > 1)
-        return REFUSE(why, "p: %.17g is outside [0, 1]", call->p);
+        return REFUSE(why, "p: %.*g is outside [0, 1]", digits_of(call->p), call->p);
     if (call->flags & ~(uint32_t)(ISODROP_CLASSIC | ISODROP_MULTIPLY))
         return REFUSE(why, "flags: %#" PRIx32 " has unknown bits", call->flags);
     return ISODROP_OK;
@@ -110,7 +119,15 @@ isodrop_status isodrop_prepare_threshold(const call *call, plan *plan, failure *
     if (limit < call->threshold)
         limit = nextafterf(limit, INFINITY);
     plan->values.f32 =
-        (plan_reals32){.limit = limit, .low = (float)call->lo, .high = (float)call->hi};
-    plan->values.f64 = (plan_reals64){.limit = call->threshold, .low = call->lo, .high = call->hi};
+        (plan_reals32){.limit = limit, .low = (float)call->low, .high = (float)call->high};
+    plan->values.f64 =
+        (plan_reals64){.limit = call->threshold, .low = call->low, .high = call->high};
+    return ISODROP_OK;
+}
+
+isodrop_status isodrop_prepare_fill(const call *call, plan *plan, failure *why) {
+    (void)why;
+    plan->values.f32.low = (float)call->low;
+    plan->values.f64.low = call->low;
     return ISODROP_OK;
 }
