@@ -94,6 +94,9 @@ static void kernel_dense(test_target *target) {
         for (int shift = 0; shift <= 7; shift += 7) {
             const geometry g = {
                 1, {3 * block_elements(variant) + 4 + shift}, .order = "0", .shift = shift};
+            const struct setting in_phase = {shift ? WRAP : LOW_CARRY, .phase = 0};
+            const test_case c = case_of(&g, variant, &in_phase);
+            expect_case(target, &c);
             check_variant(target, &g, variant);
         }
 }
@@ -126,9 +129,10 @@ static void kernel_dense_shard_keeps_all_or_none(test_target *target) {
 /* Lanes trade halves of 64-bit outputs where rows are a multiple of 8, but not of 4 alone. */
 static void kernel_whole_rows(test_target *target) {
     static const geometry list[] = {
-        {2, {59, 40}, .order = "0a1", .row_bias = true},
+        {2, {107, 40}, .order = "0a1", .row_bias = true},
         {2, {31, 36}, .order = "0a1"},
-        {3, {5, 19, 24}, .order = "01a2", .global_shape = {6, 20, 51}, .origin = {1, 1, 26}},
+        {2, {53, 40}, .order = "01", .shared_axes = 2},
+        {3, {9, 19, 24}, .order = "01a2", .global_shape = {10, 20, 51}, .origin = {1, 1, 26}},
         {3, {17, 17, 8}, .order = "0-a1a2", .shared_axes = 4},
     };
     check_geometries(target, list, LENGTH(list));
@@ -155,7 +159,7 @@ static void kernel_tiles(test_target *target) {
     check_geometries(target, list, LENGTH(list));
 }
 
-/* With a bit mask: a byte spans two rows, three, and eight. */
+/* Only a written bit mask leads there at these sizes. A byte spans two rows, three, and eight. */
 static void kernel_flat(test_target *target) {
     static const geometry list[] = {
         {2, {55, 21}, .order = "0p1", .row_bias = true},

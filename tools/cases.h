@@ -59,7 +59,7 @@ typedef struct walk {
     int64_t global_shape[WALK_RANK], origin[WALK_RANK];
 } walk;
 
-enum { OPERATIONS = 22, TYPES = 9, WALKS = 26 };
+enum { OPERATIONS = 22, TYPES = 9, WALKS = 27 };
 extern const operation operations[OPERATIONS];
 extern const element_type types[TYPES]; /* in the order of isodrop_dtype */
 extern const walk walks[WALKS];
