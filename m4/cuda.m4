@@ -17,7 +17,8 @@ AS_IF([test -z "$NVCC"], [nvcc_missing="nvcc was not found"], [
     for arch in 75 80 90 100 120; do
       "$NVCC" --list-gpu-code | grep -qx "sm_$arch" && cuda_archs="${cuda_archs:+$cuda_archs }$arch"
     done])
-  CUDA_GENCODE=
+  dnl nvcc compiles the architectures side by side.
+  CUDA_GENCODE=--threads=0
   for arch in $cuda_archs; do
     CUDA_GENCODE="$CUDA_GENCODE -gencode=arch=compute_$arch,code=sm_$arch"
   done

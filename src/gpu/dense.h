@@ -61,7 +61,8 @@ __global__ void __launch_bounds__(THREADS) dense(const Job job, const Row row) {
         return;
     }
 #pragma unroll 1
-    for (int r = 0; r < runs; r++)
+    for (int r = 0; r < runs && int64_t(row.start<Op>(first + uint64_t(r) * THREADS)) < row.length;
+         r++)
         do_runs<Op, 1>(job, key,
                        [&](int) { return row.run<Op, false>(run_number<uint64_t, runs>(r)); });
 }

@@ -7,7 +7,7 @@ namespace {
 template <class T>
 struct Generate : Operation {
     static constexpr int width = sizeof(T) < 4 ? 8 : 4;
-    static constexpr int dense_runs = sizeof(T) == 2 ? 8 : sizeof(T) == 4 ? 4 : 2;
+    static constexpr int dense_runs = sizeof(T) == 2 ? 12 : sizeof(T) == 4 ? 4 : 2;
     static constexpr bool draws = true, paired = sizeof(T) == 8;
 };
 

@@ -40,6 +40,7 @@ __global__ void __launch_bounds__(THREADS)
     Run<false> column = corner;
 #pragma unroll 2
     for (int c = 0; c < Op::width; c++) {
+        /* NOLINTNEXTLINE(misc-redundant-expression): the two differ in N */
         const uint32_t bits = corner.end > 4 ? Op::template keeps<TILE_ROWS>(job, key, column)
                                              : Op::template keeps<4>(job, key, column);
         if (Op::mask_written(job) == MASK_BIT)
