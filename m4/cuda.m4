@@ -6,7 +6,8 @@ AS_CASE([$1],
   [yes|no|auto], [nvcc_path="${CUDA_HOME:+$CUDA_HOME/bin:}$PATH:/usr/local/cuda/bin"],
   [nvcc_path="$1/bin"])
 AC_PATH_PROG([NVCC], [nvcc], [], [$nvcc_path])
-AS_IF([test -z "$NVCC"], [nvcc_missing="nvcc was not found"], [
+AS_IF([test -z "$NVCC"], [nvcc_missing="nvcc was not found"],
+  [test "x$enable_shared" = xno], [nvcc_missing="a module needs --enable-shared"], [
   CUDA_HOME=$(dirname "$(dirname "$(readlink -f "$(command -v "$NVCC")")")")
   CUDA_LIBDIR=$CUDA_HOME/lib64
   test -d "$CUDA_LIBDIR" || CUDA_LIBDIR=$CUDA_HOME/lib

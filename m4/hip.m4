@@ -4,7 +4,8 @@ AS_CASE([$with_hip],
   [yes|auto], [hipcc_path="${ROCM_PATH:+$ROCM_PATH/bin:}$PATH:/opt/rocm/bin"],
   [hipcc_path="$with_hip/bin"])
 AC_PATH_PROG([HIPCC], [hipcc], [], [$hipcc_path])
-AS_IF([test -z "$HIPCC"], [hip_missing="hipcc was not found"], [
+AS_IF([test -z "$HIPCC"], [hip_missing="hipcc was not found"],
+  [test "x$enable_shared" = xno], [hip_missing="a module needs --enable-shared"], [
   dnl hipcc would choose NVIDIA's platform where it finds nvcc.
   HIP_COMPILER="env HIP_PLATFORM=amd $HIPCC -x hip"
   hip_home=$(dirname "$(dirname "$(readlink -f "$(command -v "$HIPCC")")")")

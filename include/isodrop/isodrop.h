@@ -70,9 +70,9 @@ typedef struct isodrop_context isodrop_context;
 /* After the first on a device, opening is cheap and safe during graph capture: keep one context
  * per stream.
  *
- * ISODROP_AUTO obeys ISODROP_BACKEND=cpu|cuda|hip, else takes the first of CUDA, HIP and the CPU
- * that can run the kernels. A named backend never falls back: ISODROP_ERROR_UNAVAILABLE says why
- * it is missing. A CPU context obeys ISODROP_CPU_ISA=portable|avx2|avx512|neon, read here, else
+ * ISODROP_AUTO obeys ISODROP_BACKEND=auto|cpu|cuda|hip, else takes the first of CUDA, HIP and the
+ * CPU that can run the kernels. A named backend never falls back: ISODROP_ERROR_UNAVAILABLE says
+ * why it is missing. A CPU context obeys ISODROP_CPU_ISA=portable|avx2|avx512|neon, read here, else
  * takes the best instruction set present.
  *
  * Device -1 is the thread's current one. The CPU ignores the device.
@@ -103,8 +103,8 @@ const char *isodrop_device_name(const isodrop_context *context);
 /* A cudaStream_t or hipStream_t; NULL is the legacy default stream. The CPU ignores it. */
 isodrop_status isodrop_set_stream(isodrop_context *context, void *stream);
 
-/* The most threads that an operation uses; 0 is OpenMP's own choice. A GPU ignores it.
- * Refuses a negative number. */
+/* The most threads that an operation uses; 0 is OpenMP's own choice. A forked child uses one. A GPU
+ * ignores it. Refuses a negative number. */
 isodrop_status isodrop_set_threads(isodrop_context *context, int threads);
 
 /* Waits for the context's stream. CPU operations are complete when they return. */
@@ -127,13 +127,15 @@ isodrop_status isodrop_download(isodrop_context *context, void *to_host, const v
 /* ---- Tensors ---- */
 
 /* A view of the caller's memory. Strides count elements, and may be negative, or 0 in an input.
- * Rank 0 is one element. An empty tensor may have NULL data. Entries beyond the rank are ignored.
+ * Rank 0 is one element. An empty tensor may have NULL data; the other arguments are still checked.
+ * Entries beyond the rank are ignored.
  *
  * Every operation refuses: a type or shape that does not fit the call; a rank outside 0 to 8; a
  * negative length; sizes that overflow; data that is NULL, not aligned to its element, or known to
  * be out of the GPU's reach; `reserved` set; an output that overlaps itself (a conservative test on
- * sorted strides); and gapless tensors that overlap, unless an output is exactly an input.
- * Other overlap, and a device pointer on a CPU context, are not detected. */
+ * sorted strides); and an output that overlaps another tensor without being exactly an input, where
+ * both are gapless or start at one address. Other overlap, and a device pointer on a CPU context,
+ * are not detected. */
 typedef struct isodrop_tensor {
     void *data;
     int32_t dtype, rank;
@@ -161,9 +163,9 @@ typedef struct isodrop_key {
 
 /* Which numbers one operation uses. Keep it, and backward needs no mask.
  *
- * Refused: a size that is too small, or larger with a tail that is not zero; a shard that leaves
- * its global shape; an origin with no global shape; entries or shared bits beyond the tensor's
- * rank; a global tensor of 2^64 positions or more, or of more than a count that is set; a
+ * Refused: a size that is too small, above 4096, or larger with a tail that is not zero; a shard
+ * that leaves its global shape; an origin with no global shape; entries or shared bits beyond the
+ * tensor's rank; a global tensor of 2^64 positions or more, or of more than a count that is set; a
  * device_key that is misaligned or out of the GPU's reach. */
 typedef struct isodrop_draw {
     uint32_t size;        /* sizeof(isodrop_draw), so that fields can be appended */
@@ -217,7 +219,8 @@ isodrop_status isodrop_bits(isodrop_context *context, const isodrop_draw *draw,
                             const isodrop_tensor *out);
 
 /* Floats in [lo, hi), never hi; lo == hi is a fill. Refuses a range that is reversed, has an end
- * or a width that is not finite in the type, or holds no value of the type. */
+ * that is not finite in the type or a width that is not finite in its arithmetic, or holds no value
+ * of the type. */
 isodrop_status isodrop_uniform(isodrop_context *context, const isodrop_draw *draw, double lo,
                                double hi, const isodrop_tensor *out);
 

@@ -55,11 +55,11 @@ ISODROP_INLINE isodrop_key isodrop_key_add(isodrop_key a, isodrop_key b) {
 
 /* ---- Words ---- */
 
-#define ISODROP_PHILOX_ROUNDS 10
-#define ISODROP_PHILOX_M0 0xD2511F53U /* the multipliers */
-#define ISODROP_PHILOX_M1 0xCD9E8D57U
-#define ISODROP_PHILOX_W0 0x9E3779B9U /* what each round adds to the key */
-#define ISODROP_PHILOX_W1 0xBB67AE85U
+#define ISODROP_PHILOX_ROUNDS_ 10
+#define ISODROP_PHILOX_M0_ 0xD2511F53U /* the multipliers */
+#define ISODROP_PHILOX_M1_ 0xCD9E8D57U
+#define ISODROP_PHILOX_STEP0_ 0x9E3779B9U /* what each round adds to the key */
+#define ISODROP_PHILOX_STEP1_ 0xBB67AE85U
 
 typedef struct isodrop_words {
     isodrop_u32 w[4];
@@ -81,15 +81,15 @@ ISODROP_INLINE void isodrop_multiply_(isodrop_u32 a, isodrop_u32 m, isodrop_u32 
 
 /* The key of each round. The GPU kernels take it as a parameter, which costs them nothing. */
 typedef struct isodrop_schedule_ {
-    isodrop_u32 k[ISODROP_PHILOX_ROUNDS][2];
+    isodrop_u32 k[ISODROP_PHILOX_ROUNDS_][2];
 } isodrop_schedule_;
 
 ISODROP_INLINE isodrop_schedule_ isodrop_schedule_of_(isodrop_u64 seed) {
     isodrop_schedule_ schedule;
     ISODROP_UNROLL_
-    for (isodrop_u32 i = 0; i < ISODROP_PHILOX_ROUNDS; i++) {
-        schedule.k[i][0] = (isodrop_u32)seed + i * ISODROP_PHILOX_W0;
-        schedule.k[i][1] = (isodrop_u32)(seed >> 32) + i * ISODROP_PHILOX_W1;
+    for (isodrop_u32 i = 0; i < ISODROP_PHILOX_ROUNDS_; i++) {
+        schedule.k[i][0] = (isodrop_u32)seed + i * ISODROP_PHILOX_STEP0_;
+        schedule.k[i][1] = (isodrop_u32)(seed >> 32) + i * ISODROP_PHILOX_STEP1_;
     }
     return schedule;
 }
@@ -99,10 +99,10 @@ ISODROP_INLINE isodrop_words isodrop_rounds_(const isodrop_schedule_ *schedule,
     isodrop_words c = {{(isodrop_u32)block, (isodrop_u32)(block >> 32), (isodrop_u32)subsequence,
                         (isodrop_u32)(subsequence >> 32)}};
     ISODROP_UNROLL_
-    for (int i = 0; i < ISODROP_PHILOX_ROUNDS; i++) {
+    for (int i = 0; i < ISODROP_PHILOX_ROUNDS_; i++) {
         isodrop_u32 p_high, p_low, q_high, q_low;
-        isodrop_multiply_(c.w[0], ISODROP_PHILOX_M0, &p_high, &p_low);
-        isodrop_multiply_(c.w[2], ISODROP_PHILOX_M1, &q_high, &q_low);
+        isodrop_multiply_(c.w[0], ISODROP_PHILOX_M0_, &p_high, &p_low);
+        isodrop_multiply_(c.w[2], ISODROP_PHILOX_M1_, &q_high, &q_low);
         c.w[0] = q_high ^ c.w[1] ^ schedule->k[i][0];
         c.w[1] = q_low;
         c.w[2] = p_high ^ c.w[3] ^ schedule->k[i][1];

@@ -5,8 +5,8 @@
 
 #include <isodrop/philox.h>
 
-#ifdef __FAST_MATH__
-#error "isodrop's results need IEEE arithmetic: build it without -ffast-math and -Ofast"
+#if defined(__FAST_MATH__) || __FINITE_MATH_ONLY__ || defined(__NO_SIGNED_ZEROS__)
+#error "isodrop's results need IEEE arithmetic: build it without -Ofast, -ffast-math and its parts"
 #endif
 
 #ifdef __cplusplus

@@ -27,8 +27,8 @@ enum { OUT, X, BIAS, RESIDUAL, MASK, TENSORS, INDEX = TENSORS, OPERANDS };
 
 typedef enum plan_mask { MASK_NONE, MASK_BIT, MASK_BYTE, MASK_FLOAT } plan_mask;
 
-/* Strides count elements (bits in a bit mask) modulo 2^64, as the stream's positions do. An absent
- * operand has 0. */
+/* Strides count elements (bits in a bit mask) modulo 2^64, as the stream's positions do. Those of
+ * an absent operand mean nothing. */
 typedef struct plan_axis {
     uint64_t length;
     uint64_t strides[OPERANDS];
@@ -76,7 +76,7 @@ typedef struct plan {
     plan_values values;
     isodrop_key key; /* its offset includes the shard's origin */
     const isodrop_key *device_key;
-    void *data[TENSORS];        /* NULL where absent */
+    void *data[TENSORS];        /* NULL where not given */
     const char *names[TENSORS]; /* for messages */
     uint64_t count;             /* of elements; never 0 in a backend */
     plan_walk walk;

@@ -8,7 +8,7 @@
 enum { BATCH = CHAINS * LANES };
 
 typedef struct generator {
-    vec round_keys[ISODROP_PHILOX_ROUNDS][2];
+    vec round_keys[ISODROP_PHILOX_ROUNDS_][2];
     isodrop_key key;
 } generator;
 
@@ -19,7 +19,7 @@ static inline vec broadcast(uint32_t word) {
 static inline void generator_start(generator *g, isodrop_key key) {
     g->key = key;
     const isodrop_schedule_ schedule = isodrop_schedule_of_(key.seed);
-    for (int i = 0; i < ISODROP_PHILOX_ROUNDS; i++)
+    for (int i = 0; i < ISODROP_PHILOX_ROUNDS_; i++)
         for (int half = 0; half < 2; half++)
             g->round_keys[i][half] = broadcast(schedule.k[i][half]);
 }
@@ -33,12 +33,12 @@ ALWAYS_INLINE void philox_chains(const generator *g, vec c[][4], int chains) {
         c[j][3] = broadcast((uint32_t)(g->key.subsequence >> 32));
     }
 #pragma GCC unroll 10
-    for (int i = 0; i < ISODROP_PHILOX_ROUNDS; i++) {
+    for (int i = 0; i < ISODROP_PHILOX_ROUNDS_; i++) {
 #pragma GCC unroll 4
         for (int j = 0; j < chains; j++) {
             vec p_high, p_low, q_high, q_low;
-            multiply(c[j][0], ISODROP_PHILOX_M0, &p_high, &p_low);
-            multiply(c[j][2], ISODROP_PHILOX_M1, &q_high, &q_low);
+            multiply(c[j][0], ISODROP_PHILOX_M0_, &p_high, &p_low);
+            multiply(c[j][2], ISODROP_PHILOX_M1_, &q_high, &q_low);
             c[j][0] = XOR3(q_high, c[j][1], g->round_keys[i][0]);
             c[j][1] = q_low;
             c[j][2] = XOR3(p_high, c[j][3], g->round_keys[i][1]);

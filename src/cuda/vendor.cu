@@ -28,6 +28,7 @@ struct Driver {
     ENTRY(CtxPopCurrent);
     ENTRY(CtxPushCurrent);
     ENTRY(DeviceGetName);
+    ENTRY(DevicePrimaryCtxRelease);
     ENTRY(DevicePrimaryCtxRetain);
     ENTRY(PointerGetAttributes);
 };
@@ -56,6 +57,12 @@ Error start(Device &device) {
         error = as_error(driver().DevicePrimaryCtxRetain(&primary, device.index));
     device.context = primary;
     return error;
+}
+
+void stop(Device &device) {
+    if (device.context)
+        driver().DevicePrimaryCtxRelease(device.index);
+    device.context = nullptr;
 }
 
 /* A context of the caller's own on the right device stays: its streams work only there. */

@@ -14,10 +14,13 @@ namespace vendor {
 
 using Error = cudaError_t;
 
-constexpr uint64_t most_threads = uint64_t(1) << 38; /* in one launch */
+constexpr uint64_t most_threads = (uint64_t(1) << 38) - 1; /* in one launch */
 
 /* Fills in the device's name, reach and context. */
 Error start(Device &device);
+
+/* Undoes start, so that a device that cannot be used holds no memory. */
+void stop(Device &device);
 
 /* Makes a device current for its lifetime. */
 class Scope {

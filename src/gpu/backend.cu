@@ -70,10 +70,12 @@ isodrop_status open(int index, target *target, failure *why) {
     if (!device.ready) {
         device.index = index;
         const vendor::Error error = start(device);
-        if (error != GPU(Success))
+        if (error != GPU(Success)) {
+            vendor::stop(device);
             return FAIL(why, ISODROP_ERROR_UNAVAILABLE,
                         GPU_NAME ": device %d (%s) cannot run this build's kernels: %s", index,
                         device.name, take_reason(error));
+        }
         device.ready = true;
     }
     target->device = index;

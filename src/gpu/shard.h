@@ -85,7 +85,8 @@ Attempt try_shard(const target &target, const plan &plan) {
             return {};
         const uint64_t head = plan.rank == 1 ? most_head(plan, Op::width) : 0;
         const uint64_t stride = plan.rank == 1 ? 0 : plan.axes[0].strides[INDEX];
-        const bool ragged = plan.rank == 2 && run.length % Op::width != 0;
+        const bool ragged =
+            plan.rank == 2 && (run.length % Op::width != 0 || plan.walk == WALK_FLAT);
         /* Only the 16-bit types have no time for one more block a run. */
         const bool odd = Op::width == 8 && ((plan.key.offset - head) | stride) % 4 != 0;
         if (!(ragged || odd) || plan.count + head >= Divisor::small)

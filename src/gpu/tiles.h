@@ -40,9 +40,10 @@ __global__ void __launch_bounds__(THREADS)
     Run<false> column = corner;
 #pragma unroll 2
     for (int c = 0; c < Op::width; c++) {
-        /* NOLINTNEXTLINE(misc-redundant-expression): the two differ in N */
+        /* NOLINTBEGIN(misc-redundant-expression): the two differ in N */
         const uint32_t bits = corner.end > 4 ? Op::template keeps<TILE_ROWS>(job, key, column)
                                              : Op::template keeps<4>(job, key, column);
+        /* NOLINTEND(misc-redundant-expression) */
         if (Op::mask_written(job) == MASK_BIT)
             job.mask_byte(column.at[MASK]) = uint8_t(bits);
         UNROLLED(four, TILE_ROWS / 4) kept[four] |= spread_bits(bits >> 4 * four) << c;

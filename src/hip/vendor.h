@@ -23,6 +23,8 @@ constexpr uint64_t most_threads = UINT32_MAX; /* AMD counts a grid in threads, i
 
 Error start(Device &device);
 
+inline void stop(Device &) {}
+
 class Scope {
 public:
     explicit Scope(const Device &device);
