@@ -15,7 +15,9 @@ from pathlib import Path
 BUNDLE = b"__CLANG_OFFLOAD_BUNDLE__"
 # In a kernel descriptor: where COMPUTE_PGM_RSRC1 lies, and its two FLOAT_DENORM_MODE fields.
 RSRC1, KEEP_SUBNORMALS = 48, 0xF << 16
-BYTE_INTEGERS = "IntegerIh"  # mangled; 8 bytes a thread, since Philox bounds them and not memory
+# Mangled names of U8 integers, and of bit and byte masks alone. Their runs of 8 elements are short
+# of 16 bytes, since Philox bounds them and not memory.
+NARROW_OUTPUT = re.compile("IntegerIh|plan_mask[12]")
 
 
 @dataclass
@@ -80,7 +82,7 @@ def faults_of(kernel: Kernel) -> Iterator[str]:
         yield "flushes subnormals"
     if re.search(r"\bv_(fma|mad)_mix", kernel.code):
         yield "has fma_mix, which loses -0"
-    if "dense" in kernel.name and BYTE_INTEGERS not in kernel.name:
+    if "dense" in kernel.name and not NARROW_OUTPUT.search(kernel.name):
         for access in ("load", "store"):
             widths = set(re.findall(rf"\b(?:global|flat)_{access}_(\w+)", kernel.code))
             if (widths or access == "store") and not widths & {"dwordx4", "b128"}:
