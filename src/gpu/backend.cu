@@ -92,13 +92,20 @@ isodrop_status on_device(const target *target, failure *why, Work work) {
     return work();
 }
 
+bool is_capturing(const target &target) {
+    GPU(StreamCaptureStatus) status = GPU(StreamCaptureStatusNone);
+    return GPU(StreamIsCapturing)(vendor::stream_of(target), &status) == GPU(Success) &&
+           status == GPU(StreamCaptureStatusActive);
+}
+
 isodrop_status check_reach(const target *target, const void *memory, const char *name,
                            failure *why) {
     if (!memory)
         return ISODROP_OK;
     const Device &device = device_of(*target);
     const int owner = vendor::owner_of(memory);
-    if (owner == PAGEABLE && !device.reaches_pageable)
+    /* Memory that a graph allocates is not mapped until the graph runs, and looks pageable. */
+    if (owner == PAGEABLE && !device.reaches_pageable && !is_capturing(*target))
         return REFUSE(
             why,
             "%s: device %d cannot reach this memory: it is not device, pinned or managed memory",

@@ -128,6 +128,16 @@ void app_free(app_memory kind, void *memory) {
         MUST(GPU(Free)(memory));
 }
 
+void *app_alloc_in_order(void *stream, size_t bytes) {
+    void *memory = nullptr;
+    MUST(GPU(MallocAsync)(&memory, bytes, typed(stream)));
+    return memory;
+}
+
+void app_free_in_order(void *stream, void *memory) {
+    MUST(GPU(FreeAsync)(memory, typed(stream)));
+}
+
 void app_copy(void *stream, void *to, const void *from, size_t bytes) {
     MUST(GPU(MemcpyAsync)(to, from, bytes, GPU(MemcpyDefault), typed(stream)));
 }

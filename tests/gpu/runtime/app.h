@@ -37,6 +37,8 @@ void *app_alloc(app_memory kind, size_t bytes);
 void app_free(app_memory kind, void *memory);
 
 /* These are queued on the stream, and do not wait. */
+void *app_alloc_in_order(void *stream, size_t bytes);
+void app_free_in_order(void *stream, void *memory);
 void app_copy(void *stream, void *to, const void *from, size_t bytes);
 void app_set(void *stream, void *to, int byte, size_t bytes);
 /* A kernel for to[i] = from[n - 1 - i] + 1. It idles first, so that work which does not wait for

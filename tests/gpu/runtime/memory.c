@@ -42,6 +42,30 @@ static void managed_memory_works(void **state) {
     check_kind(APP_MANAGED);
 }
 
+static void memory_that_a_graph_allocates_works(void **state) {
+    static float expected[N], found[N];
+    const isodrop_draw draw = isodrop_at(5, 6, 7);
+    void *result = target_arena(&gpu, sizeof found);
+    (void)state;
+
+    app_capture_begin(gpu_stream);
+    float *own = app_alloc_in_order(gpu_stream, sizeof found);
+    const test_call call = call_on_floats(OP_UNIFORM, draw, NULL, own, N);
+    const isodrop_status status = perform(gpu.context, &call);
+    app_copy(gpu_stream, result, own, sizeof found);
+    app_free_in_order(gpu_stream, own);
+    const app_graph graph = app_capture_end(gpu_stream);
+    assert_int_equal(status, ISODROP_OK);
+    assert_non_null(graph.executable);
+    app_graph_launch(gpu_stream, graph);
+    assert_int_equal(isodrop_download(gpu.context, found, result, sizeof found), ISODROP_OK);
+    app_graph_destroy(graph);
+
+    const test_call reference = call_on_floats(OP_UNIFORM, draw, NULL, expected, N);
+    perform(NULL, &reference);
+    assert_memory_equal(found, expected, sizeof found);
+}
+
 static int unless_refused(isodrop_status status, const char *argument) {
     char named[64];
     snprintf(named, sizeof named, ": %s", argument);
@@ -98,6 +122,7 @@ int memory_tests(void) {
         STREAM_TEST(the_applications_device_memory_works),
         STREAM_TEST(pinned_memory_works),
         STREAM_TEST(managed_memory_works),
+        STREAM_TEST(memory_that_a_graph_allocates_works),
         STREAM_TEST(plain_host_memory_works_only_where_the_gpu_reaches_it),
     };
     return cmocka_run_group_tests(memory, NULL, NULL);
