@@ -25,9 +25,8 @@ AS_IF([test -z "$HIPCC"], [hip_missing="hipcc was not found"],
   for arch in $hip_archs; do
     HIP_COMPILER="$HIP_COMPILER --offload-arch=$arch"
   done
-  dnl hipcc fuses a product into a sum even across __fmul_rn. Its loop vectoriser makes the Philox
-  dnl loop of src/gpu/shard.h five times as long, with spills.
-  HIP_COMPILER="$HIP_COMPILER -ffp-contract=off -fno-vectorize -fno-gpu-flush-denormals-to-zero"
+  dnl hipcc fuses a product into a sum even across __fmul_rn.
+  HIP_COMPILER="$HIP_COMPILER -ffp-contract=off -fno-gpu-flush-denormals-to-zero"
 
   AS_IF([test -z "$hip_archs"], [hip_missing="$HIPCC compiles for none of the default architectures"],
     [ISODROP_LINK_KERNEL([$HIP_COMPILER $HIPFLAGS -fPIC], [hip/hip_runtime.h], [$HIP_LIBS],

@@ -4,9 +4,10 @@
 
 #include <isodrop/philox.h>
 
-/* Launch bounds that leave a thread 64 registers. Unbounded, some kernels take half as many again.
+/* Launch bounds that leave a thread 72 registers: with fewer it spills, and with more too few loads
+ * are in flight.
  */
-#define HALF_OCCUPANCY(threads) __launch_bounds__(threads, 1024 / (threads))
+#define REGISTER_BOUND(threads) __launch_bounds__(threads, 896 / (threads))
 
 namespace vendor {
 
@@ -54,6 +55,12 @@ __device__ __forceinline__ void store(uint4 *to, uint4 v) {
     asm volatile("st.global.v4.u32 [%0], {%1, %2, %3, %4};" ::"l"(to), "r"(v.x), "r"(v.y), "r"(v.z),
                  "r"(v.w)
                  : "memory");
+}
+
+/* In one instruction; from C, nvcc makes two. */
+__device__ __forceinline__ uint64_t multiply_add(uint32_t a, uint32_t b, uint64_t c) {
+    asm("mad.wide.u32 %0, %1, %2, %0;" : "+l"(c) : "r"(a), "r"(b));
+    return c;
 }
 
 /* bits * 2 + (word > limit). The carry chain leaves half the work to the multiplier, while Philox

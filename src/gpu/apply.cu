@@ -59,8 +59,8 @@ using FloatMask = Mask<F, MASK_FLOAT>;
 template <class F>
 struct Dropout : Keep<F> {
     using Data = typename Keep<F>::Data;
-    static constexpr int tile_depth = 8, row_runs = Keep<F>::width == 8 ? 4 : 2,
-                         shard_runs = row_runs;
+    static constexpr int tile_depth = 8, row_runs = Keep<F>::width == 8 ? 3 : 2,
+                         shard_runs = Keep<F>::width == 8 ? 4 : 2;
 
     template <class R>
     static DEVICE Data load(const Job &job, const R &run) {

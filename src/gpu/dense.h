@@ -51,20 +51,29 @@ __global__ void __launch_bounds__(THREADS) dense(const Job job, const Row row) {
     vendor::await_earlier_kernels();
     const Key key = DeviceKey ? job.full_key() : job.key;
     const uint64_t first = uint64_t(blockIdx.x) * runs * THREADS;
-    const NearKey of_block = {key, row.start<Op>(first)};
-    if (row.is_whole(blockIdx.x) && (!Op::draws || of_block.reaches(runs * THREADS * Op::width))) {
-        do_runs<Op, runs>(job, NearKey{key, row.start<Op>(first + threadIdx.x)}, [&](int r) {
-            Run<true> run = row.run<Op, true>(run_number<uint64_t, runs>(r));
-            run.at[INDEX] = uint64_t(r) * THREADS * Op::width;
-            return run;
-        });
-        return;
-    }
+    const NearKey of_block = {key, row.start<Op>(first), false};
+    const auto near = [&](bool in_phase) {
+        return NearKey{key, row.start<Op>(first + threadIdx.x), in_phase};
+    };
+    const auto whole = [&](int r) {
+        Run<true> run = row.run<Op, true>(run_number<uint64_t, runs>(r));
+        run.at[INDEX] = uint64_t(r) * THREADS * Op::width;
+        return run;
+    };
+
+    if (!row.is_whole(blockIdx.x) || (Op::draws && !of_block.reaches(runs * THREADS * Op::width))) {
 #pragma unroll 1
-    for (int r = 0; r < runs && int64_t(row.start<Op>(first + uint64_t(r) * THREADS)) < row.length;
-         r++)
-        do_runs<Op, 1>(job, key,
-                       [&](int) { return row.run<Op, false>(run_number<uint64_t, runs>(r)); });
+        for (int r = 0;
+             r < runs && int64_t(row.start<Op>(first + uint64_t(r) * THREADS)) < row.length; r++)
+            do_runs<Op, 1>(job, key,
+                           [&](int) { return row.run<Op, false>(run_number<uint64_t, runs>(r)); });
+    } else if (runs > 1 && Op::width % 4 == 0 && of_block.phase(0) == 0) {
+        do_runs<Op, runs>(job, near(true), whole);
+    } else {
+#pragma unroll 1
+        for (int r = 0; r < runs; r++)
+            do_runs<Op, 1>(job, near(false), [&](int) { return whole(r); });
+    }
 }
 
 template <class Op>

@@ -25,12 +25,13 @@ struct Key {
 struct NearKey {
     const Key &far;
     uint64_t first;
+    bool in_phase; /* `first` is known to start a block */
 
     DEVICE bool reaches(uint32_t count) const {
         return uint32_t(isodrop_block_of(far.key, first, 0)) < UINT32_MAX - count;
     }
 
-    DEVICE uint32_t phase(uint64_t) const { return far.phase(first); }
+    DEVICE uint32_t phase(uint64_t) const { return in_phase ? 0 : far.phase(first); }
 
     DEVICE isodrop_words block(uint64_t index, int k) const {
         const uint64_t base = isodrop_block_of(far.key, first, k);

@@ -74,16 +74,23 @@ struct Grid {
     }
 
     /* Sets the offsets and steps of a thread's run, and returns its column. A Rank above 0 says
-     * that there are so many digits, and that the strides of all but the last fit 32 bits. */
-    template <int Rank = 0, class Number, class R>
+     * that there are so many digits, and that the strides of all but the last fit 32 bits. A Width
+     * says that the first digit steps through every tensor by so many elements. */
+    template <int Rank = 0, int Width = 0, class Number, class R>
     DEVICE Number locate(Number number, R &found) const {
-        using Inner = std::conditional_t<Rank == 0, uint64_t, uint32_t>;
         const int last = (Rank ? Rank : rank) - 1;
         Number column = 0;
-        const auto move = [&](const Digit &digit, Number steps, auto stride_type) {
-            UNROLLED(operand, OPERANDS)
-            found.at[operand] += uint64_t(steps) * decltype(stride_type)(digit.strides[operand]);
-            column += steps * digit.columns;
+        const auto move = [&](int d, Number steps, bool narrow) {
+            UNROLLED(operand, OPERANDS) {
+                const uint64_t stride = digits[d].strides[operand];
+                uint64_t &at = found.at[operand];
+                if (Width && d == 0 && operand != INDEX)
+                    at = uint64_t(steps) * Width;
+                else
+                    at = narrow ? vendor::multiply_add(uint32_t(steps), uint32_t(stride), at)
+                                : at + steps * stride;
+            }
+            column += steps * digits[d].columns;
         };
         UNROLLED(operand, OPERANDS) {
             found.at[operand] = 0;
@@ -91,8 +98,8 @@ struct Grid {
         }
 #pragma unroll Rank + 1
         for (int d = 0; d < last; d++)
-            move(digits[d], digits[d].radix.take(number), Inner());
-        move(digits[last], number, uint64_t());
+            move(d, digits[d].radix.take(number), Rank > 0);
+        move(last, number, false);
         return column;
     }
 };

@@ -30,14 +30,14 @@ __global__ void __launch_bounds__(THREADS)
     });
 }
 
-/* The same where every run is Whole, and the grid suits locate<Rank>. */
+/* The same where every run is Whole, and the grid suits locate<Rank, width>. */
 template <class Op, int Rank>
-__global__ void HALF_OCCUPANCY(THREADS) whole_rows(const Job job, const Grid grid) {
+__global__ void REGISTER_BOUND(THREADS) whole_rows(const Job job, const Grid grid) {
     vendor::await_earlier_kernels();
     do_runs<Op, Op::row_runs>(job, job.full_key(), [&](int r) {
         const uint32_t number = run_number<uint32_t, Op::row_runs>(r);
         Run<true> run;
-        grid.locate<Rank>(number, run);
+        grid.locate<Rank, Op::width>(number, run);
         run.begin = 0;
         run.end = number < uint32_t(grid.threads) ? Op::width : 0;
         return run;
@@ -75,7 +75,8 @@ Attempt try_rows(const target &target, const plan &plan) {
         return {};
     if constexpr (Op::draws) {
         if (plan.walk == WALK_ROWS && (grid.rank == 2 || grid.rank == 3) &&
-            grid.has_narrow_strides() && is_whole_along(plan, plan.rank - 1, width) &&
+            grid.has_narrow_strides() && grid.run.length > width &&
+            is_whole_along(plan, plan.rank - 1, width) &&
             (!Op::paired || grid.run.length % (2 * width) == 0))
             return launch(target, grid.rank == 2 ? whole_rows<Op, 2> : whole_rows<Op, 3>,
                           divide_up(grid.threads, uint64_t(THREADS) * Op::row_runs), Job(plan),

@@ -45,7 +45,7 @@ struct Shard {
 
 /* Here elements count from the first run's slot 0, and so does the key. */
 template <class Op>
-__global__ void HALF_OCCUPANCY(THREADS)
+__global__ void REGISTER_BOUND(THREADS)
     dense_shard(const Job job, const Row row, const Shard shard) {
     constexpr int runs = Op::shard_runs;
     constexpr uint32_t elements = runs * THREADS * Op::width;
@@ -58,6 +58,9 @@ __global__ void HALF_OCCUPANCY(THREADS)
         const uint32_t first = shard.byte_of(key, begin);
         const uint32_t last =
             shard.byte_of(key, (begin + elements < total ? begin + elements : total) - 1);
+#ifdef __clang__ /* vectorised, the kernel is five times as long, and spills */
+#pragma clang loop vectorize(disable)
+#endif
 #pragma unroll 1
         for (uint32_t byte = first + threadIdx.x; byte <= last; byte += THREADS)
             drawn[byte - first] = shard.draw_byte(key, byte, job.values.threshold);

@@ -6,7 +6,7 @@
 
 #include "../core/element.h"
 
-#define HALF_OCCUPANCY(threads) __launch_bounds__(threads) /* a bound would spill on some GPUs */
+#define REGISTER_BOUND(threads) __launch_bounds__(threads) /* a bound would spill on some GPUs */
 
 namespace vendor {
 
@@ -36,6 +36,10 @@ __device__ __forceinline__ uint32_t narrow_bf16x2(float low, float high) {
 template <class T>
 __device__ __forceinline__ void store(T *to, T value) {
     *to = value;
+}
+
+__device__ __forceinline__ uint64_t multiply_add(uint32_t a, uint32_t b, uint64_t c) {
+    return uint64_t(a) * b + c;
 }
 
 __device__ __forceinline__ uint32_t append_above(uint32_t bits, uint32_t word, uint32_t limit) {
