@@ -89,9 +89,10 @@ struct Pack {
         if constexpr (Whole && bytes == 32) {
             const bool odd = threadIdx.x % 2;
             UNROLLED(i, 4) {
-                const uint32_t got = vendor::exchange(odd ? words[i] : words[4 + i], 1);
-                out.words[i] = odd ? got : words[i];
-                out.words[4 + i] = odd ? words[4 + i] : got;
+                const uint32_t low = words[i], high = words[4 + i];
+                const uint32_t got = vendor::exchange(odd ? low : high, 1);
+                out.words[i] = odd ? got : low;
+                out.words[4 + i] = odd ? high : got;
             }
             first -= odd;
             apart = 2;
