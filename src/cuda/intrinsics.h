@@ -77,6 +77,11 @@ __device__ __forceinline__ uint32_t exchange(uint32_t value, int bit) {
     return __shfl_xor_sync(0xffffffff, value, bit);
 }
 
+/* Waits for the block's other threads, and for their writes to shared memory. */
+__device__ __forceinline__ void await_block() {
+    __syncthreads();
+}
+
 /* Every kernel calls it before it touches memory, since it may have been started before the one
  * ahead of it has ended (programmatic dependent launch). */
 __device__ __forceinline__ void await_earlier_kernels() {

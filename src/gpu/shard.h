@@ -64,7 +64,7 @@ __global__ void REGISTER_BOUND(THREADS)
 #pragma unroll 1
         for (uint32_t byte = first + threadIdx.x; byte <= last; byte += THREADS)
             drawn[byte - first] = shard.draw_byte(key, byte, job.values.threshold);
-        __syncthreads();
+        vendor::await_block();
         return [&, first](const auto &run) {
             return run.end
                        ? shard.keeps(key, uint32_t(run.at[OUT]) + row.head, run.end, drawn, first)

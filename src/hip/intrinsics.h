@@ -57,6 +57,13 @@ __device__ __forceinline__ uint32_t exchange(uint32_t value, int bit) {
     return __shfl_xor(value, bit);
 }
 
+/* Not __syncthreads: ROCm 5's calls a function that later device libraries lack. */
+__device__ __forceinline__ void await_block() {
+    __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup");
+    __builtin_amdgcn_s_barrier();
+    __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup");
+}
+
 __device__ __forceinline__ void await_earlier_kernels() {}
 
 } // namespace vendor
