@@ -11,6 +11,8 @@
 
 namespace vendor {
 
+constexpr int most_runs = 16; /* that one thread does in unrolled code */
+
 /* The conversions round to nearest even, keep subnormals, and turn every NaN into 0x7fff. */
 
 __device__ __forceinline__ float widen_f16(uint16_t x) {

@@ -44,10 +44,13 @@ struct Row {
     }
 };
 
+template <class Op>
+constexpr int dense_runs = Op::dense_runs < vendor::most_runs ? Op::dense_runs : vendor::most_runs;
+
 /* Without a device key, Philox's round keys cost neither registers nor instructions. */
 template <class Op, bool DeviceKey>
 __global__ void __launch_bounds__(THREADS) dense(const Job job, const Row row) {
-    constexpr int runs = Op::dense_runs;
+    constexpr int runs = dense_runs<Op>;
     vendor::await_earlier_kernels();
     const Key key = DeviceKey ? job.full_key() : job.key;
     const uint64_t first = uint64_t(blockIdx.x) * runs * THREADS;
@@ -81,7 +84,7 @@ Attempt try_dense(const target &target, const plan &plan) {
     if (plan.rank > 1 || !is_contiguous(plan) || (Op::draws && plan.axes[0].strides[INDEX] != 1))
         return {};
     const uint64_t head = most_head(plan, Op::width),
-                   each = uint64_t(Op::dense_runs) * THREADS * Op::width;
+                   each = uint64_t(dense_runs<Op>) * THREADS * Op::width;
     const uint64_t blocks = divide_up(plan.count + head, each);
     if (blocks > vendor::most_threads / THREADS)
         return {};

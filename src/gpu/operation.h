@@ -96,25 +96,22 @@ DEVICE Number run_number(int r) {
 template <class Op, int Runs, class K, class Find, class Prepare>
 DEVICE void do_runs(const Job &job, const K &key, Find find, Prepare prepare) {
     decltype(find(0)) runs[Runs];
-    using Inputs = decltype(Op::load(job, runs[0]));
-    Inputs inputs[Runs];
+    decltype(Op::load(job, runs[0])) inputs[Runs];
     UNROLLED(r, Runs) {
         runs[r] = find(r);
         inputs[r] = Op::load(job, runs[r]);
     }
     const auto keeps = prepare();
     UNROLLED(r, Runs) {
-        /* With no inputs there may be many runs, and an array of them may end up in memory. */
-        const auto run = std::is_empty_v<Inputs> ? find(r) : runs[r];
-        const uint32_t kept = keeps(run);
-        Op::finish(job, key, run, inputs[r], kept);
+        const uint32_t kept = keeps(runs[r]);
+        Op::finish(job, key, runs[r], inputs[r], kept);
         if (Op::mask_written(job) == MASK_BIT) {
-            uint32_t byte = bits_below(kept, run.end);
+            uint32_t byte = bits_below(kept, runs[r].end);
 #pragma unroll
             for (int have = Op::width; have < 8; have *= 2)
                 byte |= vendor::exchange(byte, have / Op::width) << have;
-            if (run.end > 0 && threadIdx.x % (8 / Op::width) == 0)
-                job.mask_byte(run.at[MASK]) = uint8_t(byte);
+            if (runs[r].end > 0 && threadIdx.x % (8 / Op::width) == 0)
+                job.mask_byte(runs[r].at[MASK]) = uint8_t(byte);
         }
     }
 }

@@ -10,6 +10,8 @@
 
 namespace vendor {
 
+constexpr int most_runs = 4; /* with more, clang stops unrolling and keeps the runs in memory */
+
 /* Hides where a value comes from. Otherwise clang folds a conversion and a product into v_fma_mix,
  * which loses the sign of a zero. */
 __device__ __forceinline__ float opaque(float x) {
