@@ -5,6 +5,8 @@ namespace {
 
 template <class F>
 struct Fill : FloatOperation<F> {
+    static constexpr int dense_runs = 2; /* with 1, thread blocks cannot start fast enough */
+
     template <class K, class R>
     static DEVICE void finish(const Job &job, const K &, const R &run, Operation::Nothing,
                               uint32_t) {
