@@ -154,7 +154,8 @@ static void walk_tiles(walker *w, uint64_t part, uint64_t parts) {
     /* Segments follow the output, unless they would be too short to vectorise. */
     const int lead = plan_lead(plan);
     const bool across =
-        cross->length >= 16 && plan->words <= RING_WORDS && run->strides[INDEX] == 1 &&
+        cross->length >= 16 && plan->words <= RING_WORDS &&
+        (!plan->words || run->strides[INDEX] == 1) &&
         (run->length == 1 || stride_size(cross->strides[lead]) < stride_size(run->strides[lead]));
     /* A multiple of 8 along the run axis, so that a tile owns whole bytes of a bit mask. */
     const uint64_t height = 256, width = across ? ACROSS : 32;
