@@ -32,7 +32,15 @@ typedef int64_t isodrop_i64;
 #define ISODROP_INLINE static inline
 #endif
 
-#if defined(__CUDA_ARCH__) || defined(__clang__)
+/* Whose GPU this pass compiles for. Neither vendor's macro says so alone: clang 14 and 15 define
+ * __CUDA_ARCH__ under OpenMP offload to AMD, and HIP defines __AMDGCN__ in its host pass too. */
+#if defined(__AMDGCN__) && (!defined(__HIP__) || defined(__HIP_DEVICE_COMPILE__))
+#define ISODROP_AMD_DEVICE_
+#elif defined(__CUDA_ARCH__)
+#define ISODROP_NVIDIA_DEVICE_
+#endif
+
+#if defined(ISODROP_NVIDIA_DEVICE_) || defined(__clang__)
 #define ISODROP_UNROLL_ _Pragma("unroll")
 #elif defined(__GNUC__) && __GNUC__ >= 8 && !defined(__CUDACC__) && !defined(__NVCOMPILER)
 #define ISODROP_UNROLL_ _Pragma("GCC unroll 10")
@@ -68,12 +76,17 @@ typedef struct isodrop_words {
 /* The halves of a * m. */
 ISODROP_INLINE void isodrop_multiply_(isodrop_u32 a, isodrop_u32 m, isodrop_u32 *high,
                                       isodrop_u32 *low) {
-#ifdef __CUDA_ARCH__ /* given the C below, nvcc adds a useless instruction to each product */
+#ifdef ISODROP_NVIDIA_DEVICE_ /* given the C below, nvcc adds an instruction to each product */
     asm("{ .reg .u64 p; mul.wide.u32 p, %2, %3; mov.b64 {%0, %1}, p; }"
         : "=r"(*low), "=r"(*high)
         : "r"(a), "r"(m));
 #else
-    const isodrop_u64 product = (isodrop_u64)a * m;
+    isodrop_u64 product = (isodrop_u64)a * m;
+#ifdef ISODROP_AMD_DEVICE_
+    /* Hides where the product comes from. Otherwise the SLP vectoriser of clang 19 and 20 narrows
+     * it to 32 bits, and the high half is wrong. */
+    __asm__("" : "+v"(product));
+#endif
     *high = (isodrop_u32)(product >> 32);
     *low = (isodrop_u32)product;
 #endif
@@ -338,7 +351,8 @@ ISODROP_INLINE isodrop_range32 isodrop_range_bf16(double lo, double hi) {
 
 /* The top 24 bits of w0, times 2^-24. */
 ISODROP_INLINE float isodrop_unit_(isodrop_u32 w0) {
-#ifdef __CUDA_ARCH__ /* as a float's bits they count steps of 2^-149, which saves a conversion */
+#ifdef ISODROP_NVIDIA_DEVICE_
+    /* As a float's bits they count steps of 2^-149, which saves a conversion. */
     float unit;
     asm("mul.rn.f32 %0, %1, 0f7E000000;" : "=f"(unit) : "f"(isodrop_f32_of_(w0 >> 8)));
     return unit;
@@ -352,7 +366,7 @@ ISODROP_INLINE float isodrop_ranged32(isodrop_range32 range, isodrop_u32 w0) {
     const float unit = isodrop_unit_(w0);
     const float r = fmaf(unit, range.span, range.lo);
     const float raised = r < range.first ? range.first : r;
-#ifdef __CUDA_ARCH__ /* one instruction for two, and the same: there -0 is below +0 */
+#ifdef ISODROP_NVIDIA_DEVICE_ /* one instruction for two, and the same: there -0 is below +0 */
     return fminf(raised, range.last);
 #else
     return raised > range.last ? range.last : raised;
