@@ -1,3 +1,47 @@
+dnl Sets hip_home and HIP_LIBS. The runtime lies in ../lib from hipcc, or where the linker looks
+dnl anyway. But with ROCm from pip, hipcc is a script in the environment's bin: hipconfig, beside it,
+dnl knows the real folder. There the runtime may have its soname only.
+AC_DEFUN([ISODROP_HIP_LIBS], [
+hipcc_file=$(command -v "$HIPCC")
+hip_home=$(dirname "$(dirname "$(readlink -f "$hipcc_file")")")
+hip_link=-lamdhip64
+for home in "$hip_home" "$(HIP_PLATFORM=amd "$(dirname "$hipcc_file")/hipconfig" --path 2>&AS_MESSAGE_LOG_FD)"; do
+  for runtime in "$home"/lib/libamdhip64.so "$home"/lib/libamdhip64.so.*; do
+    AS_IF([test -n "$home" && test -e "$runtime"], [
+      hip_home=$home
+      hip_link="-L$home/lib -Wl,-rpath,$home/lib -l:$(basename "$runtime")"
+      break 2])
+  done
+done
+HIP_LIBS="$hip_link -lstdc++ -lm -lpthread"
+])
+
+dnl A/B stands for A where the toolkit has it, and else for B.
+m4_define([ISODROP_HIP_DEFAULTS],
+  [gfx908 gfx90a gfx942 gfx950/gfx9-4-generic gfx10-3-generic/gfx1030 gfx11-generic/gfx1100 gfx12-generic/gfx1201])
+
+dnl Sets hip_archs. A generic architecture serves a whole family of GPUs, but a compiler may know it
+dnl while the runtime, before ROCm 6.4, cannot load it.
+AC_DEFUN([ISODROP_HIP_DEFAULT_ARCHS], [
+AC_MSG_CHECKING([which AMD architectures hipcc knows])
+hip_archs=
+cat >conftest.cu <<EOF
+@%:@include <hip/hip_version.h>
+@%:@if defined(GENERIC) && HIP_VERSION_MAJOR * 100 + HIP_VERSION_MINOR < 604
+@%:@error "the runtime cannot load generic code"
+@%:@endif
+EOF
+for choices in ISODROP_HIP_DEFAULTS; do
+  for arch in $(echo $choices | tr / ' '); do
+    AS_CASE([$arch], [*-generic], [generic=-DGENERIC], [generic=])
+    AS_IF([AC_RUN_LOG([$HIP_COMPILER $HIPFLAGS $generic --offload-arch=$arch -c conftest.cu -o conftest.o >&2])],
+      [hip_archs="${hip_archs:+$hip_archs }$arch"; break])
+  done
+done
+rm -f conftest.cu conftest.o
+AC_MSG_RESULT([${hip_archs:-none}])
+])
+
 dnl Sets HIP_COMPILER and HIP_LIBS for AMD's GPUs, or leaves the reason in hip_missing.
 AC_DEFUN([ISODROP_HIP_AMD], [
 AS_CASE([$with_hip],
@@ -8,20 +52,14 @@ AS_IF([test -z "$HIPCC"], [hip_missing="hipcc was not found"],
   [test "x$enable_shared" = xno], [hip_missing="a module needs --enable-shared"], [
   dnl hipcc would choose NVIDIA's platform where it finds nvcc.
   HIP_COMPILER="env HIP_PLATFORM=amd $HIPCC -x hip"
-  hip_home=$(dirname "$(dirname "$(readlink -f "$(command -v "$HIPCC")")")")
-  HIP_LIBS="-lamdhip64 -lstdc++ -lm -lpthread"
-  test -e "$hip_home/lib/libamdhip64.so" && HIP_LIBS="-L$hip_home/lib -Wl,-rpath,$hip_home/lib $HIP_LIBS"
-
-  AS_IF([test -n "$with_hip_arch"], [hip_archs=$(echo "$with_hip_arch" | tr , ' ')], [
-    AC_MSG_CHECKING([which AMD architectures hipcc knows])
-    hip_archs=
-    echo >conftest.cu
-    for arch in gfx908 gfx90a gfx942 gfx950 gfx1030 gfx1100 gfx1201; do
-      AS_IF([AC_RUN_LOG([$HIP_COMPILER $HIPFLAGS --offload-arch=$arch -c conftest.cu -o conftest.o >&2])],
-        [hip_archs="${hip_archs:+$hip_archs }$arch"])
-    done
-    rm -f conftest.cu conftest.o
-    AC_MSG_RESULT([${hip_archs:-none}])])
+  ISODROP_HIP_LIBS
+  AS_IF([test -n "$with_hip_arch"], [hip_archs=$(echo "$with_hip_arch" | tr , ' ')],
+    [ISODROP_HIP_DEFAULT_ARCHS])
+  built_archs=$hip_archs
+  for flag in $HIPFLAGS; do
+    AS_CASE([$flag], [--offload-arch=*], [built_archs="$built_archs $(echo "${flag@%:@*=}" | tr , ' ')"])
+  done
+  AC_DEFINE_UNQUOTED([HIP_ARCHITECTURES], ["$built_archs"], [What the HIP module has code for.])
   for arch in $hip_archs; do
     HIP_COMPILER="$HIP_COMPILER --offload-arch=$arch"
   done
@@ -58,7 +96,7 @@ AC_ARG_WITH([hip],
   [], [with_hip=auto])
 AC_ARG_WITH([hip-arch],
   [AS_HELP_STRING([--with-hip-arch=LIST],
-    [AMD architectures (default: those of gfx908,gfx90a,gfx942,gfx950,gfx1030,gfx1100,gfx1201 that hipcc knows)])])
+    [AMD architectures (default: those from gfx908 to gfx12-generic that the toolkit has; see docs/building.md)])])
 AC_ARG_WITH([hip-platform],
   [AS_HELP_STRING([--with-hip-platform=amd|nvidia],
     [nvidia builds the HIP module with nvcc, to test it on an NVIDIA GPU (default: amd)])],

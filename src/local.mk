@@ -7,7 +7,7 @@ libisodrop_la_SOURCES = \
 	src/core/memory.c src/core/modules.c src/core/operations.c src/core/overlap.c \
 	src/core/plan.h src/core/tensors.c src/core/values.c src/core/views.c \
 	src/cpu/backend.c src/cpu/body.h src/cpu/cpu.h src/cpu/masks.h src/cpu/reals.h \
-	src/cpu/segment.h src/cpu/transfer.h src/cpu/walks.h src/cpu/words.h
+	src/cpu/segment.h src/cpu/transfer.h src/cpu/walks.h src/cpu/words.h src/hip/runtimes.h
 libisodrop_la_CPPFLAGS = $(AM_CPPFLAGS) -DMODULE_DIR='"$(libdir)"'
 libisodrop_la_CFLAGS = $(AM_CFLAGS) $(OPENMP_CFLAGS)
 libisodrop_la_LIBADD = src/cpu/libportable.la -lm -ldl -lpthread
@@ -50,7 +50,8 @@ EXTRA_DIST += \
 	src/gpu/launch.h src/gpu/map.cu src/gpu/operation.h src/gpu/pack.h src/gpu/rows.h \
 	src/gpu/shard.h src/gpu/tiles.h \
 	src/cuda/intrinsics.h src/cuda/vendor.cu src/cuda/vendor.h \
-	src/hip/intrinsics.h src/hip/nvidia.h src/hip/vendor.cu src/hip/vendor.h
+	src/hip/architectures.h src/hip/intrinsics.h src/hip/nvidia.h src/hip/vendor.cu \
+	src/hip/vendor.h
 
 if HAVE_CUDA
 lib_LTLIBRARIES += isodrop-cuda.la

@@ -1,12 +1,12 @@
 /* Loads the GPU backends, each once and for good. */
 #include "config.h"
 
+#include "../hip/runtimes.h"
 #include "core.h"
 
 #include <dlfcn.h>
 #include <libgen.h>
 #include <limits.h>
-#include <link.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
@@ -71,23 +71,18 @@ static isodrop_status find(const module *module, char path[PATH_MAX], failure *w
                        library_folder ? " and " : "", MODULE_DIR);
 }
 
-static int note_hip_runtime(struct dl_phdr_info *object, size_t size, void *why) {
-    (void)size;
-    const char *slash = strrchr(object->dlpi_name, '/');
-    if (!strstr(slash ? slash : object->dlpi_name, "libamdhip64"))
-        return ISODROP_OK;
-    return UNAVAILABLE((failure *)why,
-                       "hip: the process holds another HIP runtime (%s) than the module's (%s); "
-                       "build isodrop against that one",
-                       object->dlpi_name, hip.runtime);
-}
-
 /* The loader shares a runtime of the same soname. One of another soname would get a second beside
  * it, to which the application's streams and pointers mean nothing. */
 static isodrop_status check_one_runtime(const module *module, failure *why) {
     if (!module->runtime || dlopen(module->runtime, RTLD_LAZY | RTLD_NOLOAD))
         return ISODROP_OK;
-    return (isodrop_status)dl_iterate_phdr(note_hip_runtime, why);
+    const hip_runtimes others = loaded_hip_runtimes();
+    if (others.count == 0)
+        return ISODROP_OK;
+    return UNAVAILABLE(why,
+                       "hip: the process holds another HIP runtime (%s) than the module's (%s); "
+                       "build isodrop against that one",
+                       others.paths[0], module->runtime);
 }
 
 static isodrop_status load(module *module, failure *why) {

@@ -100,11 +100,6 @@ int owner_of(const void *memory) {
     return type == CU_MEMORYTYPE_DEVICE && !managed ? device : EVERYONE;
 }
 
-bool is_exiting() {
-    int devices = 0;
-    return cudaGetDeviceCount(&devices) == cudaErrorCudartUnloading;
-}
-
 Error launch(const target &target, const void *kernel, uint32_t blocks, uint32_t threads,
              void **arguments) {
     cudaLaunchAttribute overlap = {};

@@ -16,6 +16,17 @@ using Error = cudaError_t;
 
 constexpr uint64_t most_threads = (uint64_t(1) << 38) - 1; /* in one launch */
 
+/* Fails, with this status, if the application's pointers and streams may belong to a runtime that
+ * the module cannot work with. CUDA's runtimes all share the driver's. */
+inline isodrop_status check_runtime(isodrop_status, failure *) {
+    return ISODROP_OK;
+}
+
+/* Fails if a GPU that the module has no code for makes it unsafe to start this device. */
+inline isodrop_status check_architectures(int /* device */, int /* devices */, failure *) {
+    return ISODROP_OK;
+}
+
 /* Fills in the device's name, reach and context. */
 Error start(Device &device);
 
@@ -35,9 +46,6 @@ private:
 
 /* A device's number, PAGEABLE or EVERYONE. */
 int owner_of(const void *memory);
-
-/* Whether the runtime has shut down, and has freed all memory itself. */
-bool is_exiting();
 
 /* Only code that was compiled for Hopper or later waits in await_earlier_kernels. */
 inline bool overlaps_launches(const cudaFuncAttributes &kernel) {

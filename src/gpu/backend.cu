@@ -3,10 +3,26 @@
 
 #include "../core/element.h"
 
+#include <atomic>
+#include <cstdlib>
 #include <mutex>
 #include <new>
 
 namespace {
+
+/* At exit a runtime frees all of its memory, and HIP's then crashes when it is called. That can
+ * happen before the destructors of the application's globals, which may call isodrop. */
+std::atomic<bool> is_exiting;
+
+/* Call it once the runtime has started. Exit handlers run in reverse, so this one precedes the
+ * runtime's. */
+void watch_for_exit() {
+    [[maybe_unused]] static const int registered = std::atexit([] { is_exiting = true; });
+}
+
+isodrop_status check_not_exiting(isodrop_status status, failure *why) {
+    return is_exiting ? FAIL(why, status, GPU_NAME ": the process is exiting") : ISODROP_OK;
+}
 
 /* HIP shares its last error with the application, which did nothing wrong: ours are taken back. */
 const char *take_reason(vendor::Error error) {
@@ -28,7 +44,10 @@ __global__ void advance_kernel(isodrop_key *generator, uint64_t count, isodrop_k
 }
 
 isodrop_status count(int *devices, failure *why) {
+    TRY(check_not_exiting(ISODROP_ERROR_UNAVAILABLE, why));
+    TRY(vendor::check_runtime(ISODROP_ERROR_UNAVAILABLE, why));
     const vendor::Error error = GPU(GetDeviceCount)(devices);
+    watch_for_exit();
     if (error == GPU(Success) && *devices > 0)
         return ISODROP_OK;
     const bool has_driver = error == GPU(Success) || error == GPU(ErrorNoDevice);
@@ -68,6 +87,7 @@ isodrop_status open(int index, target *target, failure *why) {
         return FAIL(why, ISODROP_ERROR_MEMORY, "context: out of memory");
     Device &device = known[index];
     if (!device.ready) {
+        TRY(vendor::check_architectures(index, devices, why));
         device.index = index;
         const vendor::Error error = start(device);
         if (error != GPU(Success)) {
@@ -87,6 +107,7 @@ isodrop_status open(int index, target *target, failure *why) {
 /* Runs `work` with the target's device current. */
 template <class Work>
 isodrop_status on_device(const target *target, failure *why, Work work) {
+    TRY(check_not_exiting(ISODROP_ERROR_DEVICE, why));
     const vendor::Scope scope(device_of(*target));
     TRY(checked(scope.error, "selecting the device", why));
     return work();
@@ -104,6 +125,8 @@ isodrop_status check_reach(const target *target, const void *memory, const char 
         return ISODROP_OK;
     const Device &device = device_of(*target);
     const int owner = vendor::owner_of(memory);
+    if (owner == PAGEABLE) /* as another runtime's device memory would seem to be */
+        TRY(vendor::check_runtime(ISODROP_ERROR_DEVICE, why));
     /* Memory that a graph allocates is not mapped until the graph runs, and looks pageable. */
     if (owner == PAGEABLE && !device.reaches_pageable && !is_capturing(*target))
         return REFUSE(
@@ -176,7 +199,9 @@ isodrop_status allocate(const target *target, size_t bytes, void **memory, failu
 }
 
 isodrop_status release(const target *target, void *memory, failure *why) {
-    const isodrop_status status = on_device(target, why, [&] {
+    if (is_exiting)
+        return ISODROP_OK;
+    return on_device(target, why, [&] {
         TRY(wait(target, why));
         const vendor::Error error = GPU(Free)(memory);
         if (error == GPU(ErrorInvalidValue))
@@ -184,7 +209,6 @@ isodrop_status release(const target *target, void *memory, failure *why) {
                           take_reason(error));
         return checked(error, "freeing", why);
     });
-    return status != ISODROP_OK && vendor::is_exiting() ? ISODROP_OK : status;
 }
 
 isodrop_status copy(const target *target, void *to, const void *from, size_t bytes, bool upload,

@@ -21,6 +21,10 @@ using Error = hipError_t;
 
 constexpr uint64_t most_threads = UINT32_MAX; /* AMD counts a grid in threads, in 32 bits */
 
+isodrop_status check_runtime(isodrop_status status, failure *why);
+
+isodrop_status check_architectures(int device, int devices, failure *why);
+
 Error start(Device &device);
 
 inline void stop(Device &) {}
@@ -36,10 +40,6 @@ private:
 };
 
 int owner_of(const void *memory);
-
-inline bool is_exiting() {
-    return false;
-}
 
 inline bool overlaps_launches(const hipFuncAttributes &) {
     return false;
