@@ -2,6 +2,7 @@ pkginclude_HEADERS = include/isodrop/isodrop.h include/isodrop/philox.h include/
 
 lib_LTLIBRARIES += libisodrop.la
 libisodrop_la_SOURCES = \
+	src/core/collision.c src/core/collision.h \
 	src/core/backend.h src/core/context.c src/core/core.h src/core/draw.c src/core/element.h \
 	src/core/error.c src/core/failure.h src/core/float_mode.h src/core/layout.c \
 	src/core/memory.c src/core/modules.c src/core/operations.c src/core/overlap.c \

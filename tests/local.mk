@@ -25,6 +25,7 @@ tests_suite_SOURCES = \
 	tests/known_answers.c tests/known_answers.h \
 	tests/large.c \
 	tests/layouts.c \
+	tests/overlap.c \
 	tests/philox_header.c \
 	tests/property.c \
 	tests/recipes.c \

@@ -133,9 +133,11 @@ isodrop_status isodrop_download(isodrop_context *context, void *to_host, const v
  * Every operation refuses: a type or shape that does not fit the call; a rank outside 0 to 8; a
  * negative length; sizes that overflow; data that is NULL, not aligned to its element, or known to
  * be out of the GPU's reach; `reserved` set; an output that overlaps itself (a conservative test on
- * sorted strides); and an output that overlaps another tensor without being exactly an input, where
- * both are gapless or start at one address. Other overlap, and a device pointer on a CPU context,
- * are not detected. */
+ * sorted strides); and an output that overlaps another tensor without being exactly an input.
+ *
+ * Views with gaps may interleave. The search for an element that they share stops after 1024 steps
+ * for each pair, and then lets the call run; slices of one array seldom need more than a few.
+ * An output that overlaps a device_key, and a device pointer on a CPU context, are not detected. */
 typedef struct isodrop_tensor {
     void *data;
     int32_t dtype, rank;

@@ -1,25 +1,30 @@
-/* Refuses the overlaps that can be proved cheaply: there the result would depend on the walk. */
+/* Refuses an output that shares memory with another operand, where the result would depend on the
+ * order of the walk. */
 #include "config.h"
 
+#include "collision.h"
 #include "core.h"
 
 typedef struct footprint {
-    uint64_t begin, bytes;
+    view view;
     bool gapless; /* every byte belongs to an element */
     bool unique;  /* no two elements share memory, as far as sorted strides can tell */
 } footprint;
 
+static footprint footprint_of_bytes(const void *data, uint64_t bytes) {
+    return (footprint){{.begin = (uintptr_t)data, .bytes = bytes, .size = bytes}, true, true};
+}
+
 static footprint footprint_of(const plan *plan, int operand) {
-    footprint print = {(uintptr_t)plan->data[operand], 0, true, true};
-    if (operand == MASK && plan->mask == MASK_BIT) {
-        print.bytes = divide_up(plan->count, 8);
-        return print;
-    }
+    if (operand == MASK && plan->mask == MASK_BIT)
+        return footprint_of_bytes(plan->data[MASK], divide_up(plan->count, 8));
 
     struct {
         uint64_t stride, steps;
     } sorted[ISODROP_MAX_RANK];
     const size_t size = plan_element_size(plan, operand);
+    footprint print = {
+        {(uintptr_t)plan->data[operand], 0, size, plan->rank, plan->axes, operand}, true, true};
     int count = 0;
     for (int axis = plan->rank - 1; axis >= 0; axis--) {
         const uint64_t stride = plan->axes[axis].strides[operand];
@@ -27,7 +32,7 @@ static footprint footprint_of(const plan *plan, int operand) {
         if (!steps)
             continue;
         if (stride != stride_size(stride))
-            print.begin += stride * steps * size;
+            print.view.begin += stride * steps * size;
         int place = count++;
         for (; place > 0 && sorted[place - 1].stride > stride_size(stride); place--)
             sorted[place] = sorted[place - 1];
@@ -41,7 +46,7 @@ static footprint footprint_of(const plan *plan, int operand) {
         print.unique &= sorted[i].stride >= extent;
         extent += sorted[i].stride * sorted[i].steps;
     }
-    print.bytes = extent * size;
+    print.view.bytes = extent * size;
     return print;
 }
 
@@ -57,17 +62,22 @@ static bool same_view(const plan *plan, int a, int b) {
     return same;
 }
 
+static bool spans_meet(const view *a, const view *b) {
+    return b->begin - a->begin < a->bytes || a->begin - b->begin < b->bytes;
+}
+
 static isodrop_status check_pair(const plan *plan, const footprint prints[TENSORS], int output,
                                  int other, failure *why) {
     const footprint *a = &prints[output], *b = &prints[other];
-    if (b->begin - a->begin >= a->bytes && a->begin - b->begin >= b->bytes)
+    const bool input = !is_output(plan, other);
+    if (!spans_meet(&a->view, &b->view) || (input && same_view(plan, output, other)))
         return ISODROP_OK;
     /* Two views that start at one address share that element, gaps or none. */
     const bool certain = (a->gapless && b->gapless) || plan->data[output] == plan->data[other];
-    if (!certain || (!is_output(plan, other) && same_view(plan, output, other)))
+    if (!certain && !isodrop_views_collide(&a->view, &b->view, input))
         return ISODROP_OK;
     return REFUSE(why, "%s: overlaps %s%s", plan->names[output], plan->names[other],
-                  is_output(plan, other) ? ", another output" : " without being exactly it");
+                  input ? " without being exactly it" : ", another output");
 }
 
 isodrop_status isodrop_check_overlap(const plan *plan, failure *why) {
