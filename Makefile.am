@@ -42,5 +42,6 @@ include tools/local.mk
 include examples/local.mk
 include tests/local.mk
 include tests/gpu/local.mk
+include tests/threads/local.mk
 include bench/local.mk
 include python/local.mk

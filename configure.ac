@@ -22,7 +22,13 @@ WARNINGS="-Wall -Wextra"
 AS_IF([test "x$enable_werror" = xyes], [WARNINGS="$WARNINGS -Werror"])
 AC_SUBST([WARNINGS])
 
+dnl The library finds its runtime when it runs. These flags are for tests and static programs.
 AC_OPENMP
+AS_IF([test "x$enable_openmp" = xno], [openmp="no (one thread)"], [
+  openmp="yes (the program's runtime, or else the system's)"
+  AC_DEFINE([USE_OPENMP], [1], [Whether the CPU backend uses threads.])])
+AS_CASE([$host_os], [linux*], [linux=yes], [linux=no])
+AM_CONDITIONAL([TEST_THREADS], [test $linux = yes && test -n "$OPENMP_CFLAGS"])
 AM_CONDITIONAL([X86_64], [test "x$host_cpu" = xx86_64])
 AM_CONDITIONAL([AARCH64], [test "x$host_cpu" = xaarch64])
 AS_CASE([$host_cpu],
@@ -40,7 +46,6 @@ ISODROP_EXAMPLES
 AC_CONFIG_FILES([Makefile])
 AC_OUTPUT
 
-AS_IF([test -n "$OPENMP_CFLAGS"], [openmp=yes], [openmp="no (one thread)"])
 AC_MSG_NOTICE([
 
 isodrop $PACKAGE_VERSION

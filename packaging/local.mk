@@ -6,11 +6,17 @@ pkgconfig_DATA = packaging/isodrop.pc
 cmakedir = $(libdir)/cmake/isodrop
 cmake_DATA = packaging/isodrop-config.cmake packaging/isodrop-config-version.cmake
 
+# The library refers to OpenMP only weakly, so -u is what brings a runtime into a program that is
+# linked with -static. A dynamic program's linker drops it again under --as-needed.
+STATIC_LIBS = $(if $(OPENMP_CFLAGS),$(OPENMP_CFLAGS) $(PULL_OPENMP)) \
+	$(filter -l%,$(libisodrop_la_LIBADD))
+PULL_OPENMP = -Wl,-u,GOMP_parallel_end
+
 package_files = $(pkgconfig_DATA) $(cmake_DATA)
 $(package_files): %: %.in Makefile
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && sed -e 's|[@]VERSION@|$(PACKAGE_VERSION)|' \
 		-e 's|[@]LIB_TO_INCLUDE@|$(call relative,$(libdir),$(includedir))|' \
-		-e 's|[@]STATIC_LIBS@|$(OPENMP_CFLAGS) $(filter -l%,$(libisodrop_la_LIBADD))|' $< >$@
+		-e 's|[@]STATIC_LIBS@|$(STATIC_LIBS)|' $< >$@
 CLEANFILES += $(package_files)
 
 EXTRA_DIST += $(package_files:=.in) LICENSE README.md docs quickstart tests/abi tests/install

@@ -9,17 +9,19 @@ libisodrop_la_SOURCES = \
 	src/core/plan.h src/core/tensors.c src/core/values.c src/core/views.c \
 	src/cpu/backend.c src/cpu/body.h src/cpu/cpu.h src/cpu/masks.h src/cpu/reals.h \
 	src/cpu/segment.h src/cpu/transfer.h src/cpu/walks.h src/cpu/words.h src/hip/runtimes.h
+libisodrop_la_SOURCES += src/cpu/openmp.c src/cpu/openmp.h src/cpu/team.c src/cpu/team.h
 libisodrop_la_CPPFLAGS = $(AM_CPPFLAGS) -DMODULE_DIR='"$(libdir)"'
-libisodrop_la_CFLAGS = $(AM_CFLAGS) $(OPENMP_CFLAGS)
+# So that the static library links into a shared one.
+libisodrop_la_CFLAGS = $(AM_CFLAGS) -fPIC
 libisodrop_la_LIBADD = src/cpu/libportable.la -lm -ldl -lpthread
-# nodelete: unloading a library that has used OpenMP crashes its threads.
+# nodelete: modules, the OpenMP runtime and the record of a fork last as long as the process.
 libisodrop_la_LDFLAGS = -version-info 1:0:0 -no-undefined -Wl,-z,nodelete \
 	-Wl,--version-script=$(srcdir)/src/isodrop.map
 EXTRA_libisodrop_la_DEPENDENCIES = src/isodrop.map
 EXTRA_DIST += src/isodrop.map
 
 # The kernels, once for each instruction set. With traps masked, selects may vectorise.
-KERNEL_CFLAGS = $(AM_CFLAGS) -fopenmp-simd -ffp-contract=off -fno-trapping-math
+KERNEL_CFLAGS = $(AM_CFLAGS) -fPIC -fopenmp-simd -ffp-contract=off -fno-trapping-math
 
 noinst_LTLIBRARIES += src/cpu/libportable.la
 src_cpu_libportable_la_SOURCES = src/cpu/portable.c

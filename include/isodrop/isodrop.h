@@ -4,7 +4,9 @@
  * global tensor. Backend, thread count, memory layout, data type and sharding do not enter.
  *
  * A call that returns ISODROP_ERROR_ARGUMENT has written nothing. The library never prints and
- * never aborts. This header is C99 and C++.
+ * never aborts, but an OpenMP runtime does both if it cannot start a thread. A call on the CPU
+ * needs up to 64 KiB of stack, in the calling thread and in each worker. This header is C99 and
+ * C++.
  */
 #ifndef ISODROP_ISODROP_H
 #define ISODROP_ISODROP_H
@@ -103,8 +105,12 @@ const char *isodrop_device_name(const isodrop_context *context);
 /* A cudaStream_t or hipStream_t; NULL is the legacy default stream. The CPU ignores it. */
 isodrop_status isodrop_set_stream(isodrop_context *context, void *stream);
 
-/* The most threads that an operation uses; 0 is OpenMP's own choice. A forked child uses one. A GPU
- * ignores it. Refuses a negative number. */
+/* The most threads that an operation uses, up to 1024; 0 is OpenMP's own choice. A GPU ignores it.
+ * Refuses a negative number.
+ *
+ * The threads are those of the program's OpenMP runtime. If it has none, one is loaded when threads
+ * are first wanted. A forked child uses one thread. When a thread that has used workers forks,
+ * GNU's runtime is made to end them first, and their threadprivate variables end with them. */
 isodrop_status isodrop_set_threads(isodrop_context *context, int threads);
 
 /* Waits for the context's stream. CPU operations are complete when they return. */

@@ -18,7 +18,9 @@ enum {
 
 /* Not inlined, so that none of its arithmetic moves across a change of the float mode. */
 __attribute__((noinline)) static isodrop_status plan_and_run(const isodrop_context *context,
-                                                             const call *call, failure *why) {
+                                                             const call *call,
+                                                             const float_mode *callers,
+                                                             failure *why) {
     plan plan; /* not cleared whole: most of its axes are never used */
     plan.op = call->op;
     plan.words = 0;
@@ -36,6 +38,8 @@ __attribute__((noinline)) static isodrop_status plan_and_run(const isodrop_conte
     if (!plan.count)
         return ISODROP_OK;
     isodrop_plan_layout(&plan);
+    if (context->kind == ISODROP_CPU) /* it starts its threads in the caller's mode: cpu/team.c */
+        float_mode_leave(callers);
     return context->backend->run(&context->target, &plan, why);
 }
 
@@ -43,7 +47,7 @@ static isodrop_status run(const char *function, const isodrop_context *context, 
     failure why;
     float_mode callers;
     float_mode_enter(&callers);
-    const isodrop_status status = plan_and_run(context, call, &why);
+    const isodrop_status status = plan_and_run(context, call, &callers, &why);
     float_mode_leave(&callers);
     return isodrop_report(function, status, &why);
 }

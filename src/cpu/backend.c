@@ -1,11 +1,11 @@
-/* The CPU backend: picks an instruction set, and divides a plan among OpenMP's threads.
+/* The CPU backend: picks an instruction set, and hands each plan to a team of threads.
  * It is compiled without vector flags, so that the choice itself runs anywhere. */
 #include "config.h"
 
 #include "../core/core.h"
 #include "../core/element.h"
-#include "../core/float_mode.h"
 #include "cpu.h"
+#include "team.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -74,54 +74,6 @@ static isodrop_status cpu_open(int device, target *target, failure *why) {
     return REFUSE(why, "ISODROP_CPU_ISA: \"%s\" is not portable, avx2, avx512 or neon", wanted);
 }
 
-#ifdef _OPENMP
-#include <omp.h>
-#include <pthread.h>
-
-enum {
-    GRAIN = 16384,      /* the fewest elements that pay for waking a thread */
-    MOST_THREADS = 1024 /* libgomp ends the process when it cannot start a thread */
-};
-
-/* libgomp hangs in a forked child unless it uses one thread. */
-static bool forked;
-static void note_fork(void) {
-    forked = true;
-}
-__attribute__((constructor)) static void watch_forks(void) {
-    pthread_atfork(NULL, NULL, note_fork);
-}
-
-static void walk_in_team(cpu_walk *walk, const plan *plan, int threads) {
-    const uint64_t most_parts = plan->count / GRAIN;
-    if (most_parts < 2 || forked)
-        threads = 1;
-    else if (threads == 0)
-        threads = omp_get_max_threads();
-    if (threads == 1) {
-        walk(plan, 0, 1);
-        return;
-    }
-    /* A smaller team for fewer parts would make libgomp end the threads it leaves out. */
-#pragma omp parallel num_threads(threads < MOST_THREADS ? threads : MOST_THREADS)
-    {
-        const uint64_t team = (uint64_t)omp_get_num_threads(); /* 1 inside the caller's region */
-        const uint64_t parts = team < most_parts ? team : most_parts;
-        const uint64_t part = (uint64_t)omp_get_thread_num();
-        float_mode workers;
-        float_mode_enter(&workers);
-        if (part < parts)
-            walk(plan, part, parts);
-        float_mode_leave(&workers);
-    }
-}
-#else
-static void walk_in_team(cpu_walk *walk, const plan *plan, int threads) {
-    (void)threads;
-    walk(plan, 0, 1);
-}
-#endif
-
 static isodrop_status cpu_run(const target *target, const plan *given, failure *why) {
     (void)why;
     plan keyed;
@@ -130,7 +82,7 @@ static isodrop_status cpu_run(const target *target, const plan *given, failure *
         keyed.key = isodrop_key_add(given->key, *given->device_key);
         given = &keyed;
     }
-    walk_in_team(((const isa *)target->state)->walk, given, target->threads);
+    isodrop_walk_in_team(((const isa *)target->state)->walk, given, target->threads);
     return ISODROP_OK;
 }
 

@@ -41,8 +41,8 @@ expect "man page" "$(ls "$tree/share/man/man1")" isodrop.1
 
 core=$lib/libisodrop.so
 expect "soname" "$(dynamic SONAME "$core")" libisodrop.so.1
-expect "needs beyond C and OpenMP" \
-    "$(dynamic NEEDED "$core" | grep -Ev '^(lib(c|m|dl|pthread|gomp|omp)\.so|ld-linux)')" ""
+expect "needs beyond C" \
+    "$(dynamic NEEDED "$core" | grep -Ev '^(lib(c|m|dl|pthread)\.so|ld-linux)')" ""
 expect "stray exports" "$(exports_of "$core" | grep -Ev '^isodrop_\w+@@?ISODROP_[0-9.]+$')" ""
 expect "exports against the header" "$(exports_of "$core" | cut -d@ -f1 | sort -u)" \
     "$(grep '^[a-z]' "$tree/include/isodrop/isodrop.h" | grep -v ^static |
