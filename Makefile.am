@@ -22,7 +22,7 @@ CLEANFILES =
 GPU_LIBTOOL = $(MKDIR_P) $(@D) && $(LIBTOOL) $(AM_V_lt) --tag=CC --mode=compile
 GPU_FLAGS = -std=c++17 -O3 $(DEFS) -I. $(AM_CPPFLAGS) -MD -MP -MT $@ -MF $@.d -c -o $@ $<
 CUDA_COMPILE = $(AM_V_GEN)$(GPU_LIBTOOL) $(NVCC) -shared -forward-unknown-to-host-compiler \
-	$(CUDA_GENCODE) $(GPU_FLAGS) $(NVCC_WARNINGS) $(NVCCFLAGS)
+	-fmad=false $(CUDA_GENCODE) $(GPU_FLAGS) $(NVCC_WARNINGS) $(NVCCFLAGS)
 HIP_COMPILE = $(AM_V_GEN)$(GPU_LIBTOOL) $(HIP_COMPILER) -shared $(GPU_FLAGS) $(HIP_WARNINGS) \
 	$(HIPFLAGS)
 NVCC_WARNINGS = $(subst -Werror,-Werror=all-warnings,$(WARNINGS))

@@ -80,7 +80,7 @@ AC_DEFUN([ISODROP_HIP_NVIDIA], [
 AS_IF([test $have_cuda = no], [ISODROP_FIND_NVCC([$with_cuda])])
 hip_missing=$nvcc_missing
 AS_IF([test -z "$hip_missing"], [
-  HIP_COMPILER="$NVCC -x cu -forward-unknown-to-host-compiler -D__HIP_PLATFORM_NVIDIA__ $CUDA_GENCODE"
+  HIP_COMPILER="$NVCC -x cu -fmad=false -forward-unknown-to-host-compiler -D__HIP_PLATFORM_NVIDIA__ $CUDA_GENCODE"
   HIP_COMPILER="$HIP_COMPILER -Wno-deprecated-declarations -include $(cd "$srcdir" && pwd)/src/hip/nvidia.h"
   AS_CASE([$with_hip], [yes|auto], [], [HIP_COMPILER="$HIP_COMPILER -isystem $with_hip/include"])
   HIP_LIBS=$CUDA_LIBS

@@ -1,18 +1,20 @@
-pkginclude_HEADERS = include/isodrop/isodrop.h include/isodrop/philox.h include/isodrop/dlpack.h
+pkginclude_HEADERS = include/isodrop/isodrop.h include/isodrop/philox.h include/isodrop/dlpack.h \
+	include/isodrop/distributions.h include/isodrop/pieces.h include/isodrop/polynomials.h
 
 lib_LTLIBRARIES += libisodrop.la
 libisodrop_la_SOURCES = \
 	src/core/collision.c src/core/collision.h \
 	src/core/backend.h src/core/context.c src/core/core.h src/core/draw.c src/core/element.h \
+	src/core/formulas.h src/core/table.h \
 	src/core/error.c src/core/failure.h src/core/float_mode.h src/core/layout.c \
 	src/core/memory.c src/core/modules.c src/core/operations.c src/core/overlap.c \
 	src/core/plan.h src/core/tensors.c src/core/values.c src/core/views.c \
-	src/cpu/backend.c src/cpu/body.h src/cpu/cpu.h src/cpu/masks.h src/cpu/reals.h \
+	src/cpu/backend.c src/cpu/body.h src/cpu/cpu.h src/cpu/masks.h src/cpu/loops.h src/cpu/normals.h \
 	src/cpu/segment.h src/cpu/transfer.h src/cpu/walks.h src/cpu/words.h src/hip/runtimes.h
 libisodrop_la_SOURCES += src/cpu/openmp.c src/cpu/openmp.h src/cpu/team.c src/cpu/team.h
 libisodrop_la_CPPFLAGS = $(AM_CPPFLAGS) -DMODULE_DIR='"$(libdir)"'
 # So that the static library links into a shared one.
-libisodrop_la_CFLAGS = $(AM_CFLAGS) -fPIC
+libisodrop_la_CFLAGS = $(AM_CFLAGS) -fPIC -ffp-contract=off
 libisodrop_la_LIBADD = src/cpu/libportable.la -lm -ldl -lpthread
 # nodelete: modules, the OpenMP runtime and the record of a fork last as long as the process.
 libisodrop_la_LDFLAGS = -version-info 1:0:0 -no-undefined -Wl,-z,nodelete \
@@ -21,7 +23,7 @@ EXTRA_libisodrop_la_DEPENDENCIES = src/isodrop.map
 EXTRA_DIST += src/isodrop.map
 
 # The kernels, once for each instruction set. With traps masked, selects may vectorise.
-KERNEL_CFLAGS = $(AM_CFLAGS) -fPIC -fopenmp-simd -ffp-contract=off -fno-trapping-math
+KERNEL_CFLAGS = $(AM_CFLAGS) -fPIC -fopenmp-simd -ffp-contract=off -fno-trapping-math -fno-math-errno
 
 noinst_LTLIBRARIES += src/cpu/libportable.la
 src_cpu_libportable_la_SOURCES = src/cpu/portable.c
@@ -48,10 +50,11 @@ endif
 GPU_UNITS = apply generate map backend vendor
 MODULE_LDFLAGS = -module -shared -avoid-version -export-symbols-regex '^isodrop_module$$'
 EXTRA_DIST += \
-	src/gpu/alignment.h src/gpu/apply.cu src/gpu/backend.cu src/gpu/dense.h src/gpu/device.h \
-	src/gpu/draw.h src/gpu/flat.h src/gpu/generate.cu src/gpu/gpu.h src/gpu/grid.h \
+	src/gpu/apply.cu src/gpu/batch.h src/gpu/choice.h \
+	src/gpu/job.h src/gpu/tuning.h src/gpu/backend.cu src/gpu/dense.h src/gpu/device.h \
+	src/gpu/draw.h src/gpu/generate.cu src/gpu/gpu.h src/gpu/grid.h \
 	src/gpu/launch.h src/gpu/map.cu src/gpu/operation.h src/gpu/pack.h src/gpu/rows.h \
-	src/gpu/shard.h src/gpu/tiles.h \
+	src/gpu/staged.h src/gpu/tiles.h \
 	src/cuda/intrinsics.h src/cuda/vendor.cu src/cuda/vendor.h \
 	src/hip/architectures.h src/hip/intrinsics.h src/hip/nvidia.h src/hip/vendor.cu \
 	src/hip/vendor.h

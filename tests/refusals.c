@@ -144,6 +144,14 @@ static void spoil_tensor(const scene *s, int role) {
         SPOIL(s, bad.tensor[role].strides[last] = INT64_MAX / COLUMNS, name, "overflow");
 }
 
+/* The dropouts take F32 beside a type of 16 bits. */
+static bool may_mix(call_op op, int x, int y) {
+    const bool drops = op == OP_TRAIN || op == OP_BACKWARD || op == OP_BACKWARD_MASKED ||
+                       op == OP_BIAS_DROPOUT_ADD;
+    return drops &&
+           ((x == ISODROP_F32 && ref_size(y) == 2) || (y == ISODROP_F32 && ref_size(x) == 2));
+}
+
 /* Where two tensors disagree, either may be named. */
 static void spoil_agreement(const scene *s, int role, int other) {
     char names[32];
@@ -152,7 +160,8 @@ static void spoil_agreement(const scene *s, int role, int other) {
     const isodrop_tensor *good = &s->call.tensor[role];
     const int last = good->rank - 1;
     for (int dtype = ISODROP_F32; dtype <= ISODROP_BIT; dtype++)
-        if (dtype != s->call.tensor[other].dtype && (role != ROLE_MASK || dtype < ISODROP_U8))
+        if (dtype != s->call.tensor[other].dtype && (role != ROLE_MASK || dtype < ISODROP_U8) &&
+            !(role == ROLE_X && may_mix(s->call.op, dtype, s->call.tensor[other].dtype)))
             SPOIL(s, bad.tensor[role].dtype = dtype, names, "dtype");
     SPOIL(s, bad.tensor[role].shape[last] = COLUMNS / 2, names, "shape");
     SPOIL(s, bad.tensor[role].shape[0] = 0, names, "shape");

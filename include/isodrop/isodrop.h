@@ -1,4 +1,4 @@
-/* isodrop: uniform random numbers and dropout, with the same bits on every backend.
+/* isodrop: random numbers and dropout, with the same bits on every backend.
  *
  * An element's random number depends only on a key and on the element's row-major index in the
  * global tensor. Backend, thread count, memory layout, data type and sharding do not enter.
@@ -152,11 +152,11 @@ typedef struct isodrop_tensor {
 } isodrop_tensor;
 
 /* These check nothing: the operation refuses a bad tensor. A NULL shape at a rank above 0 gives
- * a tensor that every operation refuses. */
-isodrop_tensor isodrop_vector(void *data, isodrop_dtype dtype, int64_t n);
-isodrop_tensor isodrop_matrix(void *data, isodrop_dtype dtype, int64_t rows, int64_t columns,
+ * a tensor that every operation refuses. Only an input may be made of const data. */
+isodrop_tensor isodrop_vector(const void *data, isodrop_dtype dtype, int64_t n);
+isodrop_tensor isodrop_matrix(const void *data, isodrop_dtype dtype, int64_t rows, int64_t columns,
                               int64_t row_stride);
-isodrop_tensor isodrop_dense(void *data, isodrop_dtype dtype, int rank, const int64_t *shape);
+isodrop_tensor isodrop_dense(const void *data, isodrop_dtype dtype, int rank, const int64_t *shape);
 
 /* ---- Keys and draws ---- */
 
@@ -172,9 +172,10 @@ typedef struct isodrop_key {
 /* Which numbers one operation uses. Keep it, and backward needs no mask.
  *
  * Refused: a size that is too small, above 4096, or larger with a tail that is not zero; a shard
- * that leaves its global shape; an origin with no global shape; entries or shared bits beyond the
- * tensor's rank; a global tensor of 2^64 positions or more, or of more than a count that is set; a
- * device_key that is misaligned or out of the GPU's reach. */
+ * that leaves its global shape; an origin or ids with no global shape; entries, ids or shared bits
+ * beyond the tensor's rank; a global tensor of 2^64 positions or more, or of more than a count that
+ * is set; a device_key or ids that are misaligned or out of the GPU's reach.
+ * A draw of version 1.0, which ends before `ids`, stays valid. */
 typedef struct isodrop_draw {
     uint32_t size;        /* sizeof(isodrop_draw), so that fields can be appended */
     uint32_t shared_axes; /* bit a: one number along axis a, which then counts as length 1 */
@@ -184,10 +185,17 @@ typedef struct isodrop_draw {
     const isodrop_key *device_key;
     int64_t global_shape[ISODROP_MAX_RANK]; /* all 0: the tensor is the whole */
     int64_t origin[ISODROP_MAX_RANK];       /* where the tensor lies in the global one */
+    /* For elements that are not one block of the global tensor, such as particles or dealt samples.
+     * ids[a] is NULL, or shape[a] numbers in the backend's memory, in any order, repeats allowed.
+     * Element k along axis a then has the coordinate origin[a] + ids[a][k], and that axis need not
+     * fit its global length. Ids are read when the kernel runs, and are never checked: one outside
+     * the global shape gives some other element's number. A shared axis ignores its ids. */
+    const int64_t *ids[ISODROP_MAX_RANK];
 } isodrop_draw;
 
 static inline isodrop_draw isodrop_at(uint64_t seed, uint64_t subsequence, uint64_t offset) {
-    isodrop_draw draw = {sizeof(isodrop_draw), 0, {seed, subsequence, offset}, 0, NULL, {0}, {0}};
+    isodrop_draw draw = {
+        sizeof(isodrop_draw), 0, {seed, subsequence, offset}, 0, NULL, {0}, {0}, {NULL}};
     return draw;
 }
 
@@ -214,9 +222,11 @@ isodrop_status isodrop_advance(isodrop_context *context, isodrop_key *generator,
  *
  * The float types are F32, F64, F16 and BF16. Arithmetic is f64 for F64 and f32 for the rest,
  * rounded to nearest even whatever the caller's modes. Every NaN computed has all bits set but the
- * sign. The float tensors of one call share a type and, but for bias and residual, a shape.
+ * sign. The tensors of one call share a shape, but for bias and residual. Its float tensors share
+ * the output's type, with one exception: in train, both backwards and bias-dropout-add, the input
+ * (x or dy) and the output may differ where one is F32 and the other F16 or BF16.
  *
- * A mask has the data's shape, and is BIT, U8 or of the data's type. 1 is written for kept, and
+ * A mask has the data's shape, and is BIT, U8 or of the output's type. 1 is written for kept, and
  * anything but +0 and -0 is read as kept. The spare bits of a BIT mask are written as 0.
  *
  * Refused wherever they appear: a p that is NaN or outside [0, 1], and unknown flags. */
@@ -226,9 +236,9 @@ isodrop_status isodrop_advance(isodrop_context *context, isodrop_key *generator,
 isodrop_status isodrop_bits(isodrop_context *context, const isodrop_draw *draw,
                             const isodrop_tensor *out);
 
-/* Floats in [lo, hi), never hi; lo == hi is a fill. Refuses a range that is reversed, has an end
- * that is not finite in the type or a width that is not finite in its arithmetic, or holds no value
- * of the type. */
+/* Floats in [lo, hi): possibly lo, never hi; lo == hi is a fill. Refuses a range that is reversed,
+ * has an end that is not finite in the type or a width that is not finite in its arithmetic, or
+ * holds no value of the type. */
 isodrop_status isodrop_uniform(isodrop_context *context, const isodrop_draw *draw, double lo,
                                double hi, const isodrop_tensor *out);
 
@@ -236,6 +246,37 @@ isodrop_status isodrop_uniform(isodrop_context *context, const isodrop_draw *dra
  * Refuses lo >= hi, and a type that cannot hold lo or hi - 1. */
 isodrop_status isodrop_uniform_int(isodrop_context *context, const isodrop_draw *draw, int64_t lo,
                                    int64_t hi, const isodrop_tensor *out);
+
+/* The next four write floats. One key gives the same number in every type, up to rounding. Each
+ * refuses a mean or std that is NaN, or too large for the call's arithmetic, and a negative std. A
+ * result that is too large for the type is infinite, except in the truncated normal. */
+
+/* Normal values. They reach 6.76 standard deviations, and 9.49 in F64. */
+isodrop_status isodrop_normal(isodrop_context *context, const isodrop_draw *draw, double mean,
+                              double std, const isodrop_tensor *out);
+
+/* exp of normal values: mean and std are those of the logarithm. */
+isodrop_status isodrop_log_normal(isodrop_context *context, const isodrop_draw *draw, double mean,
+                                  double std, const isodrop_tensor *out);
+
+/* Exponential values, never 0. They reach 22.9 means, and 45.1 in F64. Refuses a mean that is not
+ * positive. */
+isodrop_status isodrop_exponential(isodrop_context *context, const isodrop_draw *draw, double mean,
+                                   const isodrop_tensor *out);
+
+/* Normal values given that they lie in [lo, hi); mean and std are those before truncation. Either
+ * end may be infinite. Refuses a std of 0, an end that is NaN, lo >= hi, and a range that holds no
+ * finite value of the type or less than 2^-32 of the probability. */
+isodrop_status isodrop_truncated_normal(isodrop_context *context, const isodrop_draw *draw,
+                                        double mean, double std, double lo, double hi,
+                                        const isodrop_tensor *out);
+
+/* y = x + addend, rounded to one of its two neighbours in y's type, with the chances that make the
+ * error 0 on average. Beyond the largest finite value, the upper neighbour is infinity.
+ * x is F32, and y F16 or BF16. The addend may be NULL; it has y's type and shape, and may be y. */
+isodrop_status isodrop_stochastic_round(isodrop_context *context, const isodrop_draw *draw,
+                                        const isodrop_tensor *x, const isodrop_tensor *addend,
+                                        const isodrop_tensor *y);
 
 /* The mask that dropout uses, as BIT, U8 or a float type: 1 where the F32 uniform in [0, 1) of the
  * same draw is p or more. */

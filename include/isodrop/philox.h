@@ -1,5 +1,6 @@
 /* The definition of isodrop's numbers. Every backend is built from it; include it to get the same
- * masks and values inside kernels of your own.
+ * masks and values inside kernels of your own. <isodrop/distributions.h> adds normals and their
+ * kin.
  *
  * It stands alone, as C99, C++, CUDA and HIP, and under NVRTC. Words, masks and integers hold under
  * any compiler flags. Floats need the default rounding mode, and flags that keep subnormals.
@@ -28,6 +29,8 @@ typedef int64_t isodrop_i64;
 #define ISODROP_INLINE static inline __attribute__((host, device, always_inline))
 #elif defined(__CUDACC__)
 #define ISODROP_INLINE static __host__ __device__ __forceinline__
+#elif defined(__clang__) /* a call left in a loop would keep it scalar */
+#define ISODROP_INLINE static inline __attribute__((always_inline))
 #else
 #define ISODROP_INLINE static inline
 #endif
@@ -40,10 +43,12 @@ typedef int64_t isodrop_i64;
 #define ISODROP_NVIDIA_DEVICE_
 #endif
 
-#if defined(ISODROP_NVIDIA_DEVICE_) || defined(__clang__)
+#if defined(__clang__) /* a plain "unroll" acts before the count is known, and leaves a loop */
+#define ISODROP_UNROLL_ _Pragma("clang loop unroll(full)")
+#elif defined(ISODROP_NVIDIA_DEVICE_)
 #define ISODROP_UNROLL_ _Pragma("unroll")
 #elif defined(__GNUC__) && __GNUC__ >= 8 && !defined(__CUDACC__) && !defined(__NVCOMPILER)
-#define ISODROP_UNROLL_ _Pragma("GCC unroll 10")
+#define ISODROP_UNROLL_ _Pragma("GCC unroll 32")
 #else
 #define ISODROP_UNROLL_
 #endif
@@ -210,6 +215,21 @@ ISODROP_INLINE double isodrop_f64_of_(isodrop_u64 bits) {
     return pun.real;
 }
 
+/* a * b + c, rounded once. Under fast math, clang would round twice where the processor has no such
+ * instruction, unless it cannot see which function is called. */
+#if defined(__FAST_MATH__) && defined(__clang__) && defined(__x86_64__) && !defined(__FMA__) &&    \
+    !defined(__HIP__) && !defined(__CUDACC__)
+static float (*const volatile isodrop_fma32_)(float, float, float) = fmaf;
+static double (*const volatile isodrop_fma64_)(double, double, double) = fma;
+#else
+ISODROP_INLINE float isodrop_fma32_(float a, float b, float c) {
+    return fmaf(a, b, c);
+}
+ISODROP_INLINE double isodrop_fma64_(double a, double b, double c) {
+    return fma(a, b, c);
+}
+#endif
+
 /* bits / 2^places, to nearest even. */
 ISODROP_INLINE isodrop_u32 isodrop_round_off_(isodrop_u32 bits, isodrop_u32 places) {
     return (bits + (1U << (places - 1)) - 1 + (bits >> places & 1)) >> places;
@@ -271,16 +291,40 @@ ISODROP_INLINE double isodrop_classic_scale(double p) {
 
 /* Whether the element whose word 0 is w0 is kept. */
 ISODROP_INLINE int isodrop_word_keeps(isodrop_u32 w0, isodrop_u32 threshold) {
+#ifdef ISODROP_NVIDIA_DEVICE_ /* one instruction, as the rest is the same for every element */
+    return (w0 > (threshold << 8) - 1) | (threshold == 0);
+#else
     return (int)(w0 >> 8) >= (int)threshold; /* both fit, and more vector units compare signed */
+#endif
+}
+
+/* Shifts `bits` up by four, and makes bit i say whether the element with word w0.w[i] is kept. */
+ISODROP_INLINE isodrop_u32 isodrop_append_keeps_(isodrop_u32 bits, isodrop_words w0,
+                                                 isodrop_u32 threshold) {
+    ISODROP_UNROLL_
+    for (int i = 3; i >= 0; i--) {
+#ifdef ISODROP_NVIDIA_DEVICE_
+        /* The comparison as the carry of a sum, which saves Philox's busy integer unit an
+         * instruction. No sum carries for a threshold of 0, which keeps everything. */
+        asm("{ .reg .u32 t; add.cc.u32 t, %1, %2; madc.lo.u32 %0, %0, 2, 0; }"
+            : "+r"(bits)
+            : "r"(w0.w[i]), "r"(0 - (threshold << 8)));
+#else
+        bits = bits * 2 + (isodrop_u32)isodrop_word_keeps(w0.w[i], threshold);
+#endif
+    }
+    return bits;
+}
+
+/* Completes bits that were appended, where `all` has a 1 for each. */
+ISODROP_INLINE isodrop_u32 isodrop_appended_keeps_(isodrop_u32 bits, isodrop_u32 all,
+                                                   isodrop_u32 threshold) {
+    return threshold ? bits : all;
 }
 
 /* Bit i says whether the element whose word 0 is w0.w[i] is kept. */
 ISODROP_INLINE isodrop_u32 isodrop_words_keep(isodrop_words w0, isodrop_u32 threshold) {
-    isodrop_u32 bits = 0;
-    ISODROP_UNROLL_
-    for (int i = 0; i < 4; i++)
-        bits |= (isodrop_u32)isodrop_word_keeps(w0.w[i], threshold) << i;
-    return bits;
+    return isodrop_appended_keeps_(isodrop_append_keeps_(0, w0, threshold), 15, threshold);
 }
 
 ISODROP_INLINE int isodrop_keep(isodrop_key key, isodrop_u64 index, isodrop_u32 threshold) {
@@ -291,6 +335,38 @@ ISODROP_INLINE int isodrop_keep(isodrop_key key, isodrop_u64 index, isodrop_u32 
 ISODROP_INLINE isodrop_u32 isodrop_keep4(isodrop_key key, isodrop_u64 index,
                                          isodrop_u32 threshold) {
     return isodrop_words_keep(isodrop_word4(key, index, 0), threshold);
+}
+
+/* ---- Stochastic rounding ---- */
+
+/* x as one of its two neighbours in the type, given an element's word 0: the one farther from zero
+ * with a chance equal to the share of the gap that x has covered. Every NaN gives 0x7fff. */
+ISODROP_INLINE isodrop_u16 isodrop_word_rounds_bf16(isodrop_u32 w0, float x) {
+    const isodrop_u32 bits = isodrop_f32_bits_(x);
+    const isodrop_u32 rounded = (bits >> 16) + (w0 < bits << 16);
+    return (isodrop_u16)((bits & 0x7fffffff) > 0x7f800000 ? 0x7fff : rounded);
+}
+
+ISODROP_INLINE isodrop_u16 isodrop_word_rounds_f16(isodrop_u32 w0, float x) {
+    const isodrop_u32 bits = isodrop_f32_bits_(x), size = bits & 0x7fffffff;
+    /* The size as an f16 pattern with 32 bits after the point. Subnormals shift further. */
+    const isodrop_u32 exponent = size >> 23 < 127 - 14 ? size >> 23 : 127 - 14;
+    const isodrop_u32 shift = exponent > 126 - 63 ? 126 - exponent : 63;
+    const isodrop_u64 fixed = (isodrop_u64)(size - ((exponent - 1) << 23)) << 32 >> shift;
+    const isodrop_u32 rounded = (isodrop_u32)(fixed >> 32) + (w0 < (isodrop_u32)fixed);
+    const isodrop_u32 bounded = rounded < 0x7c00 ? rounded : 0x7c00;
+    return (isodrop_u16)(size > 0x7f800000 ? 0x7fff : (bits >> 16 & 0x8000) | bounded);
+}
+
+/* What isodrop_stochastic_round writes at element `index`. Add any addend to x first. */
+ISODROP_INLINE isodrop_u16 isodrop_stochastic_round_bf16(isodrop_key key, isodrop_u64 index,
+                                                         float x) {
+    return isodrop_word_rounds_bf16(isodrop_word(key, index, 0), x);
+}
+
+ISODROP_INLINE isodrop_u16 isodrop_stochastic_round_f16(isodrop_key key, isodrop_u64 index,
+                                                        float x) {
+    return isodrop_word_rounds_f16(isodrop_word(key, index, 0), x);
 }
 
 /* ---- Uniform floats ---- */
@@ -361,25 +437,32 @@ ISODROP_INLINE float isodrop_unit_(isodrop_u32 w0) {
 #endif
 }
 
+/* x, held between first and last. */
+ISODROP_INLINE float isodrop_clamp32_(float x, float first, float last) {
+    const float raised = x < first ? first : x;
+#ifdef ISODROP_NVIDIA_DEVICE_ /* one instruction for two, and the same: there -0 is below +0 */
+    return fminf(raised, last);
+#else
+    return raised > last ? last : raised;
+#endif
+}
+
+ISODROP_INLINE double isodrop_clamp64_(double x, double first, double last) {
+    const double raised = x < first ? first : x;
+    return raised > last ? last : raised;
+}
+
 /* The value in a range from an element's words. A 16-bit type narrows the result. */
 ISODROP_INLINE float isodrop_ranged32(isodrop_range32 range, isodrop_u32 w0) {
-    const float unit = isodrop_unit_(w0);
-    const float r = fmaf(unit, range.span, range.lo);
-    const float raised = r < range.first ? range.first : r;
-#ifdef ISODROP_NVIDIA_DEVICE_ /* one instruction for two, and the same: there -0 is below +0 */
-    return fminf(raised, range.last);
-#else
-    return raised > range.last ? range.last : raised;
-#endif
+    const float r = isodrop_fma32_(isodrop_unit_(w0), range.span, range.lo);
+    return isodrop_clamp32_(r, range.first, range.last);
 }
 
 ISODROP_INLINE double isodrop_ranged64(isodrop_range64 range, isodrop_u32 w0, isodrop_u32 w1) {
     /* The top 53 bits of w0:w1, in two exact parts: few vector units convert 64-bit integers. */
     const double unit = (double)(int)(w0 >> 1) * (1.0 / 2147483648.0) +
                         (double)(int)((w0 & 1) << 21 | w1 >> 11) * (1.0 / 9007199254740992.0);
-    const double r = fma(unit, range.span, range.lo);
-    const double raised = r < range.first ? range.first : r;
-    return raised > range.last ? range.last : raised;
+    return isodrop_clamp64_(isodrop_fma64_(unit, range.span, range.lo), range.first, range.last);
 }
 
 /* What isodrop_uniform writes at element `index`. Give each the range made for its type. */

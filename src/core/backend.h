@@ -6,9 +6,9 @@
 #include "plan.h"
 
 /* A module serves the release that it was built with. Within a release, raise the last byte with
- * any change to this file or to plan.h. */
+ * any change to this file, or to plan.h and what it includes. */
 #define BACKEND_ABI                                                                                \
-    (ISODROP_VERSION_MAJOR << 24 | ISODROP_VERSION_MINOR << 16 | ISODROP_VERSION_PATCH << 8 | 1U)
+    (ISODROP_VERSION_MAJOR << 24 | ISODROP_VERSION_MINOR << 16 | ISODROP_VERSION_PATCH << 8 | 2U)
 
 /* Where work runs: the backend's part of a context. */
 typedef struct target {

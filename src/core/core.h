@@ -14,18 +14,17 @@ struct isodrop_context {
 typedef struct tensor_argument {
     const isodrop_tensor *tensor;
     const char *name; /* NULL where the operation has no such operand */
-    bool optional;
+    bool optional, broadcasts;
 } tensor_argument;
 
 /* An operation as its caller gave it. */
 typedef struct call {
-    plan_op op;
-    unsigned dtypes; /* bit d: the output may have type d */
+    operation_name op;
     tensor_argument tensors[TENSORS];
     const isodrop_draw *draw;
-    /* Checks the scalar arguments below, and turns them into the plan's values. */
+    /* If not NULL, checks the scalar arguments below, and turns them into the plan's constants. */
     isodrop_status (*prepare)(const struct call *call, plan *plan, failure *why);
-    double p, lo, hi, threshold, low, high; /* a fill has only low */
+    double p, lo, hi, mean, std, threshold, low, high, value;
     uint32_t flags;
     int64_t int_lo, int_hi;
 } call;
@@ -46,20 +45,23 @@ const char *isodrop_dtype_name(int dtype);
 /* overlap.c */
 isodrop_status isodrop_check_overlap(const plan *plan, failure *why);
 
-/* draw.c: sets the plan's keys and INDEX strides. */
+/* draw.c: sets the plan's keys, INDEX strides and ids. */
 isodrop_status isodrop_plan_draw(const isodrop_draw *draw, plan *plan, failure *why);
 isodrop_status isodrop_check_key(const isodrop_key *key, const char *name, failure *why);
 
 /* values.c: the choices for call.prepare. */
-isodrop_status isodrop_prepare_bits(const call *call, plan *plan, failure *why);
 isodrop_status isodrop_prepare_uniform(const call *call, plan *plan, failure *why);
 isodrop_status isodrop_prepare_integer(const call *call, plan *plan, failure *why);
+isodrop_status isodrop_prepare_normal(const call *call, plan *plan, failure *why);
+isodrop_status isodrop_prepare_log_normal(const call *call, plan *plan, failure *why);
+isodrop_status isodrop_prepare_exponential(const call *call, plan *plan, failure *why);
+isodrop_status isodrop_prepare_truncated_normal(const call *call, plan *plan, failure *why);
 isodrop_status isodrop_prepare_dropout(const call *call, plan *plan, failure *why);
 isodrop_status isodrop_prepare_test(const call *call, plan *plan, failure *why);
 isodrop_status isodrop_prepare_threshold(const call *call, plan *plan, failure *why);
 isodrop_status isodrop_prepare_fill(const call *call, plan *plan, failure *why);
 
-/* layout.c: orders and merges the axes, and chooses the walk. */
+/* layout.c: orders and merges the axes, and names the layout. */
 void isodrop_plan_layout(plan *plan);
 
 static inline isodrop_status check_given(const void *pointer, const char *name, failure *why) {

@@ -1,4 +1,4 @@
-/* Checks a draw, and turns its global shape, origin and shared axes into INDEX strides. */
+/* Checks a draw, and turns its global shape, origin, shared axes and ids into steps of INDEX. */
 #include "config.h"
 
 #include "core.h"
@@ -11,18 +11,42 @@ isodrop_status isodrop_check_key(const isodrop_key *key, const char *name, failu
     return ISODROP_OK;
 }
 
+/* How many of a draw's bytes this version reads: all that it knows, or those of version 1.0. */
+static size_t known_size(const isodrop_draw *draw) {
+    return draw->size < sizeof *draw ? offsetof(isodrop_draw, ids) : sizeof *draw;
+}
+
+static const int64_t *ids_of(const isodrop_draw *draw, int axis) {
+    return known_size(draw) == sizeof *draw ? draw->ids[axis] : NULL;
+}
+
 /* A caller built against a later header may pass more fields, as long as it uses none. */
 static isodrop_status check_size(const isodrop_draw *draw, failure *why) {
     enum { plausible = 4096 }; /* beyond it the size is garbage, and reading on would crash */
-    if (draw->size < sizeof *draw || draw->size > plausible)
+    if (draw->size < known_size(draw) || draw->size > plausible)
         return REFUSE(why, "draw: size %" PRIu32 " is too %s; start from isodrop_at()", draw->size,
                       draw->size > plausible ? "large" : "small");
-    for (size_t byte = sizeof *draw; byte < draw->size; byte++)
+    for (size_t byte = known_size(draw); byte < draw->size; byte++)
         if (((const unsigned char *)draw)[byte])
             return REFUSE(why,
                           "draw: size %" PRIu32 " has a tail that is not zero, with fields "
                           "that this version lacks",
                           draw->size);
+    return ISODROP_OK;
+}
+
+static isodrop_status check_ids(const isodrop_draw *draw, const plan *plan, int axis, bool sharded,
+                                failure *why) {
+    const int64_t global = draw->global_shape[axis];
+    if ((uintptr_t)draw->ids[axis] % sizeof(int64_t))
+        return REFUSE(why, "draw: the ids of axis %d are not aligned to 8 bytes", axis);
+    if (!sharded && plan->count)
+        return REFUSE(why, "draw: has ids but no global_shape");
+    if (global < 0 || (global == 0 && plan->count))
+        return REFUSE(
+            why,
+            "draw: axis %d has ids, so its length in global_shape must be positive, not %" PRId64,
+            axis, global);
     return ISODROP_OK;
 }
 
@@ -32,9 +56,12 @@ static isodrop_status check_shard(const isodrop_draw *draw, const plan *plan, bo
         return REFUSE(why, "draw: shared_axes %#" PRIx32 " has bits beyond rank %d",
                       draw->shared_axes, plan->rank);
     for (int axis = plan->rank; axis < ISODROP_MAX_RANK; axis++)
-        if (draw->global_shape[axis] || draw->origin[axis])
+        if (draw->global_shape[axis] || draw->origin[axis] || ids_of(draw, axis))
             return REFUSE(why, "draw: %s has an entry at axis %d, beyond rank %d",
-                          draw->global_shape[axis] ? "global_shape" : "origin", axis, plan->rank);
+                          draw->global_shape[axis] ? "global_shape"
+                          : draw->origin[axis]     ? "origin"
+                                                   : "ids",
+                          axis, plan->rank);
     for (int axis = 0; axis < plan->rank; axis++)
         *sharded |= draw->global_shape[axis] != 0;
     for (int axis = 0; axis < plan->rank; axis++) {
@@ -42,7 +69,9 @@ static isodrop_status check_shard(const isodrop_draw *draw, const plan *plan, bo
         const int64_t length = (int64_t)plan->axes[axis].length;
         if (!*sharded && origin)
             return REFUSE(why, "draw: has an origin but no global_shape");
-        if (*sharded && (origin < 0 || global < origin || global - origin < length))
+        if (ids_of(draw, axis))
+            TRY(check_ids(draw, plan, axis, *sharded, why));
+        else if (*sharded && (origin < 0 || global < origin || global - origin < length))
             return REFUSE(why,
                           "draw: the shard leaves its global_shape on axis %d: origin %" PRId64
                           ", length %" PRId64 ", global length %" PRId64,
@@ -66,7 +95,11 @@ isodrop_status isodrop_plan_draw(const isodrop_draw *draw, plan *plan, failure *
             continue;
         const uint64_t global =
             sharded ? (uint64_t)draw->global_shape[axis] : plan->axes[axis].length;
-        plan->axes[axis].strides[INDEX] = positions;
+        plan->axes[axis].ids = ids_of(draw, axis);
+        if (plan->axes[axis].ids)
+            plan->axes[axis].id_stride = positions;
+        else
+            plan->axes[axis].strides[INDEX] = positions;
         plan->key.offset += (uint64_t)draw->origin[axis] * positions;
         overflow |= __builtin_mul_overflow(positions, global, &positions);
         empty |= global == 0;

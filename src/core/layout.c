@@ -1,4 +1,4 @@
-/* Orders and merges a plan's axes, and chooses its walk. plan.h says what backends may rely on. */
+/* Orders and merges a plan's axes, and names its layout. plan.h says what backends may rely on. */
 #include "config.h"
 
 #include "core.h"
@@ -7,15 +7,15 @@ static bool continues(const plan_axis *outer, const plan_axis *inner) {
     for (int operand = 0; operand < OPERANDS; operand++)
         if (outer->strides[operand] != inner->strides[operand] * inner->length)
             return false;
-    return true;
+    return !outer->ids && !inner->ids;
 }
 
-/* Drops axes of length 1, and joins neighbours that every operand walks as one. */
+/* Drops axes of length 1 that have no ids, and joins neighbours that every operand walks as one. */
 static void merge_axes(plan *plan) {
     int kept = 0;
     for (int i = 0; i < plan->rank; i++) {
         plan_axis axis = plan->axes[i];
-        if (axis.length == 1)
+        if (axis.length == 1 && !axis.ids)
             continue;
         if (kept && continues(&plan->axes[kept - 1], &axis))
             axis.length *= plan->axes[--kept].length;
@@ -31,8 +31,16 @@ static void move_axis(plan *plan, int from, int to) {
     plan->axes[to] = moved;
 }
 
+/* An axis of length 1 that has ids only adds a number to INDEX, so it goes out of the way. */
+static void put_single_ids_first(plan *plan) {
+    for (int axis = 1; axis < plan->rank; axis++)
+        if (plan->axes[axis].length == 1 && plan->axes[axis].ids)
+            move_axis(plan, axis, 0);
+}
+
 static uint64_t distance(const plan *plan, int axis, int operand) {
-    return stride_size(plan->axes[axis].strides[operand]);
+    return plan->axes[axis].length == 1 ? UINT64_MAX
+                                        : stride_size(plan->axes[axis].strides[operand]);
 }
 
 static void sort_axes(plan *plan, int operand) {
@@ -54,25 +62,26 @@ static int nearest_axis(const plan *plan, int operand) {
     return nearest;
 }
 
-static bool can_run(const plan *plan, int axis) {
+static bool can_be_row(const plan *plan, int axis) {
     const uint64_t *strides = plan->axes[axis].strides;
-    return strides[INDEX] <= 1 && (plan->mask != MASK_BIT || strides[MASK] == 1);
+    return strides[INDEX] <= 1 && !plan->axes[axis].ids &&
+           (plan->dtypes[MASK] != ISODROP_BIT || strides[MASK] == 1);
 }
 
-/* The last axis that can be the run axis, or -1. */
-static int find_run_axis(const plan *plan) {
+/* The last axis that can be the row axis, or -1. */
+static int find_row_axis(const plan *plan) {
     int axis = plan->rank - 1;
-    while (axis >= 0 && !can_run(plan, axis))
+    while (axis >= 0 && !can_be_row(plan, axis))
         axis--;
     return axis;
 }
 
 /* Nothing moves along an axis of length 1, so it may pass for contiguous in every operand. */
-static void append_run_axis(plan *plan) {
-    plan_axis *run = &plan->axes[plan->rank++];
-    run->length = 1;
+static void append_row_axis(plan *plan) {
+    plan_axis *row = &plan->axes[plan->rank++];
+    *row = (plan_axis){.length = 1};
     for (int operand = 0; operand < OPERANDS; operand++)
-        run->strides[operand] = 1;
+        row->strides[operand] = 1;
 }
 
 /* In the tensors' own order, a bit mask is dense along the last axis. */
@@ -80,15 +89,16 @@ static bool bytes_span_rows(const plan *plan) {
     if (!plan_writes_bits(plan) || plan->rank == 0)
         return false;
     const int last = plan->rank - 1;
-    return !can_run(plan, last) || (last > 0 && plan->axes[last].length % 8 != 0);
+    return !can_be_row(plan, last) || (last > 0 && plan->axes[last].length % 8 != 0);
 }
 
 void isodrop_plan_layout(plan *plan) {
+    put_single_ids_first(plan);
     merge_axes(plan);
     if (bytes_span_rows(plan)) {
-        plan->walk = WALK_FLAT;
-        if (find_run_axis(plan) < 0)
-            append_run_axis(plan);
+        plan->layout = LAYOUT_PACKED;
+        if (find_row_axis(plan) < 0)
+            append_row_axis(plan);
         return;
     }
 
@@ -96,17 +106,17 @@ void isodrop_plan_layout(plan *plan) {
         sort_axes(plan, plan_lead(plan));
         merge_axes(plan);
     }
-    const int innermost = plan->rank - 1, run = find_run_axis(plan);
-    bool tiles = innermost >= 0 && run != innermost;
-    if (run < 0) {
-        append_run_axis(plan);
-    } else if (tiles) {
-        move_axis(plan, run, innermost);
+    const int innermost = plan->rank - 1, row = find_row_axis(plan);
+    bool crossed = innermost >= 0 && row != innermost;
+    if (row < 0) {
+        append_row_axis(plan);
+    } else if (crossed) {
+        move_axis(plan, row, innermost);
     } else {
         const int cross = nearest_axis(plan, X);
-        tiles = cross != innermost;
-        if (tiles)
+        crossed = cross != innermost;
+        if (crossed)
             move_axis(plan, cross, innermost - 1);
     }
-    plan->walk = tiles ? WALK_TILES : WALK_ROWS;
+    plan->layout = crossed ? LAYOUT_CROSSED : LAYOUT_ROWS;
 }

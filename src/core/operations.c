@@ -4,17 +4,12 @@
 #include "core.h"
 #include "float_mode.h"
 
-enum {
-    FLOATS = 1 << ISODROP_F32 | 1 << ISODROP_F64 | 1 << ISODROP_F16 | 1 << ISODROP_BF16,
-    WORDS = 1 << ISODROP_U32 | 1 << ISODROP_I32,
-    INTEGERS = WORDS | 1 << ISODROP_I64 | 1 << ISODROP_U8,
-    MASKS = FLOATS | 1 << ISODROP_U8 | 1 << ISODROP_BIT
-};
-
 #define REQUIRED(tensor)                                                                           \
-    { tensor, #tensor, false }
+    { tensor, #tensor, false, false }
 #define OPTIONAL(tensor)                                                                           \
-    { tensor, #tensor, true }
+    { tensor, #tensor, true, false }
+#define BROADCAST(tensor)                                                                          \
+    { tensor, #tensor, true, true }
 
 /* Not inlined, so that none of its arithmetic moves across a change of the float mode. */
 __attribute__((noinline)) static isodrop_status plan_and_run(const isodrop_context *context,
@@ -23,8 +18,9 @@ __attribute__((noinline)) static isodrop_status plan_and_run(const isodrop_conte
                                                              failure *why) {
     plan plan; /* not cleared whole: most of its axes are never used */
     plan.op = call->op;
-    plan.words = 0;
-    plan.values = (plan_values){0};
+    plan.variant = false;
+    plan.threshold = 0;
+    plan.constants.f64 = (constants64){.truncated = {0}}; /* the largest member */
     plan.key = (isodrop_key){0};
     plan.device_key = NULL;
 
@@ -32,9 +28,10 @@ __attribute__((noinline)) static isodrop_status plan_and_run(const isodrop_conte
     TRY(isodrop_plan_tensors(call, &plan, why));
     if (plan.count)
         TRY(isodrop_check_overlap(&plan, why));
-    if (call->op <= OP_LAST_DRAWN)
+    if (plan_words(&plan))
         TRY(isodrop_plan_draw(call->draw, &plan, why));
-    TRY(call->prepare(call, &plan, why));
+    if (call->prepare)
+        TRY(call->prepare(call, &plan, why));
     if (!plan.count)
         return ISODROP_OK;
     isodrop_plan_layout(&plan);
@@ -54,19 +51,14 @@ static isodrop_status run(const char *function, const isodrop_context *context, 
 
 isodrop_status isodrop_bits(isodrop_context *context, const isodrop_draw *draw,
                             const isodrop_tensor *out) {
-    const call call = {.op = OP_BITS,
-                       .prepare = isodrop_prepare_bits,
-                       .dtypes = WORDS,
-                       .draw = draw,
-                       .tensors = {[OUT] = REQUIRED(out)}};
+    const call call = {.op = OP_bits, .draw = draw, .tensors = {[OUT] = REQUIRED(out)}};
     return run(__func__, context, &call);
 }
 
 isodrop_status isodrop_uniform(isodrop_context *context, const isodrop_draw *draw, double lo,
                                double hi, const isodrop_tensor *out) {
-    const call call = {.op = OP_UNIFORM,
+    const call call = {.op = OP_uniform,
                        .prepare = isodrop_prepare_uniform,
-                       .dtypes = FLOATS,
                        .draw = draw,
                        .lo = lo,
                        .hi = hi,
@@ -76,9 +68,8 @@ isodrop_status isodrop_uniform(isodrop_context *context, const isodrop_draw *dra
 
 isodrop_status isodrop_uniform_int(isodrop_context *context, const isodrop_draw *draw, int64_t lo,
                                    int64_t hi, const isodrop_tensor *out) {
-    const call call = {.op = OP_INTEGER,
+    const call call = {.op = OP_integer,
                        .prepare = isodrop_prepare_integer,
-                       .dtypes = INTEGERS,
                        .draw = draw,
                        .int_lo = lo,
                        .int_hi = hi,
@@ -86,11 +77,66 @@ isodrop_status isodrop_uniform_int(isodrop_context *context, const isodrop_draw 
     return run(__func__, context, &call);
 }
 
+isodrop_status isodrop_normal(isodrop_context *context, const isodrop_draw *draw, double mean,
+                              double std, const isodrop_tensor *out) {
+    const call call = {.op = OP_normal,
+                       .prepare = isodrop_prepare_normal,
+                       .draw = draw,
+                       .mean = mean,
+                       .std = std,
+                       .tensors = {[OUT] = REQUIRED(out)}};
+    return run(__func__, context, &call);
+}
+
+isodrop_status isodrop_log_normal(isodrop_context *context, const isodrop_draw *draw, double mean,
+                                  double std, const isodrop_tensor *out) {
+    const call call = {.op = OP_log_normal,
+                       .prepare = isodrop_prepare_log_normal,
+                       .draw = draw,
+                       .mean = mean,
+                       .std = std,
+                       .tensors = {[OUT] = REQUIRED(out)}};
+    return run(__func__, context, &call);
+}
+
+isodrop_status isodrop_exponential(isodrop_context *context, const isodrop_draw *draw, double mean,
+                                   const isodrop_tensor *out) {
+    const call call = {.op = OP_exponential,
+                       .prepare = isodrop_prepare_exponential,
+                       .draw = draw,
+                       .mean = mean,
+                       .tensors = {[OUT] = REQUIRED(out)}};
+    return run(__func__, context, &call);
+}
+
+isodrop_status isodrop_truncated_normal(isodrop_context *context, const isodrop_draw *draw,
+                                        double mean, double std, double lo, double hi,
+                                        const isodrop_tensor *out) {
+    const call call = {.op = OP_truncated_normal,
+                       .prepare = isodrop_prepare_truncated_normal,
+                       .draw = draw,
+                       .mean = mean,
+                       .std = std,
+                       .lo = lo,
+                       .hi = hi,
+                       .tensors = {[OUT] = REQUIRED(out)}};
+    return run(__func__, context, &call);
+}
+
+isodrop_status isodrop_stochastic_round(isodrop_context *context, const isodrop_draw *draw,
+                                        const isodrop_tensor *x, const isodrop_tensor *addend,
+                                        const isodrop_tensor *y) {
+    const call call = {
+        .op = OP_stochastic_round,
+        .draw = draw,
+        .tensors = {[X] = REQUIRED(x), [RESIDUAL] = OPTIONAL(addend), [OUT] = REQUIRED(y)}};
+    return run(__func__, context, &call);
+}
+
 isodrop_status isodrop_mask(isodrop_context *context, const isodrop_draw *draw, double p,
                             const isodrop_tensor *mask) {
-    const call call = {.op = OP_MASK,
+    const call call = {.op = OP_mask,
                        .prepare = isodrop_prepare_dropout,
-                       .dtypes = MASKS,
                        .draw = draw,
                        .p = p,
                        .tensors = {[MASK] = REQUIRED(mask)}};
@@ -99,9 +145,8 @@ isodrop_status isodrop_mask(isodrop_context *context, const isodrop_draw *draw, 
 
 isodrop_status isodrop_threshold(isodrop_context *context, double threshold, double low,
                                  double high, const isodrop_tensor *x, const isodrop_tensor *y) {
-    const call call = {.op = OP_THRESHOLD,
+    const call call = {.op = OP_threshold,
                        .prepare = isodrop_prepare_threshold,
-                       .dtypes = FLOATS,
                        .threshold = threshold,
                        .low = low,
                        .high = high,
@@ -110,10 +155,9 @@ isodrop_status isodrop_threshold(isodrop_context *context, double threshold, dou
 }
 
 isodrop_status isodrop_fill(isodrop_context *context, double value, const isodrop_tensor *out) {
-    const call call = {.op = OP_FILL,
+    const call call = {.op = OP_fill,
                        .prepare = isodrop_prepare_fill,
-                       .dtypes = FLOATS,
-                       .low = value,
+                       .value = value,
                        .tensors = {[OUT] = REQUIRED(out)}};
     return run(__func__, context, &call);
 }
@@ -122,9 +166,8 @@ isodrop_status isodrop_dropout_train(isodrop_context *context, const isodrop_dra
                                      uint32_t flags, const isodrop_tensor *x,
                                      const isodrop_tensor *y, const isodrop_tensor *mask) {
     const call call = {
-        .op = OP_DROPOUT,
+        .op = OP_dropout,
         .prepare = isodrop_prepare_dropout,
-        .dtypes = FLOATS,
         .draw = draw,
         .p = p,
         .flags = flags,
@@ -134,9 +177,8 @@ isodrop_status isodrop_dropout_train(isodrop_context *context, const isodrop_dra
 
 isodrop_status isodrop_dropout_test(isodrop_context *context, double p, uint32_t flags,
                                     const isodrop_tensor *x, const isodrop_tensor *y) {
-    const call call = {.op = flags & ISODROP_CLASSIC ? OP_SCALE : OP_COPY,
+    const call call = {.op = flags & ISODROP_CLASSIC ? OP_scale : OP_copy,
                        .prepare = isodrop_prepare_test,
-                       .dtypes = FLOATS,
                        .p = p,
                        .flags = flags,
                        .tensors = {[X] = REQUIRED(x), [OUT] = REQUIRED(y)}};
@@ -146,9 +188,8 @@ isodrop_status isodrop_dropout_test(isodrop_context *context, double p, uint32_t
 isodrop_status isodrop_dropout_backward(isodrop_context *context, const isodrop_draw *draw,
                                         double p, uint32_t flags, const isodrop_tensor *dy,
                                         const isodrop_tensor *dx) {
-    const call call = {.op = OP_DROPOUT,
+    const call call = {.op = OP_dropout,
                        .prepare = isodrop_prepare_dropout,
-                       .dtypes = FLOATS,
                        .draw = draw,
                        .p = p,
                        .flags = flags,
@@ -160,9 +201,8 @@ isodrop_status isodrop_dropout_backward_masked(isodrop_context *context, double 
                                                const isodrop_tensor *mask, const isodrop_tensor *dy,
                                                const isodrop_tensor *dx) {
     const call call = {
-        .op = OP_MASKED,
+        .op = OP_masked_dropout,
         .prepare = isodrop_prepare_dropout,
-        .dtypes = FLOATS,
         .p = p,
         .flags = flags,
         .tensors = {[MASK] = REQUIRED(mask), [X] = REQUIRED(dy), [OUT] = REQUIRED(dx)}};
@@ -173,15 +213,14 @@ isodrop_status isodrop_bias_dropout_add(isodrop_context *context, const isodrop_
                                         double p, uint32_t flags, const isodrop_tensor *x,
                                         const isodrop_tensor *bias, const isodrop_tensor *residual,
                                         const isodrop_tensor *y, const isodrop_tensor *mask) {
-    const call call = {.op = bias || residual ? OP_FUSED : OP_DROPOUT,
+    const call call = {.op = bias || residual ? OP_bias_dropout_add : OP_dropout,
                        .prepare = isodrop_prepare_dropout,
-                       .dtypes = FLOATS,
                        .draw = draw,
                        .p = p,
                        .flags = flags,
                        .tensors = {[X] = REQUIRED(x),
-                                   [BIAS] = OPTIONAL(bias),
-                                   [RESIDUAL] = OPTIONAL(residual),
+                                   [BIAS] = BROADCAST(bias),
+                                   [RESIDUAL] = BROADCAST(residual),
                                    [OUT] = REQUIRED(y),
                                    [MASK] = OPTIONAL(mask)}};
     return run(__func__, context, &call);

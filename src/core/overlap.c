@@ -16,7 +16,7 @@ static footprint footprint_of_bytes(const void *data, uint64_t bytes) {
 }
 
 static footprint footprint_of(const plan *plan, int operand) {
-    if (operand == MASK && plan->mask == MASK_BIT)
+    if (plan->dtypes[operand] == ISODROP_BIT)
         return footprint_of_bytes(plan->data[MASK], divide_up(plan->count, 8));
 
     struct {
@@ -51,7 +51,7 @@ static footprint footprint_of(const plan *plan, int operand) {
 }
 
 static bool is_output(const plan *plan, int operand) {
-    return operand == OUT || (operand == MASK && plan->op != OP_MASKED);
+    return operand == OUT || (operand == MASK && plan_writes_mask(plan));
 }
 
 static bool same_view(const plan *plan, int a, int b) {

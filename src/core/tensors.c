@@ -66,7 +66,7 @@ static isodrop_status take_shape(const tensor_argument *argument, plan *plan, fa
 static isodrop_status take_strides(const tensor_argument *argument, int operand, plan *plan,
                                    failure *why) {
     const isodrop_tensor *tensor = argument->tensor;
-    const bool broadcasts = operand == BIAS || operand == RESIDUAL;
+    const bool broadcasts = argument->broadcasts;
     const char *verb = broadcasts ? "broadcast to" : "match";
     const char *other = plan->names[broadcasts ? X : plan_lead(plan)];
     const int skipped = plan->rank - tensor->rank;
@@ -121,34 +121,33 @@ static isodrop_status check_memory(const tensor_argument *argument, failure *why
     return ISODROP_OK;
 }
 
-static plan_mask mask_kind(const isodrop_tensor *mask) {
-    if (!mask)
-        return MASK_NONE;
-    if (mask->dtype == ISODROP_BIT)
-        return MASK_BIT;
-    return mask->dtype == ISODROP_U8 ? MASK_BYTE : MASK_FLOAT;
+/* The set of types that an operand may have beside the output. */
+static unsigned types_beside(const plan *plan, int operand) {
+    const isodrop_dtype out = plan->dtypes[OUT];
+    if (operand == X)
+        return paired_types(operations[plan->op].pairing, out);
+    return 1U << out | (operand == MASK ? 1U << ISODROP_BIT | 1U << ISODROP_U8 : 0);
 }
 
 isodrop_status isodrop_plan_tensors(const call *call, plan *plan, failure *why) {
     const int lead = plan_lead(plan);
-    TRY(check_header(&call->tensors[lead], call->dtypes, "the call", why));
+    TRY(check_header(&call->tensors[lead], operations[plan->op].types, "the call", why));
     TRY(take_shape(&call->tensors[lead], plan, why));
-    plan->dtype = (isodrop_dtype)call->tensors[lead].tensor->dtype;
 
     for (int operand = 0; operand < TENSORS; operand++) {
         const tensor_argument *argument = &call->tensors[operand];
-        const unsigned masks = operand == MASK ? 1U << ISODROP_BIT | 1U << ISODROP_U8 : 0;
         plan->names[operand] = argument->name;
         plan->data[operand] = NULL;
+        plan->dtypes[operand] = 0;
         if (!argument->name || (argument->optional && !argument->tensor))
             continue;
         if (operand != lead)
-            TRY(check_header(argument, 1U << plan->dtype | masks, call->tensors[lead].name, why));
+            TRY(check_header(argument, types_beside(plan, operand), call->tensors[lead].name, why));
         TRY(take_strides(argument, operand, plan, why));
         if (plan->count)
             TRY(check_memory(argument, why));
         plan->data[operand] = argument->tensor->data;
+        plan->dtypes[operand] = (isodrop_dtype)argument->tensor->dtype;
     }
-    plan->mask = mask_kind(call->tensors[MASK].tensor);
     return ISODROP_OK;
 }

@@ -14,10 +14,13 @@ static int digits_of(double value) {
     return strtod(text, NULL) == value ? DBL_DIG : DBL_DECIMAL_DIG;
 }
 
-isodrop_status isodrop_prepare_bits(const call *call, plan *plan, failure *why) {
-    (void)call, (void)why;
-    plan->words = 1;
-    return ISODROP_OK;
+/* Sets a constant of the plan, rounded to its compute type. */
+#define SET(plan, field, to)                                                                       \
+    ((plan)->dtypes[OUT] == ISODROP_F64 ? (void)((plan)->constants.f64.field = (to))               \
+                                        : (void)((plan)->constants.f32.field = (float)(to)))
+
+static isodrop_dtype compute_type(const plan *plan) {
+    return plan->dtypes[OUT] == ISODROP_F64 ? ISODROP_F64 : ISODROP_F32;
 }
 
 /* Whether a value rounds to a finite one of the type: the bound is half a step past the largest. */
@@ -29,31 +32,108 @@ static bool fits(isodrop_dtype dtype, double value) {
     return fabs(value) < bounds[dtype];
 }
 
-/* Returns what is wrong with the range, or NULL. */
-static const char *make_range(double lo, double hi, isodrop_dtype dtype, plan_values *values) {
-    if (!fits(dtype, lo) || !fits(dtype, hi))
-        return "has an end that is not finite";
-    if (lo > hi)
-        return "is reversed";
-    if (!fits(dtype == ISODROP_F64 ? ISODROP_F64 : ISODROP_F32, hi - lo))
-        return "has a width that is not finite";
-    if (dtype == ISODROP_F64) {
-        values->f64.range = isodrop_range_f64(lo, hi);
-        return NULL;
-    }
-    values->f32.range = dtype == ISODROP_F32   ? isodrop_range_f32(lo, hi)
-                        : dtype == ISODROP_F16 ? isodrop_range_f16(lo, hi)
-                                               : isodrop_range_bf16(lo, hi);
-    return values->f32.range.first > values->f32.range.last ? "holds no value" : NULL;
+static isodrop_status refuse_range(const call *call, const plan *plan, const char *fault,
+                                   failure *why) {
+    return REFUSE(why, "lo, hi: the %s range [%.*g, %.*g) %s",
+                  isodrop_dtype_name(plan->dtypes[OUT]), digits_of(call->lo), call->lo,
+                  digits_of(call->hi), call->hi, fault);
 }
 
 isodrop_status isodrop_prepare_uniform(const call *call, plan *plan, failure *why) {
-    const char *fault = make_range(call->lo, call->hi, plan->dtype, &plan->values);
-    if (fault)
-        return REFUSE(why, "lo, hi: the %s range [%.*g, %.*g) %s", isodrop_dtype_name(plan->dtype),
-                      digits_of(call->lo), call->lo, digits_of(call->hi), call->hi, fault);
-    plan->words = plan->dtype == ISODROP_F64 ? 2 : 1;
+    const double lo = call->lo, hi = call->hi;
+    const isodrop_dtype dtype = plan->dtypes[OUT];
+    if (!fits(dtype, lo) || !fits(dtype, hi))
+        return refuse_range(call, plan, "has an end that is not finite", why);
+    if (lo > hi)
+        return refuse_range(call, plan, "is reversed", why);
+    if (!fits(compute_type(plan), hi - lo))
+        return refuse_range(call, plan, "has a width that is not finite", why);
+    if (dtype == ISODROP_F64) {
+        plan->constants.f64.uniform = isodrop_range_f64(lo, hi);
+        plan->variant = true;
+        return ISODROP_OK;
+    }
+    const isodrop_range32 range = dtype == ISODROP_F32   ? isodrop_range_f32(lo, hi)
+                                  : dtype == ISODROP_F16 ? isodrop_range_f16(lo, hi)
+                                                         : isodrop_range_bf16(lo, hi);
+    plan->constants.f32.uniform = range;
+    plan->variant = range.lo >= range.first;
+    return range.first > range.last ? refuse_range(call, plan, "holds no value", why) : ISODROP_OK;
+}
+
+typedef enum parameter_sign { ANY_SIGN, NOT_NEGATIVE, POSITIVE } parameter_sign;
+
+/* For a parameter that the formula uses times `factor`. */
+static isodrop_status check_parameter(const plan *plan, const char *name, double value,
+                                      double factor, parameter_sign sign, failure *why) {
+    if (isnan(value))
+        return REFUSE(why, "%s: is NaN", name);
+    if ((sign == NOT_NEGATIVE && value < 0) || (sign == POSITIVE && value <= 0))
+        return REFUSE(why, "%s: %.*g is %s", name, digits_of(value), value,
+                      sign == POSITIVE ? "not positive" : "negative");
+    if (!fits(compute_type(plan), value * factor))
+        return REFUSE(why, "%s: %.*g is not finite in the call's %s arithmetic", name,
+                      digits_of(value), value, isodrop_dtype_name(compute_type(plan)));
     return ISODROP_OK;
+}
+
+static isodrop_status prepare_scaled_normal(const call *call, double factor, plan *plan,
+                                            failure *why) {
+    TRY(check_parameter(plan, "mean", call->mean, factor, ANY_SIGN, why));
+    TRY(check_parameter(plan, "std", call->std, factor, NOT_NEGATIVE, why));
+    SET(plan, normal.mean, call->mean * factor);
+    SET(plan, normal.std, call->std * factor);
+    return ISODROP_OK;
+}
+
+isodrop_status isodrop_prepare_normal(const call *call, plan *plan, failure *why) {
+    return prepare_scaled_normal(call, 1, plan, why);
+}
+
+isodrop_status isodrop_prepare_log_normal(const call *call, plan *plan, failure *why) {
+    /* No normal value reaches 10, and 2^120 is well inside either compute type. */
+    plan->variant = (fabs(call->mean) + 10 * call->std) * ISODROP_LOG2E_ < 120;
+    return prepare_scaled_normal(call, ISODROP_LOG2E_, plan, why);
+}
+
+isodrop_status isodrop_prepare_exponential(const call *call, plan *plan, failure *why) {
+    static const double least[] = {[ISODROP_F32] = 0x1p-149,
+                                   [ISODROP_F64] = 0x1p-1074,
+                                   [ISODROP_F16] = 0x1p-24,
+                                   [ISODROP_BF16] = 0x1p-133};
+    TRY(check_parameter(plan, "mean", call->mean, ISODROP_LN2_, POSITIVE, why));
+    SET(plan, exponential.scale, call->mean * ISODROP_LN2_);
+    SET(plan, exponential.least, least[plan->dtypes[OUT]]);
+    return ISODROP_OK;
+}
+
+static isodrop_status check_truncation(const call *call, const plan *plan, bool has_value,
+                                       isodrop_window_ window, failure *why) {
+    if (window.extent >> 32 == 0)
+        return refuse_range(call, plan, "holds less than 2^-32 of the probability", why);
+    return has_value ? ISODROP_OK : refuse_range(call, plan, "holds no value", why);
+}
+
+isodrop_status isodrop_prepare_truncated_normal(const call *call, plan *plan, failure *why) {
+    const double mean = call->mean, std = call->std, lo = call->lo, hi = call->hi;
+    const isodrop_dtype dtype = plan->dtypes[OUT];
+    TRY(check_parameter(plan, "mean", mean, 1, ANY_SIGN, why));
+    TRY(check_parameter(plan, "std", std, 1, POSITIVE, why));
+    if (isnan(lo) || isnan(hi))
+        return refuse_range(call, plan, "has an end that is NaN", why);
+    if (lo >= hi)
+        return refuse_range(call, plan, lo > hi ? "is reversed" : "is empty", why);
+    if (dtype == ISODROP_F64) {
+        const isodrop_truncation64 made = isodrop_truncation_f64(mean, std, lo, hi);
+        plan->constants.f64.truncated = made;
+        return check_truncation(call, plan, made.first <= made.last, made.window_, why);
+    }
+    const isodrop_truncation32 made =
+        dtype == ISODROP_F32   ? isodrop_truncation_f32(mean, std, lo, hi)
+        : dtype == ISODROP_F16 ? isodrop_truncation_f16(mean, std, lo, hi)
+                               : isodrop_truncation_bf16(mean, std, lo, hi);
+    plan->constants.f32.truncated = made;
+    return check_truncation(call, plan, made.first <= made.last, made.window_, why);
 }
 
 isodrop_status isodrop_prepare_integer(const call *call, plan *plan, failure *why) {
@@ -66,12 +146,14 @@ isodrop_status isodrop_prepare_integer(const call *call, plan *plan, failure *wh
     const int64_t lo = call->int_lo, hi = call->int_hi;
     if (lo >= hi)
         return REFUSE(why, "lo, hi: the range [%" PRId64 ", %" PRId64 ") is empty", lo, hi);
-    if (lo < limits[plan->dtype].least || hi - 1 > limits[plan->dtype].most)
+    if (lo < limits[plan->dtypes[OUT]].least || hi - 1 > limits[plan->dtypes[OUT]].most)
         return REFUSE(why, "lo, hi: %s cannot hold the range [%" PRId64 ", %" PRId64 ")",
-                      isodrop_dtype_name(plan->dtype), lo, hi);
-    plan->values.lo = (uint64_t)lo;
-    plan->values.span = (uint64_t)hi - (uint64_t)lo;
-    plan->words = isodrop_span_words(plan->values.span);
+                      isodrop_dtype_name(plan->dtypes[OUT]), lo, hi);
+    const uint64_t span = (uint64_t)hi - (uint64_t)lo;
+    plan->constants.f32.integer.lo = (uint64_t)lo;
+    plan->constants.f32.integer.span = span;
+    if (isodrop_span_words(span) == 4)
+        plan->op = OP_wide_integer;
     return ISODROP_OK;
 }
 
@@ -85,28 +167,25 @@ static isodrop_status check_dropout(const call *call, failure *why) {
     return ISODROP_OK;
 }
 
-static void set_scale(plan *plan, double scale) {
-    plan->values.f64.scale = scale;
-    plan->values.f32.scale = (float)scale;
-}
-
 isodrop_status isodrop_prepare_dropout(const call *call, plan *plan, failure *why) {
     TRY(check_dropout(call, why));
-    plan->values.threshold = isodrop_keep_threshold(call->p);
-    plan->values.multiply = call->flags & ISODROP_MULTIPLY;
-    set_scale(plan, call->flags & ISODROP_CLASSIC ? 1 : isodrop_inverted_scale(call->p));
-    if (plan->op == OP_MASKED && call->p == 1) { /* no draw keeps anything, so any will do */
-        plan->op = OP_DROPOUT;
-        plan->mask = MASK_NONE;
+    plan->threshold = isodrop_keep_threshold(call->p);
+    plan->variant = call->flags & ISODROP_MULTIPLY;
+    SET(plan, dropout.scale, call->flags & ISODROP_CLASSIC ? 1 : isodrop_inverted_scale(call->p));
+    SET(plan, dropout.zero, plan->data[RESIDUAL] ? -0.0 : 0.0);
+    if (plan->op == OP_masked_dropout &&
+        call->p == 1) { /* no draw keeps anything, so any will do */
+        plan->op = OP_dropout;
+        plan->data[MASK] = NULL;
+        plan->dtypes[MASK] = 0;
     }
-    plan->words = plan->op != OP_MASKED;
     return ISODROP_OK;
 }
 
 isodrop_status isodrop_prepare_test(const call *call, plan *plan, failure *why) {
     TRY(check_dropout(call, why));
-    set_scale(plan, isodrop_classic_scale(call->p));
-    const bool in_place = plan->op == OP_COPY && plan->data[X] == plan->data[OUT];
+    SET(plan, value, isodrop_classic_scale(call->p));
+    const bool in_place = plan->op == OP_copy && plan->data[X] == plan->data[OUT];
     if (in_place) /* the overlap check has refused any other view of the same address */
         plan->count = 0;
     return ISODROP_OK;
@@ -114,20 +193,18 @@ isodrop_status isodrop_prepare_test(const call *call, plan *plan, failure *why) 
 
 isodrop_status isodrop_prepare_threshold(const call *call, plan *plan, failure *why) {
     (void)why;
+    SET(plan, threshold.limit, call->threshold);
+    SET(plan, threshold.low, call->low);
+    SET(plan, threshold.high, call->high);
     /* A float is below a real number exactly when it is below that number rounded up. */
-    float limit = (float)call->threshold;
-    if (limit < call->threshold)
-        limit = nextafterf(limit, INFINITY);
-    plan->values.f32 =
-        (plan_reals32){.limit = limit, .low = (float)call->low, .high = (float)call->high};
-    plan->values.f64 =
-        (plan_reals64){.limit = call->threshold, .low = call->low, .high = call->high};
+    float *limit = &plan->constants.f32.threshold.limit;
+    if (compute_type(plan) == ISODROP_F32 && *limit < call->threshold)
+        *limit = nextafterf(*limit, INFINITY);
     return ISODROP_OK;
 }
 
 isodrop_status isodrop_prepare_fill(const call *call, plan *plan, failure *why) {
     (void)why;
-    plan->values.f32.low = (float)call->low;
-    plan->values.f64.low = call->low;
+    SET(plan, value, call->value);
     return ISODROP_OK;
 }

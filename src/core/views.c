@@ -3,17 +3,18 @@
 
 #include <isodrop/isodrop.h>
 
-isodrop_tensor isodrop_vector(void *data, isodrop_dtype dtype, int64_t n) {
-    return (isodrop_tensor){data, dtype, 1, {n}, {1}, 0};
+isodrop_tensor isodrop_vector(const void *data, isodrop_dtype dtype, int64_t n) {
+    return (isodrop_tensor){(void *)data, dtype, 1, {n}, {1}, 0};
 }
 
-isodrop_tensor isodrop_matrix(void *data, isodrop_dtype dtype, int64_t rows, int64_t columns,
+isodrop_tensor isodrop_matrix(const void *data, isodrop_dtype dtype, int64_t rows, int64_t columns,
                               int64_t row_stride) {
-    return (isodrop_tensor){data, dtype, 2, {rows, columns}, {row_stride, 1}, 0};
+    return (isodrop_tensor){(void *)data, dtype, 2, {rows, columns}, {row_stride, 1}, 0};
 }
 
-isodrop_tensor isodrop_dense(void *data, isodrop_dtype dtype, int rank, const int64_t *shape) {
-    isodrop_tensor tensor = {.data = data, .dtype = dtype, .rank = rank};
+isodrop_tensor isodrop_dense(const void *data, isodrop_dtype dtype, int rank,
+                             const int64_t *shape) {
+    isodrop_tensor tensor = {.data = (void *)data, .dtype = dtype, .rank = rank};
     uint64_t stride = 1; /* may wrap, for a shape that every operation then refuses */
     for (int axis = rank <= ISODROP_MAX_RANK ? rank : 0; axis > 0; axis--) {
         tensor.shape[axis - 1] = shape ? shape[axis - 1] : -1;

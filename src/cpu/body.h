@@ -5,7 +5,6 @@
 #ifndef ISODROP_CPU_BODY_H
 #define ISODROP_CPU_BODY_H
 
-#include "../core/element.h"
 #include "../core/plan.h"
 
 #include <string.h>
@@ -15,6 +14,7 @@
 #endif
 
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
+#define FLATTEN __attribute__((flatten)) /* a call left in a loop would keep it scalar */
 
 /* Its iterations are independent, also where an output is exactly an input. */
 /* NOLINTNEXTLINE(bugprone-macro-parentheses): i is declared here */

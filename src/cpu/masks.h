@@ -27,15 +27,16 @@ static void write_bits(uint8_t *mask, const segment *s, uint8_t *kept) {
 }
 
 static void write_mask(const plan *plan, const segment *s, buffer *spare) {
-    const uint32_t *w0 = s->words[0], threshold = plan->values.threshold;
+    const uint32_t *w0 = s->words[0], threshold = plan->threshold;
     const size_t n = s->count, size = plan_element_size(plan, MASK);
-    void *made = plan->mask == MASK_BIT ? spare : destination(plan, s, MASK, size, spare);
+    void *made =
+        plan->dtypes[MASK] == ISODROP_BIT ? spare : destination(plan, s, MASK, size, spare);
     if (size == 1) {
         uint8_t *to = made;
         EACH(i, n) to[i] = (uint8_t)isodrop_word_keeps(w0[i], threshold);
     } else if (size == 2) {
         const uint16_t one =
-            plan->dtype == ISODROP_F16 ? isodrop_f16_from_f32(1) : isodrop_bf16_from_f32(1);
+            plan->dtypes[MASK] == ISODROP_F16 ? isodrop_f16_from_f32(1) : isodrop_bf16_from_f32(1);
         uint16_t *to = made;
         EACH(i, n) to[i] = isodrop_word_keeps(w0[i], threshold) ? one : 0;
     } else if (size == 4) {
@@ -45,7 +46,7 @@ static void write_mask(const plan *plan, const segment *s, buffer *spare) {
         double *to = made;
         EACH(i, n) to[i] = isodrop_word_keeps(w0[i], threshold) ? 1 : 0;
     }
-    if (plan->mask == MASK_BIT)
+    if (plan->dtypes[MASK] == ISODROP_BIT)
         write_bits(plan->data[MASK], s, spare->u8);
     else
         deliver(plan, s, MASK, size, made);
@@ -75,7 +76,7 @@ static const uint32_t *read_bits(const uint8_t *mask, const segment *s, uint32_t
 
 static const uint32_t *read_mask(const plan *plan, const segment *s, uint32_t *words,
                                  buffer *spare) {
-    if (plan->mask == MASK_BIT)
+    if (plan->dtypes[MASK] == ISODROP_BIT)
         return read_bits(plan->data[MASK], s, words);
     const size_t n = s->count, size = plan_element_size(plan, MASK);
     const void *mask = fetch(plan, s, MASK, size, spare);

@@ -4,17 +4,68 @@
 
 #include "masks.h"
 
+/* What a loop reads. All of it is contiguous, and 16-bit inputs have been widened. */
+typedef struct arguments {
+    size_t count;
+    const void *inputs[TENSORS];
+    const uint32_t *words[MOST_WORDS];
+    uint32_t threshold;
+} arguments;
+
+typedef void loop(const plan *plan, const arguments *a, void *out);
+
+/* Whether the formula takes x as it is stored, and not as a value. */
+ALWAYS_INLINE bool reads_patterns(operation row) {
+    return row.inputs && row.result == PATTERN && row.pairing == SAME;
+}
+
+/* The type of what a loop writes for an OUT of this type: 16-bit values are narrowed afterwards. */
+ALWAYS_INLINE isodrop_dtype made_type(operation row, isodrop_dtype out) {
+    return row.result != PATTERN && dtype_size(out) == 2 ? ISODROP_F32 : out;
+}
+
+ALWAYS_INLINE bool has_loop(operation row, isodrop_dtype made, size_t real_size) {
+    const unsigned types = row.result == PATTERN ? row.types
+                           : row.types & HALVES  ? (row.types & ~HALVES) | 1 << ISODROP_F32
+                                                 : row.types;
+    return row.result != NO_RESULT && types >> made & 1 &&
+           (made == ISODROP_F64) == (real_size == 8);
+}
+
+/* clang-format off */
+#define EVERY_TYPE(DO, name)                                                                       \
+    DO(ISODROP_F32, name) DO(ISODROP_F64, name) DO(ISODROP_F16, name) DO(ISODROP_BF16, name)       \
+    DO(ISODROP_I32, name) DO(ISODROP_I64, name) DO(ISODROP_U32, name) DO(ISODROP_U8, name)
+/* clang-format on */
+
+ALWAYS_INLINE uint64_t load_pattern(const void *from, size_t i, size_t size) {
+    return size == 2   ? ((const uint16_t *)from)[i]
+           : size == 4 ? ((const uint32_t *)from)[i]
+                       : ((const uint64_t *)from)[i];
+}
+
+ALWAYS_INLINE void store_result(operation row, void *out, size_t i, isodrop_dtype dtype,
+                                uint64_t pattern) {
+    (void)row;
+    if (dtype_size(dtype) == 1)
+        ((uint8_t *)out)[i] = (uint8_t)pattern;
+    else if (dtype_size(dtype) == 2)
+        ((uint16_t *)out)[i] = (uint16_t)pattern;
+    else if (dtype_size(dtype) == 4)
+        ((uint32_t *)out)[i] = (uint32_t)pattern;
+    else
+        ((uint64_t *)out)[i] = pattern;
+}
+
 #define REAL float
 #define REALS f32
 #define NAMED(name) name##32
-#define RANGED(range, w0, w1) isodrop_ranged32(range, w0)
-#include "reals.h"
+#include "loops.h"
 
 #define REAL double
 #define REALS f64
 #define NAMED(name) name##64
-#define RANGED(range, w0, w1) isodrop_ranged64(range, w0, w1)
-#include "reals.h"
+#include "loops.h"
 
 typedef struct workspace {
     buffer operands[TENSORS];
@@ -23,9 +74,11 @@ typedef struct workspace {
 
 /* Nothing else writes to the buffer of an absent operand, so once is enough. */
 static void workspace_start(workspace *w, const plan *plan) {
-    for (int operand = BIAS; plan->op == OP_FUSED && operand <= RESIDUAL; operand++) {
-        const size_t n = plan->data[operand] ? 0 : least(plan->count, SEGMENT);
-        if (plan->dtype == ISODROP_F64) {
+    for (int operand = BIAS; operand <= RESIDUAL; operand++) {
+        if (plan->data[operand] || !(operations[plan->op].inputs >> operand & 1))
+            continue;
+        const size_t n = least(plan->count, SEGMENT);
+        if (plan->dtypes[OUT] == ISODROP_F64) {
             EACH(i, n) w->operands[operand].f64[i] = ELEMENT_ABSENT;
         } else {
             EACH(i, n) w->operands[operand].f32[i] = ELEMENT_ABSENT;
@@ -33,65 +86,37 @@ static void workspace_start(workspace *w, const plan *plan) {
     }
 }
 
-static void compute_floats(const plan *plan, const segment *s, workspace *w, size_t size, void *y) {
-    const void *inputs[TENSORS];
+static void compute(const plan *plan, const segment *s, workspace *w, void *out) {
+    const operation row = operations[plan->op];
+    arguments a = {.count = s->count};
+    a.threshold = row.source == STORED_KEEP ? STORED_THRESHOLD : plan->threshold;
+    memcpy(a.words, s->words, sizeof a.words);
     for (int operand = X; operand <= RESIDUAL; operand++) {
+        const size_t size = plan_element_size(plan, operand);
         buffer *own = &w->operands[operand];
-        inputs[operand] = own;
-        if (plan->data[operand] && size == 2)
-            widen(plan->dtype, own->f32, fetch(plan, s, operand, size, &w->raw), s->count);
+        a.inputs[operand] = own;
+        if (plan->data[operand] && size == 2 && !reads_patterns(row))
+            widen(plan->dtypes[operand], own->f32, fetch(plan, s, operand, 2, &w->raw), s->count);
         else if (plan->data[operand])
-            inputs[operand] = fetch(plan, s, operand, size, own);
+            a.inputs[operand] = fetch(plan, s, operand, size, own);
     }
-    if (size == 8) {
-        compute64(plan, s, inputs, y);
-    } else if (size == 4) {
-        compute32(plan, s, inputs, y);
-    } else {
-        compute32(plan, s, inputs, w->raw.f32);
-        narrow(plan->dtype, y, w->raw.f32, s->count);
-    }
-}
-
-static void compute_integers(const plan *plan, const segment *s, size_t size, void *y) {
-    const uint32_t *w0 = s->words[0], *w1 = s->words[1], *w2 = s->words[2], *w3 = s->words[3];
-    const uint64_t lo = plan->values.lo, span = plan->values.span;
-    const size_t n = s->count;
-    uint64_t *y64 = y;
-    uint32_t *y32 = y;
-    uint8_t *y8 = y;
-    if (plan->words == 4) {
-        EACH(i, n) y64[i] = lo + isodrop_below64(span, w0[i], w1[i], w2[i], w3[i]);
-    } else if (size == 8) {
-        EACH(i, n) y64[i] = lo + isodrop_below32(span, w0[i], w1[i]);
-    } else if (size == 4) {
-        EACH(i, n) y32[i] = (uint32_t)(lo + isodrop_below32(span, w0[i], w1[i]));
-    } else {
-        EACH(i, n) y8[i] = (uint8_t)(lo + isodrop_below32(span, w0[i], w1[i]));
-    }
-}
-
-/* Returns where the output's elements now are. */
-static inline const void *compute(const plan *plan, const segment *s, workspace *w, size_t size) {
-    if (plan->op == OP_BITS)
-        return s->words[0];
-    if (plan->op == OP_COPY)
-        return fetch(plan, s, X, size, &w->operands[X]);
-    void *y = destination(plan, s, OUT, size, &w->operands[OUT]);
-    if (plan->op == OP_INTEGER)
-        compute_integers(plan, s, size, y);
-    else
-        compute_floats(plan, s, w, size, y);
-    return y;
+    const isodrop_dtype dtype = plan->dtypes[OUT];
+    const bool narrows = made_type(row, dtype) != dtype;
+    (dtype == ISODROP_F64 ? loops64 : loops32)[plan->op](plan, &a, narrows ? w->raw.f32 : out);
+    if (narrows)
+        narrow(dtype, out, w->raw.f32, s->count);
 }
 
 /* Every input is read before the mask is written, since either output may be an input. */
 static void run_segment(const plan *plan, segment *s, workspace *w) {
-    const size_t size = dtype_size(plan->dtype);
-    if (plan->op == OP_MASKED)
+    if (operations[plan->op].source == STORED_KEEP)
         s->words[0] = read_mask(plan, s, w->operands[MASK].u32, &w->raw);
-    if (plan->op != OP_MASK)
-        deliver(plan, s, OUT, size, compute(plan, s, w, size));
-    if (plan->mask != MASK_NONE && plan->op != OP_MASKED)
+    if (plan->data[OUT]) {
+        const size_t size = plan_element_size(plan, OUT);
+        void *out = destination(plan, s, OUT, size, &w->operands[OUT]);
+        compute(plan, s, w, out);
+        deliver(plan, s, OUT, size, out);
+    }
+    if (plan->data[MASK] && plan_writes_mask(plan))
         write_mask(plan, s, &w->operands[MASK]);
 }

@@ -100,11 +100,7 @@ static void widen(isodrop_dtype dtype, float *to, const uint16_t *from, size_t c
 
 static void narrow(isodrop_dtype dtype, uint16_t *to, const float *from, size_t count) {
     if (dtype == ISODROP_BF16) {
-        /* The only NaN here is the largest signed pattern, so a minimum handles it. */
-        EACH(i, count) {
-            const int32_t bits = (int32_t)isodrop_f32_bits_(from[i]), nan = 0x7fff0000;
-            to[i] = (uint16_t)isodrop_round_off_((uint32_t)(bits < nan ? bits : nan), 16);
-        }
+        EACH(i, count) to[i] = isodrop_bf16_from_f32(from[i]);
         return;
     }
     size_t i = 0;

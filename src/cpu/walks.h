@@ -1,7 +1,9 @@
 /* Cuts a thread's share of a plan into segments, and draws their words. */
 #include "body.h"
-#include "segment.h"
 #include "words.h"
+
+#include "normals.h"
+#include "segment.h"
 
 typedef struct walker {
     const plan *plan;
@@ -33,12 +35,12 @@ static void locate(const plan *plan, int rank, uint64_t number, uint64_t at[OPER
 static inline void prefetch(const plan *plan, const segment *s, const plan_axis *axis,
                             uint64_t ahead) {
     enum { beyond_l2 = 1 << 18 };
-    const size_t size = dtype_size(plan->dtype);
     if (plan->count < beyond_l2)
         return;
     for (int operand = X; operand <= RESIDUAL; operand++) { /* a bias is small, so in the cache */
         if (operand == BIAS || !plan->data[operand] || s->steps[operand] != 1)
             continue;
+        const size_t size = plan_element_size(plan, operand);
         /* An integer, since the address may lie outside the tensor. */
         const uintptr_t from = (uintptr_t)plan->data[operand] +
                                (s->at[operand] + ahead * axis->strides[operand]) * size;
@@ -48,35 +50,48 @@ static inline void prefetch(const plan *plan, const segment *s, const plan_axis 
     }
 }
 
-/* Runs a segment along the run axis. Where its words are not at hand, draws `wanted` of them. */
-static void run_along(walker *w, segment *s, size_t wanted) {
+/* What the ids of the first `rank` axes add to INDEX at a point. */
+static inline uint64_t ids_at(const plan *plan, int rank, const uint64_t *coordinates) {
+    uint64_t sum = 0;
+    for (int axis = 0; axis < rank; axis++)
+        if (plan->axes[axis].ids)
+            sum += (uint64_t)plan->axes[axis].ids[coordinates[axis]] * plan->axes[axis].id_stride;
+    return sum;
+}
+
+/* Runs a segment along the row axis. Where its words are not at hand, draws `wanted` of them. */
+static void run_along(walker *w, segment *s, uint64_t index, size_t wanted) {
     const plan *plan = w->plan;
-    const uint64_t index = s->at[INDEX];
+    const operation_source source = operations[plan->op].source;
+    const int words = plan_words(plan);
+    const bool shared = s->steps[INDEX] == 0;
     const size_t n = s->count;
-    if (s->steps[INDEX] == 0) {
-        for (int k = 0; k < plan->words; k++) {
-            const uint32_t word = isodrop_word(plan->key, index, k);
+    if (shared || w->held < n || index - w->first > w->held - n) {
+        w->first = index;
+        w->held = shared ? 1 : wanted;
+        for (int k = 0; k < words; k++)
+            w->window[k] =
+                words_along(&w->generator, index, w->held, source_first(source) + k, w->along[k]);
+        if (source == NORMAL)
+            normals_along(plan, w->along[0], w->along[1],
+                          divide_up((plan->key.offset + index) % 4 + w->held, 4));
+    }
+    for (int k = 0; k < words; k++) {
+        s->words[k] = w->window[k] + (index - w->first);
+        if (shared) {
+            const uint32_t word = *s->words[k];
             EACH(i, n) w->along[k][i] = word;
             s->words[k] = w->along[k];
         }
-    } else {
-        if (w->held < n || index - w->first > w->held - n) {
-            w->first = index;
-            w->held = wanted;
-            for (int k = 0; k < plan->words; k++)
-                w->window[k] = words_along(&w->generator, index, wanted, k, w->along[k]);
-        }
-        for (int k = 0; k < plan->words; k++)
-            s->words[k] = w->window[k] + (index - w->first);
     }
     run_segment(plan, s, &w->workspace);
 }
 
 /* Ends a full segment on a cache line of the output, so that the next fills whole lines. */
 static inline size_t segment_length(const plan *plan, const segment *s, uint64_t left) {
-    if (left <= SEGMENT || plan->op == OP_MASK || s->steps[OUT] != 1)
+    if (left <= SEGMENT || !plan->data[OUT] || s->steps[OUT] != 1)
         return least(left, SEGMENT);
-    const size_t size = dtype_size(plan->dtype);
+    const size_t size = plan_element_size(plan, OUT);
     return SEGMENT -
            ((uintptr_t)address(plan, OUT, s->at[OUT], size) % LINE >> __builtin_ctzl(size));
 }
@@ -95,7 +110,8 @@ static void walk_rows(walker *w, uint64_t begin, uint64_t end) {
     for (uint64_t left = end - begin; left; left -= s.count) {
         s.count = segment_length(plan, &s, least(left, run->length - coordinates[outer]));
         prefetch(plan, &s, run, SEGMENT);
-        run_along(w, &s, draw_ahead ? least(left, SEGMENT) : s.count);
+        run_along(w, &s, s.at[INDEX] + ids_at(plan, outer, coordinates),
+                  draw_ahead ? least(left, SEGMENT) : s.count);
         move(s.at, run, s.count);
         coordinates[outer] += s.count;
         for (int axis = outer; axis > 0 && coordinates[axis] == plan->axes[axis].length; axis--) {
@@ -111,31 +127,36 @@ enum { RING_WORDS = 2 }; /* rings for all four would take a thread past 64 KiB *
 
 /* A tile as segments along the cross axis. Each lane's block serves four rows. A lane whose first
  * element lies inside a block reads that much further down, so two blocks are kept in a ring. */
-static void run_tile_across(walker *w, segment *s, uint64_t rows) {
+static void run_tile_across(walker *w, segment *s, const uint64_t *indices, uint64_t rows) {
     _Alignas(LINE) uint32_t ring[RING_WORDS][8][ACROSS_ROOM];
     const plan *plan = w->plan;
     const plan_axis *run = &plan->axes[plan->rank - 1];
-    const uint64_t index = s->at[INDEX], stride = s->steps[INDEX];
-    const uint32_t position = (uint32_t)(plan->key.offset + index);
+    const operation_source source = operations[plan->op].source;
+    const int words = plan_words(plan);
+    const bool in_step = s->steps[INDEX] % 4 == 0 && run[-1].id_stride % 4 == 0;
+    const uint32_t offset = (uint32_t)plan->key.offset;
     const size_t n = s->count;
 
     for (uint64_t row = 0; row < rows; row++, move(s->at, run, 1)) {
         prefetch(plan, s, run, 4);
-        for (int k = 0; k < plan->words; k++) {
-            if (row == 0)
-                blocks_across(&w->generator, index, stride, n, k, ring[k]);
-            if (row % 4 == 1)
-                blocks_across(&w->generator, index + row + 3, stride, n, k,
-                              ring[k] + (row + 3) % 8);
-            if (stride % 4 == 0) {
-                s->words[k] = ring[k][(row + position % 4) % 8];
+        if (row == 0 || row % 4 == 1) {
+            const uint64_t ahead = row ? row + 3 : 0;
+            for (int k = 0; k < words; k++)
+                blocks_across(&w->generator, indices, ahead, n, source_first(source) + k,
+                              ring[k] + ahead % 8);
+            if (source == NORMAL)
+                normals_across(plan, ring[0] + ahead % 8, ring[1] + ahead % 8, n);
+        }
+        for (int k = 0; k < words; k++) {
+            if (in_step) {
+                s->words[k] = ring[k][(row + (offset + indices[0]) % 4) % 8];
                 continue;
             }
             const uint32_t *a = ring[k][row % 8], *b = ring[k][(row + 1) % 8];
             const uint32_t *c = ring[k][(row + 2) % 8], *d = ring[k][(row + 3) % 8];
             EACH(i, n) {
                 const isodrop_words four = {{a[i], b[i], c[i], d[i]}};
-                w->along[k][i] = isodrop_pick_(four, position + (uint32_t)i * (uint32_t)stride);
+                w->along[k][i] = isodrop_pick_(four, offset + (uint32_t)indices[i]);
             }
             s->words[k] = w->along[k];
         }
@@ -154,8 +175,8 @@ static void walk_tiles(walker *w, uint64_t part, uint64_t parts) {
     /* Segments follow the output, unless they would be too short to vectorise. */
     const int lead = plan_lead(plan);
     const bool across =
-        cross->length >= 16 && plan->words <= RING_WORDS &&
-        (!plan->words || run->strides[INDEX] == 1) &&
+        cross->length >= 16 && plan_words(plan) <= RING_WORDS &&
+        (!plan_words(plan) || run->strides[INDEX] == 1) &&
         (run->length == 1 || stride_size(cross->strides[lead]) < stride_size(run->strides[lead]));
     /* A multiple of 8 along the run axis, so that a tile owns whole bytes of a bit mask. */
     const uint64_t height = 256, width = across ? ACROSS : 32;
@@ -171,11 +192,17 @@ static void walk_tiles(walker *w, uint64_t part, uint64_t parts) {
         locate(plan, plan->rank - 2, tile / over / down, s.at, coordinates);
         move(s.at, cross, column);
         move(s.at, run, row);
+        const uint64_t index = s.at[INDEX] + ids_at(plan, plan->rank - 2, coordinates);
+        uint64_t indices[ACROSS];
+        EACH(i, columns) indices[i] = index + i * cross->strides[INDEX];
+        if (cross->ids) {
+            EACH(i, columns) indices[i] += (uint64_t)cross->ids[column + i] * cross->id_stride;
+        }
         if (across)
-            run_tile_across(w, &s, rows);
+            run_tile_across(w, &s, indices, rows);
         else
             for (uint64_t i = 0; i < columns; i++, move(s.at, cross, 1))
-                run_along(w, &s, s.count);
+                run_along(w, &s, indices[i], s.count);
     }
 }
 
@@ -186,7 +213,7 @@ void WALK(const plan *plan, uint64_t part, uint64_t parts) {
     generator_start(&w.generator, plan->key);
     workspace_start(&w.workspace, plan);
 
-    if (plan->walk == WALK_TILES) {
+    if (plan->layout == LAYOUT_CROSSED) {
         walk_tiles(&w, part, parts);
     } else { /* shares of whole groups, so that no two threads write to one byte of a bit mask */
         const uint64_t groups = divide_up(plan->count, SEGMENT);

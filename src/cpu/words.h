@@ -98,15 +98,17 @@ static inline const uint32_t *words_along(const generator *g, uint64_t index, si
 
 enum { ACROSS = 256, ACROSS_ROOM = (ACROSS + BATCH - 1) / BATCH * BATCH };
 
-/* The blocks of word k for `count` elements that lie `stride` apart. Entry e of the i-th block goes
+/* The blocks of word k for the elements `indices[i] + shift`. Entry e of the i-th block goes
  * to planes[e][i], so a lane is a channel, and channels-last data needs no transposition. */
-static void blocks_across(const generator *restrict g, uint64_t index, uint64_t stride,
+static void blocks_across(const generator *restrict g, const uint64_t *indices, uint64_t shift,
                           size_t count, int k, uint32_t planes[restrict][ACROSS_ROOM]) {
-    EACH(i, divide_up(count, BATCH) * BATCH) {
-        const uint64_t block = isodrop_block_of(g->key, index + i * stride, k);
+    EACH(i, count) {
+        const uint64_t block = isodrop_block_of(g->key, indices[i] + shift, k);
         planes[0][i] = (uint32_t)block;
         planes[1][i] = (uint32_t)(block >> 32);
     }
+    for (size_t i = count; i % BATCH; i++)
+        planes[0][i] = planes[1][i] = 0;
     for (size_t done = 0; done < count; done += BATCH) {
         vec c[CHAINS][4];
 #pragma GCC unroll 4

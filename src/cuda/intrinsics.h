@@ -11,8 +11,6 @@
 
 namespace vendor {
 
-constexpr int most_runs = 16; /* that one thread does in unrolled code */
-
 /* The conversions round to nearest even, keep subnormals, and turn every NaN into 0x7fff. */
 
 __device__ __forceinline__ float widen_f16(uint16_t x) {
@@ -59,19 +57,9 @@ __device__ __forceinline__ void store(uint4 *to, uint4 v) {
                  : "memory");
 }
 
-/* In one instruction; from C, nvcc makes two. */
-__device__ __forceinline__ uint64_t multiply_add(uint32_t a, uint32_t b, uint64_t c) {
-    asm("mad.wide.u32 %0, %1, %2, %0;" : "+l"(c) : "r"(a), "r"(b));
-    return c;
-}
-
-/* bits * 2 + (word > limit). The carry chain leaves half the work to the multiplier, while Philox
- * keeps the integer unit busy. */
-__device__ __forceinline__ uint32_t append_above(uint32_t bits, uint32_t word, uint32_t limit) {
-    asm("{ .reg .u32 t; add.cc.u32 t, %1, %2; madc.lo.u32 %0, %0, 2, 0; }"
-        : "+r"(bits)
-        : "r"(word), "r"(~limit));
-    return bits;
+/* Whether it holds in every lane of the warp. All lanes must call it. */
+__device__ __forceinline__ bool all(bool condition) {
+    return __all_sync(0xffffffff, condition);
 }
 
 /* The value of the lane whose number differs in this bit. All lanes must call it. */

@@ -143,20 +143,11 @@ isodrop_status check_reach(const target *target, const void *memory, const char 
     return ISODROP_OK;
 }
 
-vendor::Error launch_family(const target &target, const plan &plan) {
-    switch (plan.op) {
-    case OP_BITS:
-    case OP_UNIFORM:
-    case OP_INTEGER:
-        return launch_generate(target, plan);
-    case OP_MASK:
-    case OP_DROPOUT:
-    case OP_FUSED:
-    case OP_MASKED:
-        return launch_apply(target, plan);
-    default:
-        return launch_map(target, plan);
-    }
+vendor::Error launch_plan(const target &target, const plan &plan) {
+    const Family family = family_of(operations[plan.op]);
+    return family == Family::generate ? launch_family<Family::generate>(target, plan)
+           : family == Family::apply  ? launch_family<Family::apply>(target, plan)
+                                      : launch_family<Family::map>(target, plan);
 }
 
 isodrop_status run(const target *target, const plan *plan, failure *why) {
@@ -164,7 +155,9 @@ isodrop_status run(const target *target, const plan *plan, failure *why) {
         for (int operand = 0; operand < TENSORS; operand++)
             TRY(check_reach(target, plan->data[operand], plan->names[operand], why));
         TRY(check_reach(target, plan->device_key, "draw: device_key", why));
-        return checked(launch_family(*target, *plan), "launching", why);
+        for (int axis = 0; axis < plan->rank; axis++)
+            TRY(check_reach(target, plan->axes[axis].ids, "draw: ids", why));
+        return checked(launch_plan(*target, *plan), "launching", why);
     });
 }
 

@@ -1,95 +1,90 @@
-/* The walk over one contiguous row. */
+/* The walk over one contiguous row.
+ *
+ * Thread blocks take equal stretches of it. The host works out which of them hold only whole runs,
+ * and whether those are in step with Philox, so the threads there test nothing themselves. */
 #ifndef ISODROP_GPU_DENSE_H
 #define ISODROP_GPU_DENSE_H
 
-#include "alignment.h"
-#include "operation.h"
+#include "batch.h"
 
-#include <algorithm>
-
-/* A contiguous plan as one row, which starts `head` elements into its first run. */
-struct Row {
+/* Gapless memory as one row, which starts `head` elements into its first run. */
+struct Stretch {
     int64_t length;
-    int head;
-    uint32_t first_whole, whole_blocks; /* the thread blocks whose runs are all Whole */
+    uint32_t head;
+    uint32_t first_whole, whole_blocks; /* the thread blocks whose runs are all whole */
 
     /* For thread blocks of `each` elements. */
-    Row(const plan &plan, uint64_t width, uint64_t head, uint64_t each)
-        : length(int64_t(plan.count)), head(int(head)), first_whole(head > 0),
+    Stretch(const plan &plan, uint64_t width, uint64_t head, uint64_t each)
+        : length(int64_t(plan.count)), head(uint32_t(head)), first_whole(head > 0),
           whole_blocks(
-              uint32_t(std::max<uint64_t>(first_whole, (plan.count + head) / each) - first_whole)) {
+              uint32_t(std::clamp<uint64_t>((plan.count + head) / each, first_whole, MOST_BLOCKS) -
+                       first_whole)) {
         for (int operand = 0; operand < TENSORS; operand++)
-            if (is_addressed(plan, operand) && skew_of(plan, operand) % width != head)
+            if (is_addressed(&plan, operand) && skew_of(&plan, operand) % width != head)
                 whole_blocks = 0;
     }
 
+    uint64_t blocks(uint64_t each) const { return divide_up(length + head, each); }
+
     DEVICE bool is_whole(uint32_t block) const { return block - first_whole < whole_blocks; }
 
-    /* The index of slot 0 of a run. A constant head lets a lone bit mask count in bytes. */
-    template <class Op>
-    DEVICE uint64_t start(uint64_t number) const {
-        return number * Op::width - (Op::bits_alone ? 0 : head);
-    }
-
+    /* Its run of that number, without `begin` and `end`. A lone bit mask has no head, and saying so
+     * lets the compiler count its bytes. */
     template <class Op, bool Whole>
-    DEVICE Run<Whole> run(uint64_t number) const {
-        Run<Whole> found;
+    DEVICE Run<Op::width, Whole> run(uint64_t number) const {
+        Run<Op::width, Whole> found = {};
         UNROLLED(operand, OPERANDS) {
-            found.at[operand] = start<Op>(number);
+            found.at[operand] = number * Op::width - (Op::lead_type == ISODROP_BIT ? 0 : head);
             found.step[operand] = 1;
         }
-        found.begin = Whole || number > 0 ? 0 : head;
-        found.end = Whole ? Op::width : slots(length - int64_t(start<Op>(number)), Op::width);
         return found;
     }
 };
 
+struct Dense {
+    Stretch stretch;
+    int runs;         /* of each thread */
+    uint32_t in_step; /* then there is no device key, and Philox's round keys cost no instruction */
+};
+
 template <class Op>
-constexpr int dense_runs = Op::dense_runs < vendor::most_runs ? Op::dense_runs : vendor::most_runs;
-
-/* Without a device key, Philox's round keys cost neither registers nor instructions. */
-template <class Op, bool DeviceKey>
-__global__ void __launch_bounds__(THREADS) dense(const Job job, const Row row) {
-    constexpr int runs = dense_runs<Op>;
+__global__ void __launch_bounds__(THREADS) dense(const Job job, const Dense walk) {
+    constexpr int size = Tuning<Op>::dense_batch;
+    const Stretch &stretch = walk.stretch;
+    const int runs = Tuning<Op>::loads ? size : walk.runs;
+    const uint64_t number = uint64_t(blockIdx.x) * uint32_t(runs * THREADS);
+    Batch<Op, size, false> batch = {
+        stretch.run<Op, true>(number + threadIdx.x), THREADS * Op::width, 0, {}};
     vendor::await_earlier_kernels();
-    const Key key = DeviceKey ? job.full_key() : job.key;
-    const uint64_t first = uint64_t(blockIdx.x) * runs * THREADS;
-    const NearKey of_block = {key, row.start<Op>(first), false};
-    const auto near = [&](bool in_phase) {
-        return NearKey{key, row.start<Op>(first + threadIdx.x), in_phase};
-    };
-    const auto whole = [&](int r) {
-        Run<true> run = row.run<Op, true>(run_number<uint64_t, runs>(r));
-        run.at[INDEX] = uint64_t(r) * THREADS * Op::width;
-        return run;
-    };
 
-    if (!row.is_whole(blockIdx.x) || (Op::draws && !of_block.reaches(runs * THREADS * Op::width))) {
-#pragma unroll 1
-        for (int r = 0;
-             r < runs && int64_t(row.start<Op>(first + uint64_t(r) * THREADS)) < row.length; r++)
-            do_runs<Op, 1>(job, key,
-                           [&](int) { return row.run<Op, false>(run_number<uint64_t, runs>(r)); });
-    } else if (runs > 1 && Op::width % 4 == 0 && of_block.phase(0) == 0) {
-        do_runs<Op, runs>(job, near(true), whole);
-    } else {
-#pragma unroll 1
-        for (int r = 0; r < runs; r++)
-            do_runs<Op, 1>(job, near(false), [&](int) { return whole(r); });
+    if (stretch.is_whole(blockIdx.x)) {
+        if (Op::words == 0 || walk.in_step)
+            return batch.do_in_step(job, job.key, runs);
+        if constexpr (Op::tuned)
+            return batch.do_anywhere(job, job.full_key(), runs);
+    }
+    const Key key = job.full_key();
+    auto run = stretch.run<Op, false>(number + threadIdx.x);
+    run.begin = number + threadIdx.x == 0 ? int(stretch.head) : 0;
+    ROLLED for (int r = 0; r < runs; r++) {
+        run.end = slots(stretch.length - int64_t(run.at[OUT]), Op::width);
+        do_run<Op>(job, key, run);
+        run.advance(THREADS * Op::width);
+        run.begin = 0;
     }
 }
 
 template <class Op>
-Attempt try_dense(const target &target, const plan &plan) {
-    if (plan.rank > 1 || !is_contiguous(plan) || (Op::draws && plan.axes[0].strides[INDEX] != 1))
-        return {};
-    const uint64_t head = most_head(plan, Op::width),
-                   each = uint64_t(dense_runs<Op>) * THREADS * Op::width;
-    const uint64_t blocks = divide_up(plan.count + head, each);
-    if (blocks > vendor::most_threads / THREADS)
-        return {};
-    return launch(target, plan.device_key ? dense<Op, Op::draws> : dense<Op, false>, blocks,
-                  Job(plan), Row(plan, Op::width, head, each));
+vendor::Error launch_dense(const target &target, const plan &plan) {
+    const int runs = Tuning<Op>::dense_runs(plan);
+    const uint64_t each = uint64_t(runs) * THREADS * Op::width;
+    const uint64_t head = gapless_head(&plan, Op::width);
+    const Job job(plan);
+    const bool in_step = !plan.device_key &&
+                         (plan.key.offset - head) % std::min(Op::width, 4) == 0 &&
+                         Cursor(job.key, 0 - head).reaches(plan.count / 4 + Op::width);
+    const Dense walk = {Stretch(plan, Op::width, head, each), runs, in_step};
+    return launch(target, dense<Op>, walk.stretch.blocks(each), job, walk);
 }
 
 #endif

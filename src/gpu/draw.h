@@ -1,4 +1,5 @@
-/* The random numbers of a run, from as few Philox blocks as its position allows. */
+/* Drawing: from a key and an index to the words of some elements, with as few Philox blocks as
+ * their position allows. Nothing here knows where the elements lie in memory. */
 #ifndef ISODROP_GPU_DRAW_H
 #define ISODROP_GPU_DRAW_H
 
@@ -12,89 +13,157 @@ struct Key {
     __host__ DEVICE explicit Key(isodrop_key key)
         : key(key), schedule(isodrop_schedule_of_(key.seed)) {}
 
-    /* Which entry of its block an element has. */
+    /* Which entry of its Philox block an element has. */
     DEVICE uint32_t phase(uint64_t index) const { return uint32_t(key.offset + index) & 3; }
+};
 
-    DEVICE isodrop_words block(uint64_t index, int k) const {
-        return isodrop_rounds_(&schedule, key.subsequence, isodrop_block_of(key, index, k));
+/* A Philox block, by the halves of its number. While the high half stays the same, a step to the
+ * next block costs one addition, and a part of the first two rounds is worked out only once. */
+struct Cursor {
+    uint32_t low, high;
+
+    /* The block of element `index`. */
+    __host__ DEVICE Cursor(const Key &key, uint64_t index)
+        : low(uint32_t(isodrop_block_of(key.key, index, 0))),
+          high(uint32_t(isodrop_block_of(key.key, index, 0) >> 32)) {}
+
+    /* Whether the high half holds for so many more blocks. */
+    __host__ DEVICE bool reaches(uint64_t blocks) const { return blocks <= ~low; }
+
+    /* Word k of the block's four elements. */
+    DEVICE isodrop_words words(const Key &key, int k) const {
+        const uint64_t number = uint64_t(high + (uint32_t(k) << 30)) << 32 | low;
+        return isodrop_rounds_(&key.schedule, key.key.subsequence, number);
     }
 };
 
-/* A key for the elements from `first` on, while their block numbers share a high half. Indices
- * count from there, in multiples of 4. It saves the 64-bit arithmetic, and a part of two rounds. */
-struct NearKey {
-    const Key &far;
-    uint64_t first;
-    bool in_phase; /* `first` is known to start a block */
-
-    DEVICE bool reaches(uint32_t count) const {
-        return uint32_t(isodrop_block_of(far.key, first, 0)) < UINT32_MAX - count;
+/* Calls f(b, cursor) for `count` consecutive blocks, from that of element `index` on. */
+template <class Function>
+DEVICE void each_block(const Key &key, uint64_t index, uint32_t count, Function f) {
+    ROLLED for (uint32_t b = 0; b < count;) { /* twice where the high half changes */
+        Cursor cursor(key, index + 4 * b);
+        const uint32_t stop = cursor.reaches(count - b) ? count : b + ~cursor.low + 1;
+        ROLLED do {
+            f(b, cursor);
+            cursor.low++;
+        }
+        while (++b < stop)
+            ;
     }
+}
 
-    DEVICE uint32_t phase(uint64_t) const { return in_phase ? 0 : far.phase(first); }
-
-    DEVICE isodrop_words block(uint64_t index, int k) const {
-        const uint64_t base = isodrop_block_of(far.key, first, k);
-        const uint32_t low = uint32_t(base) + uint32_t(index / 4);
-        return isodrop_rounds_(&far.schedule, far.key.subsequence, base >> 32 << 32 | low);
-    }
-};
-
-/* Word k of each slot, in groups of four. */
-template <int N>
+/* What N elements have drawn: Count words each. A normal value takes the place of its words. */
+template <int Count, int N>
 struct Words {
-    static constexpr int blocks = (N + 3) / 4;
-    isodrop_words groups[blocks + 1];
+    static constexpr int groups = (N + 3) / 4;
+    isodrop_words of[Count][groups];
 
-    template <class K, class R>
-    DEVICE Words(const K &key, const R &run, int k) : groups{} {
-        const uint64_t index = run.at[INDEX];
-        const uint32_t phase = key.phase(index);
-        UNROLLED(b, blocks) groups[b] = key.block(index + 4 * b, k);
-        if (run.step[INDEX] == 0) {
-            const uint32_t word = isodrop_pick_(groups[0], phase);
-            UNROLLED(b, blocks) groups[b] = {{word, word, word, word}};
-        } else if (phase) {
-            if (int(phase) + run.end > 4 * blocks)
-                groups[blocks] = key.block(index + 4 * blocks, k);
-            UNROLLED(b, blocks) groups[b] = isodrop_straddle_(groups[b], groups[b + 1], phase);
+    DEVICE uint32_t &word(int k, int slot) { return of[k][slot / 4].w[slot % 4]; }
+    DEVICE uint32_t word(int k, int slot) const {
+        return k < Count ? of[k % Count][slot / 4].w[slot % 4] : 0;
+    }
+
+    DEVICE bool keeps(int slot, uint32_t threshold) const {
+        return isodrop_word_keeps(word(0, slot), threshold);
+    }
+
+    /* Bit i says whether slot i is kept. Bits from N up are unspecified. */
+    DEVICE uint32_t keep_bits(uint32_t threshold) const {
+        uint32_t bits = 0;
+        UNROLLED(g, groups) bits = isodrop_append_keeps_(bits, of[0][groups - 1 - g], threshold);
+        return isodrop_appended_keeps_(bits, UINT32_MAX, threshold);
+    }
+};
+
+/* The same where only the keep bits are at hand. */
+struct KeepBits {
+    uint32_t bits;
+
+    DEVICE uint32_t word(int, int) const { return 0; }
+    DEVICE bool keeps(int slot, uint32_t) const { return bits >> slot & 1; }
+    DEVICE uint32_t keep_bits(uint32_t) const { return bits; }
+};
+
+/* Draws for one source of the operations' table, in which each element reads Count words. */
+template <operation_source Source, int Count>
+struct Draw {
+    using Block = Words<Count, 4>;
+
+    /* Normal values come in pairs, so they are made here, before any element is picked. */
+    static DEVICE Block block(const Key &key, Cursor cursor) {
+        Block drawn;
+        UNROLLED(k, Count) drawn.of[k][0] = cursor.words(key, source_first(Source) + k);
+        if constexpr (Source == NORMAL) {
+            UNROLLED(pair, 2) to_normal(drawn, 2 * pair);
+        }
+        return drawn;
+    }
+
+    static DEVICE void to_normal(Block &drawn, int even) {
+        uint32_t *high = drawn.of[0][0].w + even, *low = drawn.of[Count - 1][0].w + even;
+        if constexpr (Count == 1) {
+            float z[2];
+            isodrop_pair32_(high[0], 0, high[1], 0, &z[0], &z[1]);
+            UNROLLED(i, 2) high[i] = isodrop_f32_bits_(z[i]);
+        } else {
+            double z[2];
+            isodrop_pair64_(high[0], low[0], high[1], low[1], &z[0], &z[1]);
+            UNROLLED(i, 2) {
+                high[i] = uint32_t(isodrop_f64_bits_(z[i]) >> 32);
+                low[i] = uint32_t(isodrop_f64_bits_(z[i]));
+            }
         }
     }
 
-    DEVICE uint32_t operator[](int i) const { return groups[i / 4].w[i % 4]; }
-};
-
-/* Shifts `kept` up, and adds a bit for each element of some blocks, from that of `index` on. The
- * test is isodrop_word_keeps with the threshold moved up to meet the word, which 0 does not
- * survive. */
-template <int Blocks, class K>
-DEVICE uint32_t append_keeps(uint32_t kept, const K &key, uint64_t index, uint32_t threshold) {
-    UNROLLED(b, Blocks) {
-        const isodrop_words w0 = key.block(index + 4 * (Blocks - 1 - b), 0);
-        UNROLLED(i, 4) kept = vendor::append_above(kept, w0.w[3 - i], (threshold << 8) - 1);
+    /* A run that is in step: it starts its block, or if N is 2, either half of it. */
+    template <int N>
+    static DEVICE Words<Count, N> in_step(const Key &key, Cursor cursor, uint32_t phase) {
+        Words<Count, N> words;
+        UNROLLED(g, words.groups) {
+            const Block drawn = block(key, cursor);
+            UNROLLED(k, Count)
+            words.of[k][g] = isodrop_straddle_(drawn.of[k][0], {}, N == 2 ? phase & 2 : 0);
+            cursor.low++;
+        }
+        return words;
     }
-    return threshold ? kept : UINT32_MAX;
-}
 
-/* Bit i says whether slot i is kept; bits from run.end up are unspecified. At an odd position it
- * shifts the bits, which is cheaper than moving the words. */
-template <int N, class K, class R>
-DEVICE uint32_t draw_keeps(const K &key, const R &run, uint32_t threshold) {
-    constexpr int blocks = (N + 3) / 4;
-    const uint64_t index = run.at[INDEX];
-    const uint32_t phase = key.phase(index);
-    if (run.step[INDEX] == 0)
-        return 0 -
-               uint32_t(isodrop_word_keeps(isodrop_pick_(key.block(index, 0), phase), threshold));
-    uint32_t kept = 0;
-    if (int(phase) + run.end > 4 * blocks)
-        kept = append_keeps<1>(0, key, index + 4 * blocks, threshold);
-    return append_keeps<blocks>(kept, key, index, threshold) >> phase;
-}
+    /* Any run: it may reach into one more block, or lie along a shared axis. */
+    template <int N, bool Whole>
+    static DEVICE Words<Count, N> anywhere(const Key &key, const Run<N, Whole> &run) {
+        constexpr int groups = Words<Count, N>::groups;
+        const uint64_t index = run.at[INDEX];
+        const uint32_t phase = key.phase(index);
+        const bool shared = run.step[INDEX] == 0;
+        const int needed = shared ? 1 : int(phase) + run.end;
 
-/* Four bits as four bytes of 0 or 1. */
-DEVICE uint32_t spread_bits(uint32_t bits) {
-    return (bits & 15) * 0x00204081 & 0x01010101;
-}
+        /* Each pass moves the blocks down, so that long code can stand once, in a loop. */
+        Block blocks[groups + 1] = {};
+        const auto pass = [&](int b) {
+            UNROLLED(g, groups) blocks[g] = blocks[g + 1];
+            if (4 * b < needed)
+                blocks[groups] = block(key, Cursor(key, index + 4 * b));
+        };
+        if constexpr (Source == NORMAL || Count > 1) {
+            ROLLED for (int b = 0; b <= groups; b++) pass(b);
+        } else {
+            UNROLLED(b, groups + 1) pass(b);
+        }
+
+        Words<Count, N> words;
+        UNROLLED(k, Count) UNROLLED(g, groups) words.of[k][g] = blocks[g].of[k][0];
+        if (shared) {
+            UNROLLED(k, Count) {
+                const uint32_t word = isodrop_pick_(blocks[0].of[k][0], phase);
+                UNROLLED(i, N) words.word(k, i) = word;
+            }
+        } else if (phase) {
+            UNROLLED(k, Count)
+            UNROLLED(g, groups) words.of[k][g] =
+                isodrop_straddle_(blocks[g].of[k][0], blocks[g + 1].of[k][0], phase);
+        }
+        return words;
+    }
+};
 
 #endif

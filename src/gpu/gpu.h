@@ -1,11 +1,21 @@
-/* The three families of operations, each in a file of its own so that they compile in parallel. */
+/* The kernels are compiled in three families, each in a file of its own, and so in parallel. */
 #ifndef ISODROP_GPU_GPU_H
 #define ISODROP_GPU_GPU_H
 
 #include "vendor.h"
 
-vendor::Error launch_generate(const target &target, const plan &plan);
-vendor::Error launch_apply(const target &target, const plan &plan);
-vendor::Error launch_map(const target &target, const plan &plan);
+#include "../core/table.h"
+
+enum class Family { generate, apply, map };
+
+constexpr Family family_of(operation row) {
+    return row.source > DRAWN_KEEP    ? Family::generate
+           : row.source == DRAWN_KEEP ? Family::apply
+                                      : Family::map;
+}
+
+/* launch.h defines it. */
+template <Family>
+vendor::Error launch_family(const target &target, const plan &plan);
 
 #endif

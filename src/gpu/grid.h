@@ -1,26 +1,27 @@
-/* Which elements a thread takes: its number, read as digits of mixed radix, gives each operand's
- * offset. The host chooses the digits, and so which way neighbouring threads move. */
+/* From a thread's number to its place in the tensors. The number is read as digits of mixed radix,
+ * and the order of the digits decides which way neighbouring threads move. */
 #ifndef ISODROP_GPU_GRID_H
 #define ISODROP_GPU_GRID_H
 
 #include "pack.h"
 
-/* Divides numbers below `small` by a multiplication, and wider ones plainly. */
+/* Divides by a multiplication. The top bit of the dividend must be clear, and a 32-bit dividend
+ * needs a divisor of at most 2^31. */
 struct Divisor {
-    static constexpr uint64_t small = uint64_t(1) << 31;
-
-    uint64_t value;
-    uint32_t magic, shift;
+    uint64_t value, magic64;
+    uint32_t magic32, shift;
 
     static Divisor of(uint64_t value) {
-        if (value == 1 || value >= small)
-            return {value, 0, value == 1 ? 0U : 31U};
+        if (value == 1)
+            return {1, 0, 0, 0};
         const uint32_t shift = 64 - __builtin_clzll(value - 1);
-        return {value, uint32_t((((uint64_t(1) << shift) - value) << 32) / value + 1), shift};
+        const uint64_t fraction =
+            uint64_t((__uint128_t((uint64_t(1) << shift) - value) << 64) / value);
+        return {value, fraction + 1, uint32_t(fraction >> 32) + 1, shift};
     }
 
-    DEVICE uint32_t divide(uint32_t n) const { return (__umulhi(n, magic) + n) >> shift; }
-    DEVICE uint64_t divide(uint64_t n) const { return n / value; }
+    DEVICE uint32_t divide(uint32_t n) const { return (__umulhi(n, magic32) + n) >> shift; }
+    DEVICE uint64_t divide(uint64_t n) const { return (__umul64hi(n, magic64) + n) >> shift; }
 
     /* Leaves the quotient in n, and returns the remainder. */
     template <class Number>
@@ -31,77 +32,57 @@ struct Divisor {
     }
 };
 
+/* One axis as a digit. */
 struct Digit {
     Divisor radix;
     uint64_t strides[OPERANDS];
-    uint32_t columns; /* its stride in runs along the run axis */
-};
+    const int64_t *ids;
 
-struct Grid {
-    uint64_t threads = 1;
-    plan_axis run;
-    int rank = 0;
-    Digit digits[PLAN_MAX_RANK + 1]; /* fastest first; the run axis may take two */
-
-    explicit Grid(const plan &plan) : run(plan.axes[plan.rank - 1]) {}
-
-    /* A digit that counts to `radix`, each step being `elements` along an axis. */
-    void add(const plan_axis &axis, uint64_t radix, uint64_t elements, uint32_t columns = 0) {
-        if (radix == 1 && rank > 0)
-            return;
-        if (rank == 1 && threads == 1)
-            rank = 0;
-        Digit &digit = digits[rank++];
-        digit = {Divisor::of(radix), {}, columns};
+    /* Each step is so many `elements`; 1 on an axis with ids. */
+    static Digit of(const plan_axis &axis, uint64_t elements = 1) {
+        Digit digit = {Divisor::of(axis.length / elements), {}, axis.ids};
         for (int operand = 0; operand < OPERANDS; operand++)
             digit.strides[operand] = axis.strides[operand] * elements;
-        threads *= radix;
+        digit.strides[INDEX] += axis.id_stride;
+        return digit;
     }
 
-    /* One digit for each of the plan's first `count` axes. */
-    void add_outer(const plan &plan, int count) {
-        for (int axis = count - 1; axis >= 0; axis--)
-            add(plan.axes[axis], plan.axes[axis].length, 1);
-    }
-
-    /* Whether locate<rank> may be used. */
-    bool has_narrow_strides() const {
-        bool narrow = true;
-        for (int d = 0; d < rank - 1; d++)
-            for (const uint64_t stride : digits[d].strides)
-                narrow &= stride <= UINT32_MAX;
-        return narrow;
-    }
-
-    /* Sets the offsets and steps of a thread's run, and returns its column. A Rank above 0 says
-     * that there are so many digits, and that the strides of all but the last fit 32 bits. A Width
-     * says that the first digit steps through every tensor by so many elements. */
-    template <int Rank = 0, int Width = 0, class Number, class R>
-    DEVICE Number locate(Number number, R &found) const {
-        const int last = (Rank ? Rank : rank) - 1;
-        Number column = 0;
-        const auto move = [&](int d, Number steps, bool narrow) {
-            UNROLLED(operand, OPERANDS) {
-                const uint64_t stride = digits[d].strides[operand];
-                uint64_t &at = found.at[operand];
-                if (Width && d == 0 && operand != INDEX)
-                    at = uint64_t(steps) * Width;
-                else
-                    at = narrow ? vendor::multiply_add(uint32_t(steps), uint32_t(stride), at)
-                                : at + steps * stride;
-            }
-            column += steps * digits[d].columns;
-        };
-        UNROLLED(operand, OPERANDS) {
-            found.at[operand] = 0;
-            found.step[operand] = run.strides[operand];
-        }
-#pragma unroll Rank + 1
-        for (int d = 0; d < last; d++)
-            move(d, digits[d].radix.take(number), Rank > 0);
-        move(last, number, false);
-        return column;
+    template <class Number>
+    DEVICE void move(Number steps, uint64_t (&at)[OPERANDS]) const {
+        UNROLLED(operand, TENSORS) at[operand] += steps * strides[operand];
+        at[INDEX] += (ids ? uint64_t(ids[steps]) : steps) * strides[INDEX];
     }
 };
+
+/* A plan's first axes, which number its rows or planes. */
+struct Outer {
+    uint64_t count = 1;
+    int rank;
+    Digit digits[ISODROP_MAX_RANK]; /* fastest first */
+
+    Outer(const plan &plan, int rank) : rank(rank), digits{} {
+        for (int d = 0; d < rank; d++) {
+            digits[d] = Digit::of(plan.axes[rank - 1 - d]);
+            count *= digits[d].radix.value;
+        }
+    }
+
+    /* Adds the offsets of point `number`, which must be less than `count`. */
+    template <class Number>
+    DEVICE void locate(Number number, uint64_t (&at)[OPERANDS]) const {
+        if (rank == 1) /* the common case, which needs no loop and no division */
+            return digits[0].move(number, at);
+        ROLLED for (int d = 0; d < rank; d++) digits[d].move(digits[d].radix.take(number), at);
+    }
+};
+
+/* A run at the start of a row, with nothing in it. */
+template <int N, bool Whole>
+DEVICE Run<N, Whole> run_along(const plan_axis &row) {
+    Run<N, Whole> run = {};
+    UNROLLED(operand, OPERANDS)
+    run.step[operand] = Whole && operand != INDEX ? 1 : row.strides[operand];
+    return run;
+}
 
 #endif

@@ -1,35 +1,91 @@
-/* Gives a plan to the first walk that suits it. */
+/* From a plan to its kernel: by the operation's name, then its types, then its walk. Every kernel
+ * that the table allows is made here, and no other. */
 #ifndef ISODROP_GPU_LAUNCH_H
 #define ISODROP_GPU_LAUNCH_H
 
 #include "dense.h"
-#include "flat.h"
 #include "gpu.h"
 #include "rows.h"
-#include "shard.h"
+#include "staged.h"
 #include "tiles.h"
+
+#include <utility>
+
+/* For a plan that the core and choose_walk never make. */
+constexpr vendor::Error NO_KERNEL = GPU(ErrorInvalidDeviceFunction);
 
 template <class Op>
 vendor::Error launch_walk(const target &target, const plan &plan) {
-    for (const auto walk : {try_shard<Op>, try_dense<Op>, try_tiles<Op>, try_rows<Op>})
-        if (const Attempt launched = walk(target, plan))
-            return *launched;
-    return launch_flat<Op>(target, plan);
+    constexpr operation row = operations[Op::name];
+    switch (choose_walk(&plan, vendor::most_threads)) {
+    case WALK_DENSE:
+        return launch_dense<Op>(target, plan);
+    case WALK_GENERAL:
+        return launch_general<Op>(target, plan);
+    case WALK_ROWS:
+        if constexpr (has_walk(row, Op::lead_type, WALK_ROWS))
+            return launch_rows<Op>(target, plan);
+        break;
+    case WALK_STAGED:
+        if constexpr (has_walk(row, Op::lead_type, WALK_STAGED))
+            return launch_staged<Op>(target, plan);
+        break;
+    case WALK_TILES:
+        if constexpr (has_walk(row, Op::lead_type, WALK_TILES))
+            return launch_tiles<Op>(target, plan);
+        break;
+    }
+    return NO_KERNEL;
 }
 
-/* Launches Op for the plan's float type. */
-template <template <class> class Op>
-vendor::Error launch_typed(const target &target, const plan &plan) {
-    switch (plan.dtype) {
-    case ISODROP_F64:
-        return launch_walk<Op<F64>>(target, plan);
-    case ISODROP_F32:
-        return launch_walk<Op<F32>>(target, plan);
-    case ISODROP_F16:
-        return launch_walk<Op<F16>>(target, plan);
-    default:
-        return launch_walk<Op<BF16>>(target, plan);
+/* Returns f(std::integral_constant) for the member of a set that equals `value`. Members are the
+ * numbers of the set's bits. */
+template <uint64_t Set, class Function>
+vendor::Error with_constant(int value, Function f) {
+    if constexpr (Set == 0) {
+        return NO_KERNEL;
+    } else {
+        constexpr int lowest = __builtin_ctzll(Set);
+        return value == lowest ? f(std::integral_constant<int, lowest>())
+                               : with_constant<Set &(Set - 1)>(value, f);
     }
+}
+
+/* I32 has the kernels of U32, as no formula tells them apart. */
+inline int kernel_type(int dtype) {
+    return dtype == ISODROP_I32 ? ISODROP_U32 : dtype;
+}
+
+template <operation_name Name, isodrop_dtype Lead>
+vendor::Error launch_paired(const target &target, const plan &plan) {
+    return with_constant<paired_types(operations[Name].pairing, Lead)>(
+        kernel_type(plan_x_type(&plan)), [&](auto x) {
+            return launch_walk<Operation<Name, Lead, isodrop_dtype(decltype(x)::value)>>(target,
+                                                                                         plan);
+        });
+}
+
+template <operation_name Name>
+vendor::Error launch_typed(const target &target, const plan &plan) {
+    return with_constant<operations[Name].types & ~(1U << ISODROP_I32)>(
+        kernel_type(plan.dtypes[plan_lead(&plan)]), [&](auto lead) {
+            return launch_paired<Name, isodrop_dtype(decltype(lead)::value)>(target, plan);
+        });
+}
+
+/* The set of a family's operations. */
+constexpr uint64_t members_of(Family family) {
+    uint64_t set = 0;
+    for (size_t name = 0; name < sizeof operations / sizeof *operations; name++)
+        set |= uint64_t(family_of(operations[name]) == family) << name;
+    return set;
+}
+
+template <Family F>
+vendor::Error launch_family(const target &target, const plan &plan) {
+    return with_constant<members_of(F)>(plan.op, [&](auto name) {
+        return launch_typed<operation_name(decltype(name)::value)>(target, plan);
+    });
 }
 
 #endif

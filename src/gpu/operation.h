@@ -1,137 +1,208 @@
-/* What the walks ask of an operation, and how they all put it to work. */
+/* A row of the operations' table, for some types, applied to one run: load its inputs, call the
+ * formula for each slot, and store the results. Every walk is written against this one struct. */
 #ifndef ISODROP_GPU_OPERATION_H
 #define ISODROP_GPU_OPERATION_H
 
-#include "draw.h"
+#include "choice.h"
+#include "job.h"
 
-#include <optional>
+/* Formula<name>::of is that operation's formula, in either compute type. */
+template <operation_name>
+struct Formula;
 
-constexpr int THREADS = 128; /* in a thread block */
-
-/* What a kernel needs of a plan, besides its axes. */
-struct Job {
-    void *data[TENSORS];
-    Key key;
-    const isodrop_key *device_key;
-    plan_mask mask;
-    plan_values values;
-
-    explicit Job(const plan &plan)
-        : data{plan.data[OUT], plan.data[X], plan.data[BIAS], plan.data[RESIDUAL], plan.data[MASK]},
-          key(plan.key), device_key(plan.device_key), mask(plan.mask), values(plan.values) {}
-
-    DEVICE Key full_key() const {
-        return Key(device_key ? isodrop_key_add(key.key, *device_key) : key.key);
-    }
-
-    DEVICE uint8_t &mask_byte(uint64_t bit) const {
-        return static_cast<uint8_t *>(data[MASK])[bit / 8];
-    }
-};
-
-/* An operation derives from this, replaces what it needs, and adds:
- *
- *   width                                  the elements of a run
- *   finish(job, key, run, inputs, kept)    computes and stores, all but a bit mask
- */
-struct Operation {
-    static constexpr int lead = OUT;     /* the operand whose alignment runs follow */
-    static constexpr bool draws = false; /* it calls Philox, so index arithmetic must be lean */
-    static constexpr bool draws_keeps = false; /* and keeps() is draw_keeps */
-    static constexpr bool bits_alone = false;  /* its only operand is a bit mask */
-    static constexpr bool paired = false;      /* its runs are 32 bytes: see Pack::store */
-
-    /* Runs for each thread. More spread its set-up, but take registers and slow a small call. */
-    static constexpr int dense_runs = 1, row_runs = 2, shard_runs = 2;
-    static constexpr int tile_depth = 0; /* rows of a tile that are loaded ahead; 0: no tiles */
-
-    struct Nothing {};
-
-    /* A run's inputs. Walks ask for them first, so that Philox hides their latency. */
-    template <class R>
-    static DEVICE Nothing load(const Job &, const R &) {
-        return {};
-    }
-
-    /* A bit for each of a run's N slots. */
-    template <int N, class K, class R>
-    static DEVICE uint32_t keeps(const Job &, const K &, const R &) {
-        return 0;
-    }
-
-    static DEVICE plan_mask mask_written(const Job &) { return MASK_NONE; }
-};
-
-/* An operation on 16 bytes of a float type, the widest access there is. */
-template <class F>
-struct FloatOperation : Operation {
-    static constexpr int width = 16 / sizeof(typename F::Bits);
-    using Data = Pack<typename F::Bits, width>;
-
-    /* Stores f(slot) in an operand. */
-    template <class R, class Function>
-    static DEVICE void store(const Job &job, const R &run, int operand, Function f) {
-        F::template narrow<width>(f).store(job.data, run, operand);
-    }
-};
+#define FORMULA_OF(name, ...)                                                                      \
+    template <>                                                                                    \
+    struct Formula<OP_##name> {                                                                    \
+        static DEVICE auto of(const plan_constants &c, const element32 &e, bool variant) {         \
+            return formula_##name##32(&c.f32, e, variant);                                         \
+        }                                                                                          \
+        static DEVICE auto of(const plan_constants &c, const element64 &e, bool variant) {         \
+            return formula_##name##64(&c.f64, e, variant);                                         \
+        }                                                                                          \
+    };
+OPERATION_TABLE(FORMULA_OF)
 
 DEVICE uint32_t bits_below(uint32_t bits, int end) {
     return bits & ((1U << end) - 1);
 }
 
-/* How many slots of a run exist, with `left` elements from slot 0 to the end of its row. */
-DEVICE int slots(int64_t left, int width) {
-    return left >= width ? width : left > 0 ? int(left) : 0;
-}
+/* LeadType is that of OUT, or of MASK where there is no OUT. */
+template <operation_name Name, isodrop_dtype LeadType, isodrop_dtype XType>
+struct Operation {
+    using Lead = Type<LeadType>;
+    using Real = typename Lead::Real;
 
-/* Which of a launch's runs is a thread's r-th. */
-template <class Number, int Runs>
-DEVICE Number run_number(int r) {
-    return (Number(blockIdx.x) * Runs + r) * THREADS + threadIdx.x;
-}
+    static constexpr operation_name name = Name;
+    static constexpr isodrop_dtype lead_type = LeadType;
+    static constexpr operation_source source = operations[Name].source;
+    static constexpr operation_result result = operations[Name].result;
+    static constexpr unsigned inputs = operations[Name].inputs;
+    static constexpr bool variants = operations[Name].variants;
+    static constexpr bool tuned = operations[Name].tuning == TUNED;
+    static constexpr bool mixed = LeadType != XType;
+    static constexpr int lead = result == NO_RESULT ? MASK : OUT;
+    static constexpr int words = source_words(source, LeadType);
+    static constexpr int width = run_width(operations[Name], LeadType, XType);
+    static constexpr int tile = tile_width(LeadType, XType);
 
-/* Does the runs find(0) to find(Runs - 1). After their loads, prepare() gives the function that
- * says what a run keeps. Runs shorter than 8 share a mask byte with those of the next lanes, so
- * every thread of a block must come here, also with no slots. */
-template <class Op, int Runs, class K, class Find, class Prepare>
-DEVICE void do_runs(const Job &job, const K &key, Find find, Prepare prepare) {
-    decltype(find(0)) runs[Runs];
-    decltype(Op::load(job, runs[0])) inputs[Runs];
-    UNROLLED(r, Runs) {
-        runs[r] = find(r);
-        inputs[r] = Op::load(job, runs[r]);
+    template <int N>
+    using Data = Pack<typename Lead::Bits, N>;
+
+    /* A run's inputs. Walks ask for them first, so that Philox hides their latency. Those that the
+     * operation lacks cost nothing. */
+    template <int N>
+    struct Inputs {
+        Pack<typename Type<XType>::Bits, N> x;
+        Data<N> bias, residual, float_mask;
+        Pack<uint8_t, N> byte_mask;
+    };
+
+    template <int N, bool Whole>
+    static DEVICE Inputs<N> load(const Job &job, const Run<N, Whole> &run) {
+        Inputs<N> in = {};
+        if constexpr (inputs >> X & 1)
+            in.x = decltype(in.x)::load(job.data, run, X);
+        if constexpr (inputs >> BIAS & 1)
+            in.bias = load_optional(job, run, BIAS);
+        if constexpr (inputs >> RESIDUAL & 1)
+            in.residual = load_optional(job, run, RESIDUAL);
+        if (source == STORED_KEEP && job.mask == MASK_FLOAT)
+            in.float_mask = Data<N>::load(job.data, run, MASK);
+        if (source == STORED_KEEP && job.mask == MASK_BYTE)
+            in.byte_mask = Pack<uint8_t, N>::load(job.data, run, MASK);
+        return in;
     }
-    const auto keeps = prepare();
-    UNROLLED(r, Runs) {
-        const uint32_t kept = keeps(runs[r]);
-        Op::finish(job, key, runs[r], inputs[r], kept);
-        if (Op::mask_written(job) == MASK_BIT) {
-            uint32_t byte = bits_below(kept, runs[r].end);
-#pragma unroll
-            for (int have = Op::width; have < 8; have *= 2)
-                byte |= vendor::exchange(byte, have / Op::width) << have;
-            if (runs[r].end > 0 && threadIdx.x % (8 / Op::width) == 0)
-                job.mask_byte(runs[r].at[MASK]) = uint8_t(byte);
+
+    /* ELEMENT_ABSENT is the sign bit alone in every float type. */
+    template <int N, bool Whole>
+    static DEVICE Data<N> load_optional(const Job &job, const Run<N, Whole> &run, int operand) {
+        if (job.data[operand])
+            return Data<N>::load(job.data, run, operand);
+        return Data<N>::of([](int) { return uint64_t(1) << (8 * Lead::size - 1); });
+    }
+
+    /* What a run at any position draws. A stored bit mask is read as if it were drawn. */
+    template <int N, bool Whole>
+    static DEVICE auto draw(const Job &job, const Key &key, const Run<N, Whole> &run) {
+        if constexpr (words > 0) {
+            return Draw<source, words>::anywhere(key, run);
+        } else {
+            if (source != STORED_KEEP || job.mask != MASK_BIT || run.begin >= run.end)
+                return KeepBits{0};
+            const uint64_t first = run.at[MASK] + run.begin;
+            uint32_t bits = job.mask_byte(first);
+            if (int(first % 8) + run.end - run.begin > 8)
+                bits |= uint32_t(job.mask_byte(first + 8)) << 8;
+            return KeepBits{bits >> first % 8 << run.begin};
         }
     }
-}
 
-template <class Op, int Runs, class K, class Find>
-DEVICE void do_runs(const Job &job, const K &key, Find find) {
-    do_runs<Op, Runs>(job, key, find, [&] {
-        return [&](const auto &run) { return Op::template keeps<Op::width>(job, key, run); };
-    });
-}
+    /* The same for a run that is in step with Philox, from the block at `cursor` on. */
+    static DEVICE auto draw_in_step(const Job &job, const Key &key, const Run<width, true> &run,
+                                    Cursor cursor, uint32_t phase) {
+        if constexpr (words > 0)
+            return Draw<source, words>::template in_step<width>(key, cursor, phase);
+        else
+            return draw(job, key, run);
+    }
 
-template <class... Parameters>
-vendor::Error launch(const target &target, void (*kernel)(Parameters...), uint64_t blocks,
-                     const Parameters &...arguments) {
-    void *pointers[] = {const_cast<Parameters *>(&arguments)...};
-    return vendor::launch(target, reinterpret_cast<const void *>(kernel), uint32_t(blocks), THREADS,
-                          pointers);
-}
+    /* The kind of mask that it writes. */
+    static DEVICE plan_mask mask_written(const Job &job) {
+        if constexpr (result == NO_RESULT)
+            return LeadType == ISODROP_BIT  ? MASK_BIT
+                   : LeadType == ISODROP_U8 ? MASK_BYTE
+                                            : MASK_FLOAT;
+        else
+            return source == DRAWN_KEEP ? job.mask : MASK_NONE;
+    }
 
-/* The outcome of a launch, or nothing where a walk does not suit the plan. */
-using Attempt = std::optional<vendor::Error>;
+    /* Computes and stores a run. A bit mask is written only WithBits. Then runs shorter than 8
+     * share a byte with those of the next lanes, so all lanes must come here, also with no slots.
+     */
+    template <bool WithBits, int N, bool Whole, class Drawn>
+    static DEVICE void finish(const Job &job, const Run<N, Whole> &run, const Inputs<N> &in,
+                              const Drawn &drawn) {
+        if constexpr (source == STORED_KEEP)
+            store_results(job, run, in,
+                          KeepBits{drawn.keep_bits(job.threshold) | stored_bits(job, in)});
+        else if constexpr (result != NO_RESULT)
+            store_results(job, run, in, drawn);
+        if constexpr (source == DRAWN_KEEP) {
+            if (mask_written(job) != MASK_NONE)
+                store_mask<WithBits>(job, run, drawn.keep_bits(job.threshold));
+        }
+    }
+
+private:
+    template <int N>
+    static DEVICE uint32_t stored_bits(const Job &job, const Inputs<N> &in) {
+        uint32_t bits = 0;
+        if (job.mask == MASK_BYTE) {
+            UNROLLED(i, N) bits |= uint32_t(in.byte_mask.get(i) != 0) << i;
+        } else if (job.mask == MASK_FLOAT) {
+            UNROLLED(i, N) bits |= uint32_t(Lead::widen(in.float_mask.get(i)) != 0) << i;
+        }
+        return bits;
+    }
+
+    template <int N, class Drawn>
+    static DEVICE auto element(const Job &job, const Inputs<N> &in, const Drawn &drawn, int i) {
+        std::conditional_t<LeadType == ISODROP_F64, element64, element32> e = {};
+        e.dtype = LeadType;
+        if constexpr (inputs != NO_INPUT) {
+            e.pattern = in.x.get(i);
+            e.x = Type<XType>::widen(in.x.get(i));
+            e.bias = Lead::widen(in.bias.get(i));
+            e.residual = Lead::widen(in.residual.get(i));
+        }
+        e.kept = drawn.keeps(i, job.threshold);
+        e.w0 = drawn.word(0, i);
+        e.w1 = drawn.word(1, i);
+        e.w2 = drawn.word(2, i);
+        e.w3 = drawn.word(3, i);
+        if constexpr (LeadType == ISODROP_F64)
+            e.z = isodrop_f64_of_(uint64_t(e.w0) << 32 | e.w1);
+        else
+            e.z = isodrop_f32_of_(e.w0);
+        return e;
+    }
+
+    template <int N, bool Whole, class Drawn>
+    static DEVICE void store_results(const Job &job, const Run<N, Whole> &run, const Inputs<N> &in,
+                                     const Drawn &drawn) {
+        const auto results = [&](bool variant) {
+            const auto formula = [&](int i) {
+                return Formula<Name>::of(job.constants, element(job, in, drawn, i), variant);
+            };
+            if constexpr (result == PATTERN)
+                return Data<N>::of(formula);
+            else
+                return Lead::template narrow<N, result == NEVER_NAN>(formula);
+        };
+        (variants && job.variant ? results(true) : results(false)).store(job.data, run, OUT);
+    }
+
+    template <bool WithBits, int N, bool Whole>
+    static DEVICE void store_mask(const Job &job, const Run<N, Whole> &run, uint32_t kept) {
+        if (mask_written(job) == MASK_BIT) {
+            if constexpr (WithBits) {
+                uint32_t byte = Whole && N == 8 ? kept : bits_below(kept, run.end);
+#pragma unroll
+                for (int have = N; have < 8; have *= 2)
+                    byte |= vendor::exchange(byte, have / N) << have;
+                if (run.end > 0 && threadIdx.x % (8 / N) == 0)
+                    job.mask_byte(run.at[MASK]) = uint8_t(byte);
+            }
+        } else if (mask_written(job) == MASK_BYTE) {
+            Pack<uint8_t, N> bytes; /* the product spreads four bits over four bytes */
+            UNROLLED(i, (N + 3) / 4)
+            bytes.words[i] = (kept >> 4 * i & 15) * 0x00204081 & 0x01010101;
+            bytes.store(job.data, run, MASK);
+        } else if constexpr (Lead::size > 1) {
+            const auto one_or_zero = [&](int i) { return Real(kept >> i & 1 ? 1 : 0); };
+            Lead::template narrow<N, true>(one_or_zero).store(job.data, run, MASK);
+        }
+    }
+};
 
 #endif

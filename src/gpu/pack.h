@@ -1,10 +1,9 @@
-/* A thread's few neighbouring elements: how they are loaded, stored, widened and narrowed. */
+/* A run, and its elements in registers: how they are loaded, stored, widened and narrowed. */
 #ifndef ISODROP_GPU_PACK_H
 #define ISODROP_GPU_PACK_H
 
 #include "vendor.h"
 
-#include "../core/element.h"
 #include "../core/plan.h"
 
 #include <type_traits>
@@ -12,17 +11,35 @@
 #define DEVICE __device__ __forceinline__
 /* NOLINTNEXTLINE(bugprone-macro-parentheses): i is declared here */
 #define UNROLLED(i, n) _Pragma("unroll") for (int i = 0; i < (n); i++)
+#ifdef __clang__ /* which would otherwise vectorise such a loop, to five times the length */
+#define ROLLED _Pragma("clang loop unroll(disable) vectorize(disable) interleave(disable)")
+#else
+#define ROLLED _Pragma("unroll 1")
+#endif
 
-/* Up to a pack of elements along one axis. Only slots `begin` to `end` exist. In a Whole run the
- * host has seen to it that all or none do, and that they are contiguous and aligned. */
-template <bool Whole>
+/* Up to N neighbouring elements along one axis. Only slots `begin` to `end` exist. In a Whole run
+ * the host has seen to it that all or none do, and that they are contiguous and aligned. */
+template <int N, bool Whole>
 struct Run {
-    uint64_t at[OPERANDS]; /* each operand's offset of slot 0 */
-    uint64_t step[OPERANDS];
+    static constexpr int width = N;
+
+    uint64_t at[OPERANDS];   /* each operand's offset of slot 0 */
+    uint64_t step[OPERANDS]; /* and from one slot to the next */
     int begin, end;
 
     DEVICE bool has(int slot) const { return ((1U << end) - 1) >> begin << begin >> slot & 1; }
+
+    /* Moves along the axis. */
+    template <class Number>
+    DEVICE void advance(Number elements) {
+        UNROLLED(operand, OPERANDS) at[operand] += elements * step[operand];
+    }
 };
+
+/* How many of `width` slots exist, with `left` elements from slot 0 to the end of the row. */
+DEVICE int slots(int64_t left, int width) {
+    return left >= width ? width : left > 0 ? int(left) : 0;
+}
 
 /* N unsigned integers. They stay in 32-bit words until used: unpacking them at the load would make
  * the thread wait for it there, and not after Philox. */
@@ -50,14 +67,22 @@ struct Pack {
             words[2 * i + 1] = uint32_t(value >> 32);
     }
 
+    /* The pack of f(slot). */
+    template <class Function>
+    static DEVICE Pack of(Function f) {
+        Pack pack = {};
+        UNROLLED(i, N) pack.put(i, T(f(i)));
+        return pack;
+    }
+
     template <bool Whole>
-    static DEVICE bool is_vector(const T *first, const Run<Whole> &run, int operand) {
+    static DEVICE bool is_vector(const T *first, const Run<N, Whole> &run, int operand) {
         return Whole || (run.begin == 0 && run.end == N && run.step[operand] == 1 &&
                          reinterpret_cast<uintptr_t>(first) % access == 0);
     }
 
     template <bool Whole>
-    static DEVICE Pack load(void *const data[], const Run<Whole> &run, int operand) {
+    static DEVICE Pack load(void *const data[], const Run<N, Whole> &run, int operand) {
         const T *from = static_cast<const T *>(data[operand]) + run.at[operand];
         Pack pack = {};
         if (Whole && run.end == 0)
@@ -81,7 +106,7 @@ struct Pack {
      * Whole runs of 32 bytes, which lanes 2k and 2k + 1 must hold side by side, they trade halves.
      */
     template <bool Whole>
-    DEVICE void store(void *const data[], const Run<Whole> &run, int operand) const {
+    DEVICE void store(void *const data[], const Run<N, Whole> &run, int operand) const {
         T *to = static_cast<T *>(data[operand]) + run.at[operand];
         Access *first = reinterpret_cast<Access *>(to);
         Pack out = *this;
@@ -115,57 +140,44 @@ struct Pack {
     }
 };
 
-/* The float types. Each widens one stored element, and narrows a pack of f(slot). Finite
- * promises that f gives no NaN. */
+/* A type of element. A float type widens one stored element to its compute type, and narrows the
+ * values f(slot) to a pack. */
+template <isodrop_dtype Dtype>
+struct Type {
+    static constexpr size_t size = dtype_size(Dtype);
+    using Bits = std::conditional_t<
+        size == 8, uint64_t,
+        std::conditional_t<size == 4, uint32_t, std::conditional_t<size == 2, uint16_t, uint8_t>>>;
+    using Real = std::conditional_t<Dtype == ISODROP_F64, double, float>;
 
-struct F64 {
-    using Bits = uint64_t;
-    using Real = double;
-    static DEVICE const plan_reals64 &reals(const plan_values &values) { return values.f64; }
-    static DEVICE double widen(Bits x) { return isodrop_f64_of_(x); }
-    template <int N, bool Finite = false, class Function>
-    static DEVICE Pack<Bits, N> narrow(Function f) {
-        Pack<Bits, N> pack = {};
-        UNROLLED(i, N) pack.put(i, isodrop_f64_bits_(Finite ? f(i) : canonical64(f(i))));
-        return pack;
+    static DEVICE Real widen(Bits x) {
+        if constexpr (Dtype == ISODROP_F64)
+            return isodrop_f64_of_(x);
+        else if constexpr (Dtype == ISODROP_F32)
+            return isodrop_f32_of_(x);
+        else
+            return Dtype == ISODROP_BF16 ? isodrop_f32_from_bf16(x) : vendor::widen_f16(x);
     }
-};
 
-struct Single {
-    using Real = float;
-    static DEVICE const plan_reals32 &reals(const plan_values &values) { return values.f32; }
-};
-
-struct F32 : Single {
-    using Bits = uint32_t;
-    static DEVICE float widen(Bits x) { return isodrop_f32_of_(x); }
-    template <int N, bool Finite = false, class Function>
+    /* NeverNan saves making NaNs canonical. The 16-bit conversions do that anyway. */
+    template <int N, bool NeverNan, class Function>
     static DEVICE Pack<Bits, N> narrow(Function f) {
-        Pack<Bits, N> pack = {};
-        UNROLLED(i, N) pack.put(i, isodrop_f32_bits_(Finite ? f(i) : canonical32(f(i))));
-        return pack;
-    }
-};
-
-template <bool Brain>
-struct Half : Single {
-    using Bits = uint16_t;
-    static DEVICE float widen(Bits x) {
-        return Brain ? isodrop_f32_from_bf16(x) : vendor::widen_f16(x);
-    }
-    template <int N, bool Finite = false, class Function>
-    static DEVICE Pack<Bits, N> narrow(Function f) {
-        Pack<Bits, N> pack;
-        UNROLLED(i, N / 2) {
-            const float low = f(2 * i), high = f(2 * i + 1);
-            pack.words[i] =
-                Brain ? vendor::narrow_bf16x2(low, high) : vendor::narrow_f16x2(low, high);
+        if constexpr (Dtype == ISODROP_F64) {
+            return Pack<Bits, N>::of(
+                [&](int i) { return isodrop_f64_bits_(NeverNan ? f(i) : canonical64(f(i))); });
+        } else if constexpr (Dtype == ISODROP_F32) {
+            return Pack<Bits, N>::of(
+                [&](int i) { return isodrop_f32_bits_(NeverNan ? f(i) : canonical32(f(i))); });
+        } else {
+            Pack<Bits, N> pack;
+            UNROLLED(i, N / 2) {
+                const float low = f(2 * i), high = f(2 * i + 1);
+                pack.words[i] = Dtype == ISODROP_BF16 ? vendor::narrow_bf16x2(low, high)
+                                                      : vendor::narrow_f16x2(low, high);
+            }
+            return pack;
         }
-        return pack;
     }
 };
-
-using F16 = Half<false>;
-using BF16 = Half<true>;
 
 #endif

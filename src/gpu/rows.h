@@ -1,89 +1,144 @@
-/* The walk over rows of any stride: pitched, broadcast, reversed, or of differing layouts. */
+/* The walks along rows: pitched, sharded, broadcast, reversed, named by ids, or of differing
+ * layouts.
+ *
+ * A row is cut into chunks. A few neighbouring threads, the chunk's lanes, share each: with L
+ * lanes, lane l takes runs l, l + L, l + 2L and so on. So a thread finds its place once for several
+ * runs. One kernel serves rows of whole runs, and the other anything at all. */
 #ifndef ISODROP_GPU_ROWS_H
 #define ISODROP_GPU_ROWS_H
 
-#include "alignment.h"
+#include "batch.h"
 #include "grid.h"
-#include "operation.h"
 
-#include <algorithm>
+/* The digits of a thread's number are its lane, the cross axis if memory runs that way, its chunk,
+ * and the outer axes. */
+struct Rows {
+    plan_axis row;
+    Divisor lanes, chunks;
+    uint32_t each; /* the runs of a thread */
+    uint64_t threads;
+    Digit cross;
+    Outer outer;
+
+    /* For rows of `runs`, a thread taking up to `most`. Lanes come in multiples of `together`. */
+    Rows(const plan &plan, uint64_t runs, uint64_t most, uint64_t together, uint64_t most_lanes)
+        : row(plan.axes[plan.rank - 1]),
+          outer(plan, plan.rank - (plan.layout == LAYOUT_CROSSED ? 2 : 1)) {
+        const uint64_t pieces = divide_up(runs, most * most_lanes);
+        const uint64_t wanted = divide_up(runs, most * pieces);
+        const uint64_t multiple = wanted > 32 ? 8 : together; /* 8 runs fill a cache line */
+        lanes = Divisor::of(divide_up(wanted, multiple) * multiple);
+        each = uint32_t(divide_up(runs, pieces * lanes.value));
+        chunks = Divisor::of(divide_up(runs, each * lanes.value));
+        cross = Digit::of(plan.layout == LAYOUT_CROSSED ? plan.axes[plan.rank - 2]
+                                                        : plan_axis{1, {}, nullptr, 0});
+        threads = lanes.value * cross.radix.value * chunks.value * outer.count;
+    }
+
+    /* Moves `at` to the start of a thread's row, and returns the number of its first run there. A
+     * thread beyond the last has no runs. */
+    template <bool Crossed, class Number>
+    DEVICE Number locate(Number number, uint64_t (&at)[OPERANDS], bool &exists) const {
+        exists = number < Number(threads);
+        number = exists ? number : 0;
+        const Number lane = lanes.take(number);
+        if constexpr (Crossed)
+            cross.move(cross.radix.take(number), at);
+        const Number chunk = chunks.take(number);
+        outer.locate(number, at);
+        return chunk * (each * uint32_t(lanes.value)) + lane;
+    }
+};
+
+template <class Op>
+__global__ void REGISTER_BOUND(THREADS) whole_rows(const Job job, const Rows walk) {
+    constexpr int size = Tuning<Op>::batch, width = Op::width;
+    vendor::await_earlier_kernels();
+    const Key key = job.full_key();
+    const uint32_t lanes = uint32_t(walk.lanes.value);
+    Batch<Op, size, true> batch = {run_along<width, true>(walk.row), lanes * width, 0, {}};
+    bool exists;
+    const uint32_t first =
+        walk.locate<false>(blockIdx.x * THREADS + threadIdx.x, batch.first.at, exists);
+    const uint32_t length = uint32_t(walk.row.length / width);
+    batch.first.advance(uint64_t(first) * width);
+    if (exists && first < length)
+        batch.count = int(min(walk.lanes.divide(length - first - 1) + 1, walk.each));
+
+    const uint64_t index = batch.first.at[INDEX];
+    const bool in_step = walk.row.strides[INDEX] == 1 && key.phase(index) % min(width, 4) == 0 &&
+                         Cursor(key, index).reaches((walk.each + 1) * batch.spacing / 4);
+    if (vendor::all(in_step))
+        batch.do_in_step(job, key, int(walk.each));
+    else
+        batch.do_anywhere(job, key, int(walk.each));
+}
 
 /* With `align` set to width - 1, runs start where the lead operand's memory is aligned. `skew` is
  * that operand's address, in elements. */
 template <class Op>
 __global__ void __launch_bounds__(THREADS)
-    rows(const Job job, const Grid grid, const uint32_t skew, const uint32_t align) {
+    general(const Job job, const Rows walk, const uint32_t skew, const uint32_t align) {
     vendor::await_earlier_kernels();
-    do_runs<Op, 1>(job, job.full_key(), [&](int r) {
-        const uint32_t number = run_number<uint32_t, 1>(r);
-        Run<false> run;
-        const uint32_t column = grid.locate(number, run);
-        uint32_t head = 0;
-        if (align) { /* then every step is 0 or 1 */
-            head = (skew + uint32_t(run.at[Op::lead])) & align;
-            UNROLLED(operand, OPERANDS) run.at[operand] -= uint32_t(head * run.step[operand]);
+    const Key key = job.full_key();
+    const uint32_t spacing = uint32_t(walk.lanes.value) * Op::width;
+    ROLLED for (uint64_t block = blockIdx.x; block * THREADS < walk.threads; block += gridDim.x) {
+        auto run = run_along<Op::width, false>(walk.row);
+        bool exists;
+        const uint64_t first = walk.locate<true>(block * THREADS + threadIdx.x, run.at, exists);
+        const uint32_t head = (skew + uint32_t(run.at[Op::lead])) & align;
+        const uint64_t column = first * Op::width - head;
+        int64_t left = exists ? int64_t(walk.row.length - column) : 0;
+        run.advance(column);
+        run.begin = first == 0 ? int(head) : 0;
+        ROLLED for (uint32_t r = 0; r < walk.each; r++, left -= spacing) {
+            run.end = slots(left, Op::width);
+            do_run<Op>(job, key, run);
+            run.advance(spacing);
+            run.begin = 0;
         }
-        const int64_t left = int64_t(grid.run.length + head - uint64_t(column) * Op::width);
-        run.begin = column == 0 ? int(head) : 0;
-        run.end = number < uint32_t(grid.threads) ? slots(left, Op::width) : 0;
-        return run;
-    });
-}
-
-/* The same where every run is Whole, and the grid suits locate<Rank, width>. */
-template <class Op, int Rank>
-__global__ void REGISTER_BOUND(THREADS) whole_rows(const Job job, const Grid grid) {
-    vendor::await_earlier_kernels();
-    do_runs<Op, Op::row_runs>(job, job.full_key(), [&](int r) {
-        const uint32_t number = run_number<uint32_t, Op::row_runs>(r);
-        Run<true> run;
-        grid.locate<Rank, Op::width>(number, run);
-        run.begin = 0;
-        run.end = number < uint32_t(grid.threads) ? Op::width : 0;
-        return run;
-    });
-}
-
-/* Neighbouring threads follow a row. Where memory runs across the rows they soon turn that way:
- * after 32 bytes if some operand follows the row, and after a whole byte of a bit mask. */
-inline Grid grid_of_rows(const plan &plan, uint64_t width, uint64_t head) {
-    Grid grid(plan);
-    const uint64_t runs = divide_up(grid.run.length + head, width);
-    if (plan.walk == WALK_ROWS) {
-        grid.add(grid.run, runs, width, 1);
-        grid.add_outer(plan, plan.rank - 1);
-        return grid;
     }
-    const bool followed = grid.run.strides[OUT] == 1 || grid.run.strides[X] == 1;
-    const uint64_t along =
-        std::max<uint64_t>(followed ? 2 : 1, plan_writes_bits(&plan) ? 8 / width : 1);
-    const plan_axis &cross = plan.axes[plan.rank - 2];
-    grid.add(grid.run, along, width, 1);
-    grid.add(cross, cross.length, 1);
-    grid.add(grid.run, divide_up(runs, along), along * width, uint32_t(along));
-    grid.add_outer(plan, plan.rank - 2);
-    return grid;
+}
+
+/* How many lanes must hold neighbouring runs: for a byte of a bit mask, or else for 32 bytes of
+ * memory, which is the least that it moves. */
+inline uint64_t lanes_together(const plan &plan, uint64_t width, uint64_t runs) {
+    const plan_axis &row = plan.axes[plan.rank - 1];
+    const bool followed =
+        plan.layout == LAYOUT_ROWS || row.strides[OUT] == 1 || row.strides[X] == 1;
+    const uint64_t sector = plan.dtypes[plan_lead(&plan)] == ISODROP_BIT && runs >= 4 ? 4
+                            : followed && runs > 1                                    ? 2
+                                                                                      : 1;
+    return std::max<uint64_t>(sector, plan_writes_bits(&plan) ? 8 / width : 1);
 }
 
 template <class Op>
-Attempt try_rows(const target &target, const plan &plan) {
-    if (plan.walk == WALK_FLAT)
-        return {};
-    const uint64_t width = Op::width, head = most_head(plan, width);
-    const Grid grid = grid_of_rows(plan, width, head);
-    if (grid.threads >= Divisor::small)
-        return {};
-    if constexpr (Op::draws) {
-        if (plan.walk == WALK_ROWS && (grid.rank == 2 || grid.rank == 3) &&
-            grid.has_narrow_strides() && grid.run.length > width &&
-            is_whole_along(plan, plan.rank - 1, width) &&
-            (!Op::paired || grid.run.length % (2 * width) == 0))
-            return launch(target, grid.rank == 2 ? whole_rows<Op, 2> : whole_rows<Op, 3>,
-                          divide_up(grid.threads, uint64_t(THREADS) * Op::row_runs), Job(plan),
-                          grid);
-    }
-    return launch(target, rows<Op>, divide_up(grid.threads, THREADS), Job(plan), grid,
-                  uint32_t(skew_of(plan, Op::lead)), uint32_t(head ? width - 1 : 0));
+vendor::Error launch_rows(const target &target, const plan &plan) {
+    const uint64_t runs = plan.axes[plan.rank - 1].length / Op::width;
+    const Rows walk(plan, runs, Tuning<Op>::row_runs(plan), lanes_together(plan, Op::width, runs),
+                    THREADS);
+    return launch(target, whole_rows<Op>, divide_up(walk.threads, THREADS), Job(plan), walk);
+}
+
+/* The most elements by which a row's first run starts before the row, so as to be aligned. A short
+ * or strided row gains nothing, and runs that write a bit mask must start with its bytes. */
+inline uint64_t most_head(const plan &plan, uint64_t width) {
+    const int lead = plan_lead(&plan), row = plan.rank - 1;
+    if (plan.axes[row].length < 2 * width || plan.axes[row].strides[lead] != 1 ||
+        plan_writes_bits(&plan))
+        return 0;
+    return keeps_alignment(&plan, lead, row, width) ? skew_of(&plan, lead) % width : width - 1;
+}
+
+template <class Op>
+vendor::Error launch_general(const target &target, const plan &plan) {
+    const uint64_t head = most_head(plan, Op::width);
+    const uint64_t runs = divide_up(plan.axes[plan.rank - 1].length + head, Op::width);
+    const uint64_t together = lanes_together(plan, Op::width, runs);
+    const Rows walk(plan, runs, Tuning<Op>::general_runs(plan), together,
+                    plan.layout == LAYOUT_CROSSED ? together : THREADS);
+    return launch(target, general<Op>, divide_up(walk.threads, THREADS), Job(plan), walk,
+                  uint32_t(skew_of(&plan, Op::lead)), uint32_t(head ? Op::width - 1 : 0));
 }
 
 #endif

@@ -1,78 +1,160 @@
-/* The walk for channels-last and transposed data: memory is contiguous along the cross axis, and
- * the random stream along the run axis. A thread takes TILE_ROWS by width elements. It draws by
- * columns and moves data by rows. */
+/* The walk for channels-last and transposed data, where memory is contiguous along the cross axis,
+ * and the random stream along the row axis.
+ *
+ * A tile is one run wide, and some points of the row axis high. It has a thread for each slot of
+ * the run. First each thread draws its slot for the whole height, so that no Philox block is drawn
+ * twice, and leaves the words in shared memory. Then each moves some of the tile's runs. */
 #ifndef ISODROP_GPU_TILES_H
 #define ISODROP_GPU_TILES_H
 
-#include "alignment.h"
 #include "grid.h"
-#include "operation.h"
+#include "tuning.h"
 
-constexpr int TILE_ROWS = 8; /* so that a column is one byte of a bit mask */
+/* A thread goes down `each` tiles, one after the other: a chunk. The digits of its chunk's number
+ * are the run along the cross axis, the chunk along the row axis, and the outer axes. */
+struct Tiles {
+    plan_axis row;
+    uint64_t slot_strides[OPERANDS];
+    Digit cross;
+    Divisor chunks;
+    uint32_t each, all_chunks;
+    Outer outer;
+};
 
 template <class Op>
-__global__ void __launch_bounds__(THREADS)
-    tiles(const Job job, const Grid grid, const plan_axis cross) {
+struct Tile {
+    static constexpr int width = Op::tile, words = Op::words ? Op::words : 1;
+    static constexpr int height = 32 / words; /* a multiple of 8, for the bytes of a bit mask */
+    static constexpr int side_by_side = THREADS / width; /* tiles in a thread block */
+    /* Up to three words of a Philox block may lie before the tile, and three after it. */
+    static constexpr int margin = 3;
+    using Shared = uint32_t[words][height + 2 * margin][THREADS];
+
+    /* Draws the first `points` of a thread's slot, which starts at `top`. */
+    static DEVICE void draw(const Job &job, const Key &key, Run<8, false> top, int points,
+                            Shared &shared) {
+        if constexpr (Op::words > 0) {
+            const uint32_t phase = key.phase(top.at[INDEX]);
+            each_block(key, top.at[INDEX], points ? (phase + points + 3) / 4 : 0,
+                       [&](uint32_t b, Cursor cursor) {
+                           const auto drawn = Draw<Op::source, words>::block(key, cursor);
+                           UNROLLED(k, words)
+                           UNROLLED(i, 4) shared[k][margin - phase + 4 * b + i][threadIdx.x] =
+                               drawn.word(k, i);
+                       });
+        } else {
+            UNROLLED(byte, height / 8) {
+                top.end = slots(points - 8 * byte, 8);
+                const KeepBits stored = Op::draw(job, key, top);
+                UNROLLED(i, 8)
+                shared[0][margin + 8 * byte + i][threadIdx.x] = 0 - (stored.bits >> i & 1);
+                top.advance(8);
+            }
+        }
+    }
+
+    /* Writes a slot's part of a bit mask. Each slot's lies elsewhere, so one store beats four. */
+    static DEVICE void store_bits(const Job &job, uint64_t first, int points,
+                                  const Shared &shared) {
+        Words<1, height> drawn;
+        UNROLLED(i, height) drawn.word(0, i) = shared[0][margin + i][threadIdx.x];
+        const uint32_t bits = drawn.keep_bits(job.threshold);
+        uint8_t *to = &job.mask_byte(first);
+        if (points == 32 && reinterpret_cast<uintptr_t>(to) % 4 == 0)
+            *reinterpret_cast<uint32_t *>(to) = bits;
+        else
+            ROLLED for (int bit = 0; bit < points; bit += 8) to[bit / 8] = uint8_t(bits >> bit);
+    }
+
+    /* The words of a tile's run at some point of the row axis. */
+    static DEVICE Words<words, width> run_words(int tile, int point, const Shared &shared) {
+        Words<words, width> drawn = {};
+        UNROLLED(k, words)
+        UNROLLED(slot, width)
+            drawn.word(k, slot) = shared[k][margin + point][slot * side_by_side + tile];
+        return drawn;
+    }
+};
+
+template <class Op>
+__global__ void REGISTER_BOUND(THREADS) tiles(const Job job, const Tiles walk) {
+    using T = Tile<Op>;
+    constexpr int width = T::width, batch = Tuning<Op>::batch < T::height / width
+                                                ? Tuning<Op>::batch
+                                                : T::height / width;
+    __shared__ typename T::Shared shared;
     vendor::await_earlier_kernels();
-    const uint32_t number = run_number<uint32_t, 1>(0);
-    if (number >= grid.threads)
-        return;
     const Key key = job.full_key();
-    Run<false> corner;
-    const uint64_t first_row = uint64_t(grid.locate(number, corner)) * TILE_ROWS;
-    corner.begin = 0;
-    corner.end = slots(int64_t(grid.run.length - first_row), TILE_ROWS);
-    const auto row = [&](int r) {
-        Run<true> run = {};
-        UNROLLED(operand, TENSORS) run.at[operand] = corner.at[operand] + r * corner.step[operand];
-        run.end = Op::width;
-        return run;
+
+    /* Neighbouring threads have neighbouring tiles, so that their runs lie side by side. */
+    const int tile = threadIdx.x % T::side_by_side, slot = threadIdx.x / T::side_by_side;
+    uint32_t number = blockIdx.x * T::side_by_side + tile;
+    const bool exists = number < walk.all_chunks;
+    number = exists ? number : 0;
+    auto top = run_along<8, false>(walk.row);
+    walk.cross.move(walk.cross.radix.take(number), top.at);
+    const uint64_t start = uint64_t(walk.chunks.take(number)) * (walk.each * T::height);
+    walk.outer.locate(number, top.at);
+    top.advance(start);
+    int left = exists ? slots(int64_t(walk.row.length - start), int(walk.each) * T::height) : 0;
+
+    /* A thread moves the runs at points slot, slot + width, slot + 2 * width and so on. */
+    Run<width, true> next = {};
+    UNROLLED(operand, OPERANDS) {
+        next.at[operand] = top.at[operand] + uint32_t(slot) * top.step[operand];
+        next.step[operand] = top.step[operand];
+        top.at[operand] += uint32_t(slot) * walk.slot_strides[operand];
+    }
+    typename Op::template Inputs<width> inputs[batch];
+    const auto run = [&](int point, int r) {
+        auto found = next;
+        found.advance(r * width);
+        found.end = point + r * width < left ? width : 0;
+        return found;
     };
 
-    constexpr int depth = Op::tile_depth;
-    decltype(Op::load(job, row(0))) inputs[depth] = {};
-    UNROLLED(r, depth) {
-        if (r < corner.end)
-            inputs[r] = Op::load(job, row(r));
-    }
-
-    uint32_t kept[TILE_ROWS / 4] = {}; /* a byte for each row */
-    Run<false> column = corner;
-#pragma unroll 2
-    for (int c = 0; c < Op::width; c++) {
-        /* NOLINTBEGIN(misc-redundant-expression): the two differ in N */
-        const uint32_t bits = corner.end > 4 ? Op::template keeps<TILE_ROWS>(job, key, column)
-                                             : Op::template keeps<4>(job, key, column);
-        /* NOLINTEND(misc-redundant-expression) */
+    ROLLED for (uint32_t done = 0; done < walk.each; done++, left -= T::height) {
+        UNROLLED(r, batch) inputs[r] = Op::load(job, run(slot, r));
+        if (done > 0)
+            vendor::await_block();
+        const int points = slots(left, T::height);
+        T::draw(job, key, top, points, shared);
         if (Op::mask_written(job) == MASK_BIT)
-            job.mask_byte(column.at[MASK]) = uint8_t(bits);
-        UNROLLED(four, TILE_ROWS / 4) kept[four] |= spread_bits(bits >> 4 * four) << c;
-        UNROLLED(operand, OPERANDS) column.at[operand] += cross.strides[operand];
-    }
+            T::store_bits(job, top.at[MASK], points, shared);
+        top.advance(T::height);
+        vendor::await_block();
 
-    UNROLLED(r, TILE_ROWS) {
-        if (r < corner.end)
-            Op::finish(job, key, row(r), inputs[r % depth], kept[r / 4] >> r % 4 * 8);
-        if (r + depth < TILE_ROWS && r + depth < corner.end)
-            inputs[r % depth] = Op::load(job, row(r + depth));
+        ROLLED for (int point = slot;;) {
+            UNROLLED(r, batch) {
+                if (run(point, r).end)
+                    Op::template finish<false>(job, run(point, r), inputs[r],
+                                               T::run_words(tile, point + r * width, shared));
+            }
+            next.advance(batch * width);
+            point += batch * width;
+            if (point - slot >= T::height)
+                break;
+            UNROLLED(r, batch) inputs[r] = Op::load(job, run(point, r));
+        }
     }
 }
 
 template <class Op>
-Attempt try_tiles(const target &target, const plan &plan) {
-    if constexpr (Op::tile_depth > 0) {
-        if (plan.walk != WALK_TILES || !is_whole_along(plan, plan.rank - 2, Op::width))
-            return {};
-        const plan_axis &cross = plan.axes[plan.rank - 2];
-        Grid grid(plan);
-        grid.add(cross, cross.length / Op::width, Op::width);
-        grid.add(grid.run, divide_up(grid.run.length, TILE_ROWS), TILE_ROWS, 1);
-        grid.add_outer(plan, plan.rank - 2);
-        if (grid.threads < Divisor::small)
-            return launch(target, tiles<Op>, divide_up(grid.threads, THREADS), Job(plan), grid,
-                          cross);
-    }
-    return {};
+vendor::Error launch_tiles(const target &target, const plan &plan) {
+    using T = Tile<Op>;
+    const plan_axis &row = plan.axes[plan.rank - 1], &cross = plan.axes[plan.rank - 2];
+    const uint64_t down = divide_up(row.length, T::height);
+    const uint64_t chunks = divide_up(down, Tuning<Op>::tiles(plan));
+    Tiles walk = {row,
+                  {},
+                  Digit::of(cross, T::width),
+                  Divisor::of(chunks),
+                  uint32_t(divide_up(down, chunks)),
+                  0,
+                  Outer(plan, plan.rank - 2)};
+    std::copy(cross.strides, cross.strides + OPERANDS, walk.slot_strides);
+    walk.all_chunks = uint32_t(walk.cross.radix.value * chunks * walk.outer.count);
+    return launch(target, tiles<Op>, divide_up(walk.all_chunks, T::side_by_side), Job(plan), walk);
 }
 
 #endif

@@ -10,8 +10,6 @@
 
 namespace vendor {
 
-constexpr int most_runs = 4; /* with more, clang stops unrolling and keeps the runs in memory */
-
 /* Hides where a value comes from. Otherwise clang folds a conversion and a product into v_fma_mix,
  * which loses the sign of a zero. */
 __device__ __forceinline__ float opaque(float x) {
@@ -40,12 +38,8 @@ __device__ __forceinline__ void store(T *to, T value) {
     *to = value;
 }
 
-__device__ __forceinline__ uint64_t multiply_add(uint32_t a, uint32_t b, uint64_t c) {
-    return uint64_t(a) * b + c;
-}
-
-__device__ __forceinline__ uint32_t append_above(uint32_t bits, uint32_t word, uint32_t limit) {
-    return bits * 2 + (word > limit);
+__device__ __forceinline__ bool all(bool condition) {
+    return __all(condition);
 }
 
 /* In ROCm 7 uint4 is a plain struct, whose assignment clang may cut into words. */

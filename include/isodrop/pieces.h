@@ -1,0 +1,223 @@
+/* Private to <isodrop/distributions.h>: the logarithm, root, sine and quantile that it is made of.
+ *
+ * A platform's own would differ from one processor to the next. These use only integer operations,
+ * conversions, sums, products, fma and a correctly rounded root, so their bits are the same
+ * anywhere.
+ *
+ * This text is included once for float and once for double: ISODROP_WIDTH_ is 32 or 64, and ends
+ * the name of every function. A "number" is 64 random bits, passed as a high and a low word. */
+
+/* REAL_ is the type, and BITS_ its pattern, of which FRACTION_ bits follow the point. MOST_ is the
+ * largest exponent. */
+#if ISODROP_WIDTH_ == 32
+#define ISODROP_REAL_ float
+#define ISODROP_BITS_ isodrop_u32
+#define ISODROP_FRACTION_ 23
+#define ISODROP_MOST_ 127
+#define ISODROP_OWN_(name) isodrop_##name##32_
+#define ISODROP_TO_BITS_ isodrop_f32_bits_
+#define ISODROP_OF_BITS_ isodrop_f32_of_
+#define ISODROP_COEFFICIENTS_ ISODROP_COEFFICIENTS32_
+#else
+#define ISODROP_REAL_ double
+#define ISODROP_BITS_ isodrop_u64
+#define ISODROP_FRACTION_ 52
+#define ISODROP_MOST_ 1023
+#define ISODROP_OWN_(name) isodrop_##name##64_
+#define ISODROP_TO_BITS_ isodrop_f64_bits_
+#define ISODROP_OF_BITS_ isodrop_f64_of_
+#define ISODROP_COEFFICIENTS_ ISODROP_COEFFICIENTS64_
+#endif
+#define ISODROP_FMA_ ISODROP_OWN_(fma)
+#define ISODROP_POLYNOMIAL_(c, v) ISODROP_OWN_(horner)(c, (int)(sizeof(c) / sizeof *(c)), v)
+
+/* x. Under fast math it hides where x comes from, so that no arithmetic is regrouped across it. */
+ISODROP_INLINE ISODROP_REAL_ ISODROP_OWN_(fenced)(ISODROP_REAL_ x) {
+#if defined(ISODROP_FAST_MATH_) && defined(ISODROP_AMD_DEVICE_)
+    __asm__("" : "+v"(x));
+#elif defined(ISODROP_FAST_MATH_)
+    const volatile ISODROP_REAL_ stored = x;
+    x = stored;
+#endif
+    return x;
+}
+
+/* a * b, in that grouping, whatever the flags. */
+ISODROP_INLINE ISODROP_REAL_ ISODROP_OWN_(times)(ISODROP_REAL_ a, ISODROP_REAL_ b) {
+    return ISODROP_OWN_(fenced)(ISODROP_OWN_(fenced)(a) * b);
+}
+
+ISODROP_INLINE ISODROP_REAL_ ISODROP_OWN_(horner)(const ISODROP_REAL_ *c, int count,
+                                                  ISODROP_REAL_ v) {
+    ISODROP_REAL_ sum = c[count - 1];
+    ISODROP_UNROLL_
+    for (int i = count - 2; i >= 0; i--)
+        sum = ISODROP_FMA_(sum, v, c[i]);
+    return sum;
+}
+
+/* The correctly rounded square root, for x between 2^-65 and 2^7. */
+ISODROP_INLINE ISODROP_REAL_ ISODROP_OWN_(root)(ISODROP_REAL_ x) {
+#if defined(ISODROP_NVIDIA_DEVICE_) && ISODROP_WIDTH_ == 32
+    /* The steps of sqrt.rn, less its branch for values outside that range. */
+    float inverse;
+    asm("rsqrt.approx.ftz.f32 %0, %1;" : "=f"(inverse) : "f"(x));
+    const float guess = x * inverse;
+    return fmaf(fmaf(-guess, guess, x), inverse * 0.5F, guess);
+#elif defined(ISODROP_AMD_DEVICE_)
+    /* Whether sqrt rounds correctly there depends on the compiler and its flags. So take a guess
+     * within one step of the root, and move to a neighbour if exact remainders say so. */
+#if ISODROP_WIDTH_ == 32
+    const float guess = __builtin_amdgcn_sqrtf(x);
+#else
+    const double inverse = __builtin_amdgcn_rsq(x);
+    double guess = isodrop_times64_(x, inverse);
+    ISODROP_UNROLL_
+    for (int i = 0; i < 3; i++)
+        guess = fma(fma(-guess, guess, x), inverse * 0.5, guess);
+#endif
+    const ISODROP_REAL_ below = ISODROP_OF_BITS_(ISODROP_TO_BITS_(guess) - 1);
+    const ISODROP_REAL_ above = ISODROP_OF_BITS_(ISODROP_TO_BITS_(guess) + 1);
+    return ISODROP_FMA_(-below, guess, x) <= 0  ? below
+           : ISODROP_FMA_(-above, guess, x) > 0 ? above
+                                                : guess;
+#elif defined(ISODROP_FAST_MATH_) && ISODROP_WIDTH_ == 32
+    /* sqrtf may be an estimate. The double's root is not, and rounds to the right float. */
+    const volatile double wide = x, root = sqrt(wide);
+    return (float)root;
+#elif ISODROP_WIDTH_ == 32
+    return sqrtf(x);
+#else
+    return sqrt(x);
+#endif
+}
+
+/* About (n + 1/2) / 2^64, for n = high * 2^32 + low. `high` may be negative. */
+ISODROP_INLINE ISODROP_REAL_ ISODROP_OWN_(real)(ISODROP_REAL_ high, isodrop_u32 low) {
+    const ISODROP_REAL_ step = (ISODROP_REAL_)(1 / 4294967296.0);
+    return ISODROP_FMA_(high, step, ISODROP_FMA_((ISODROP_REAL_)low, step * step, step * step / 2));
+}
+
+/* The low word of a drawn number. A float reads only the high word, and takes the middle of the
+ * interval that it leaves. */
+ISODROP_INLINE isodrop_u32 ISODROP_OWN_(low)(isodrop_u32 word) {
+    return ISODROP_WIDTH_ == 32 ? 0x80000000U : word;
+}
+
+/* x * 2^power, where x and the result are normal numbers. */
+ISODROP_INLINE ISODROP_REAL_ ISODROP_OWN_(shifted)(ISODROP_REAL_ x, int power) {
+    return ISODROP_OF_BITS_(ISODROP_TO_BITS_(x) + ((ISODROP_BITS_)power << ISODROP_FRACTION_));
+}
+
+/* The e that puts t / 2^e in [181/256, 181/128), which is about 1/sqrt(2) to sqrt(2). */
+ISODROP_INLINE int ISODROP_OWN_(exponent)(ISODROP_REAL_ t) {
+    const ISODROP_BITS_ above = ISODROP_TO_BITS_(t) - ISODROP_TO_BITS_((ISODROP_REAL_)181 / 256);
+    return (int)(isodrop_u32)(above >> (ISODROP_WIDTH_ - 32)) >>
+           (ISODROP_FRACTION_ + 32 - ISODROP_WIDTH_);
+}
+
+/* log2((1 + f) * 2^e). */
+ISODROP_INLINE ISODROP_REAL_ ISODROP_OWN_(split_logarithm)(int e, ISODROP_REAL_ f) {
+    ISODROP_COEFFICIENTS_(c, LOG);
+    return ISODROP_FMA_(f, ISODROP_POLYNOMIAL_(c, f), (ISODROP_REAL_)e);
+}
+
+ISODROP_INLINE ISODROP_REAL_ ISODROP_OWN_(logarithm)(ISODROP_REAL_ t) {
+    const int e = ISODROP_OWN_(exponent)(t);
+    return ISODROP_OWN_(split_logarithm)(e, ISODROP_OWN_(shifted)(t, -e) - 1);
+}
+
+/* -log2 of a drawn number's real. Near 1 it starts from the distance to 1, so that the result is
+ * never 0, and small results keep their digits. */
+ISODROP_INLINE ISODROP_REAL_ ISODROP_OWN_(depth)(isodrop_u32 high, isodrop_u32 low_word) {
+    const isodrop_u32 low = ISODROP_OWN_(low)(low_word);
+    const ISODROP_REAL_ t = ISODROP_OWN_(real)((ISODROP_REAL_)high, low);
+    const ISODROP_REAL_ near_one = ISODROP_OWN_(real)((ISODROP_REAL_)(int)high, low);
+    const int e = ISODROP_OWN_(exponent)(t);
+    return -ISODROP_OWN_(split_logarithm)(e, e ? ISODROP_OWN_(shifted)(t, -e) - 1 : near_one);
+}
+
+/* Two standard normal values, by Box and Muller's method: the drawn number a gives the radius, and
+ * b the angle. */
+ISODROP_INLINE void ISODROP_OWN_(pair)(isodrop_u32 a_high, isodrop_u32 a_low, isodrop_u32 b_high,
+                                       isodrop_u32 b_low, ISODROP_REAL_ *even, ISODROP_REAL_ *odd) {
+    ISODROP_COEFFICIENTS_(sine, SIN);
+    ISODROP_COEFFICIENTS_(cosine, COS);
+    const ISODROP_REAL_ size = ISODROP_OWN_(root)(ISODROP_OWN_(depth)(a_high, a_low));
+    const ISODROP_BITS_ sign = (ISODROP_BITS_)(b_high & 0x80000000U) << (ISODROP_WIDTH_ - 32);
+    const ISODROP_REAL_ radius = ISODROP_OF_BITS_(ISODROP_TO_BITS_(size) | sign);
+    const isodrop_u32 low = ISODROP_OWN_(low)(b_low);
+    const ISODROP_REAL_ t =
+        ISODROP_OWN_(real)((ISODROP_REAL_)(int)(b_high * 2 + (low >> 31)), low * 2);
+    const ISODROP_REAL_ square = ISODROP_OWN_(times)(t, t);
+    *even = ISODROP_OWN_(times)(ISODROP_OWN_(times)(radius, t), ISODROP_POLYNOMIAL_(sine, square));
+    *odd = ISODROP_OWN_(times)(radius, ISODROP_POLYNOMIAL_(cosine, square));
+}
+
+/* The standard normal value of element `index`. Positions 2k and 2k + 1 make a pair from their
+ * words 2 and 3, which no uniform float reads: the next draw of a generator stays independent. */
+ISODROP_INLINE ISODROP_REAL_ ISODROP_OWN_(standard)(isodrop_key key, isodrop_u64 index) {
+    const isodrop_u32 entry = (isodrop_u32)(key.offset + index);
+    const isodrop_words high = isodrop_block(key, index, 2);
+    const isodrop_words low = ISODROP_WIDTH_ == 32 ? high : isodrop_block(key, index, 3);
+    ISODROP_REAL_ even, odd;
+    ISODROP_OWN_(pair)
+    (isodrop_pick_(high, entry & 2), isodrop_pick_(low, entry & 2), isodrop_pick_(high, entry | 1),
+     isodrop_pick_(low, entry | 1), &even, &odd);
+    return entry & 1 ? odd : even;
+}
+
+/* 2^y. `moderate` promises that y is less than ISODROP_MOST_ - 2 in size, which saves steps. */
+ISODROP_INLINE ISODROP_REAL_ ISODROP_OWN_(power)(ISODROP_REAL_ y, int moderate) {
+    ISODROP_COEFFICIENTS_(c, EXP);
+    const ISODROP_REAL_ bound = 2 * (ISODROP_MOST_ - 2); /* beyond it the result is 0 or infinite */
+    const ISODROP_REAL_ held = moderate ? y : ISODROP_OWN_(clamp)(y, -bound, bound);
+    /* Adding this rounds to an integer k, and leaves k in the low bits of the sum. */
+    const ISODROP_REAL_ large = (ISODROP_REAL_)((ISODROP_BITS_)3 << (ISODROP_FRACTION_ - 1));
+    const ISODROP_REAL_ sum = ISODROP_OWN_(fenced)(held + large);
+    const int k = (int)(isodrop_u32)(ISODROP_TO_BITS_(sum) - ISODROP_TO_BITS_(large));
+    const ISODROP_REAL_ rest = ISODROP_POLYNOMIAL_(c, held - ISODROP_OWN_(fenced)(sum - large));
+    if (moderate)
+        return ISODROP_OWN_(shifted)(rest, k);
+    /* In two halves, so that only the product rounds. */
+    return ISODROP_OWN_(times)(ISODROP_OWN_(shifted)(rest, k >> 1),
+                               ISODROP_OWN_(shifted)(1, k - (k >> 1)));
+}
+
+/* An exponential value from a drawn number. `least` is the type's smallest positive value. */
+ISODROP_INLINE ISODROP_REAL_ ISODROP_OWN_(exponential)(isodrop_u32 high, isodrop_u32 low,
+                                                       ISODROP_REAL_ scale, ISODROP_REAL_ least) {
+    const ISODROP_REAL_ value = ISODROP_OWN_(times)(ISODROP_OWN_(depth)(high, low), scale);
+    /* Both are positive or +0, so their patterns compare as they do, in one instruction. */
+    const ISODROP_BITS_ bits = ISODROP_TO_BITS_(value), lowest = ISODROP_TO_BITS_(least);
+    return ISODROP_OF_BITS_(bits < lowest ? lowest : bits);
+}
+
+/* The standard normal quantile of (n + 1/2) / 2^64. */
+ISODROP_INLINE ISODROP_REAL_ ISODROP_OWN_(quantile)(isodrop_u64 n) {
+    ISODROP_COEFFICIENTS_(centre, CENTRE);
+    ISODROP_COEFFICIENTS_(tail, TAIL);
+    const isodrop_u32 high = (isodrop_u32)(n >> 32), low = (isodrop_u32)n;
+    const ISODROP_REAL_ below = ISODROP_OWN_(real)((ISODROP_REAL_)high, low);
+    const ISODROP_REAL_ above = ISODROP_OWN_(real)((ISODROP_REAL_)~high, ~low);
+    const ISODROP_REAL_ off = ISODROP_OWN_(real)((ISODROP_REAL_)(int)(high ^ 0x80000000U), low);
+    const ISODROP_REAL_ level =
+        ISODROP_OWN_(logarithm)(ISODROP_OWN_(shifted)(ISODROP_OWN_(times)(below, above), 6));
+    ISODROP_REAL_ ratio = ISODROP_POLYNOMIAL_(centre, level);
+    if (level < -7)
+        ratio = ISODROP_POLYNOMIAL_(tail,
+                                    ISODROP_OWN_(logarithm)(ISODROP_OWN_(shifted)(4 - level, -5)));
+    return ISODROP_OWN_(times)(2 * off, ratio);
+}
+
+#undef ISODROP_REAL_
+#undef ISODROP_BITS_
+#undef ISODROP_FRACTION_
+#undef ISODROP_MOST_
+#undef ISODROP_OWN_
+#undef ISODROP_TO_BITS_
+#undef ISODROP_OF_BITS_
+#undef ISODROP_COEFFICIENTS_
+#undef ISODROP_FMA_
+#undef ISODROP_POLYNOMIAL_
+#undef ISODROP_WIDTH_

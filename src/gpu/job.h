@@ -1,0 +1,46 @@
+/* What every kernel is given, and how it is launched. */
+#ifndef ISODROP_GPU_JOB_H
+#define ISODROP_GPU_JOB_H
+
+#include "draw.h"
+
+constexpr int THREADS = 128; /* in a thread block */
+
+/* What a kernel needs of a plan, besides its axes. */
+struct Job {
+    void *data[TENSORS];
+    Key key;
+    const isodrop_key *device_key;
+    plan_constants constants;
+    plan_mask mask;
+    uint32_t threshold, variant;
+
+    /* A stored bit may pass for a word of 0 or of all ones, which a threshold of 1 tells apart. */
+    explicit Job(const plan &plan)
+        : data{plan.data[OUT], plan.data[X], plan.data[BIAS], plan.data[RESIDUAL], plan.data[MASK]},
+          key(plan.key), device_key(plan.device_key), constants(plan.constants),
+          mask(plan_mask_kind(&plan)),
+          threshold(operations[plan.op].source == STORED_KEEP ? 1 : plan.threshold),
+          variant(plan.variant) {}
+
+    DEVICE Key full_key() const {
+        return Key(device_key ? isodrop_key_add(key.key, *device_key) : key.key);
+    }
+
+    DEVICE uint8_t &mask_byte(uint64_t bit) const {
+        return static_cast<uint8_t *>(data[MASK])[bit / 8];
+    }
+};
+
+/* A kernel that may be given more thread blocks than this loops over them. */
+constexpr uint64_t MOST_BLOCKS = vendor::most_threads / THREADS;
+
+template <class... Parameters>
+vendor::Error launch(const target &target, void (*kernel)(Parameters...), uint64_t blocks,
+                     const Parameters &...arguments) {
+    void *pointers[] = {const_cast<Parameters *>(&arguments)...};
+    return vendor::launch(target, reinterpret_cast<const void *>(kernel),
+                          uint32_t(blocks < MOST_BLOCKS ? blocks : MOST_BLOCKS), THREADS, pointers);
+}
+
+#endif
