@@ -1,6 +1,8 @@
 #!/bin/sh
 # baseline.sh check|renew LIBRARY: compares the shared library's ABI with the committed one, or
-# replaces that. `make check-abi` and `make renew-abi` call it. Build for x86-64, with gcc -g.
+# replaces that. Either way it must still serve each released version, whose ABI is kept in a folder
+# here and never renewed.
+# `make check-abi` and `make renew-abi` call it. Build for x86-64, with gcc -g.
 set -eu
 here=$(dirname "$0")
 baseline=$here/libisodrop.abi
@@ -15,11 +17,18 @@ if ! grep -q "class-decl name='isodrop_tensor'" "$current"; then
     exit 1
 fi
 
+for released in "$here"/*/libisodrop.abi; do
+    abidiff --no-added-syms --suppressions "$here/compatible.suppr" "$released" "$current" || {
+        echo "Programs built against $(dirname "$released") would break." >&2
+        exit 1
+    }
+done
+
 if [ "$1" = renew ]; then
     cat "$current" >"$baseline"
 elif abidiff "$baseline" "$current"; then
     echo "The ABI equals the baseline."
 else
-    echo "The ABI has changed. If programs built before still work, run 'make renew-abi'." >&2
+    echo "The ABI has changed. If that is meant, run 'make renew-abi'." >&2
     exit 1
 fi
