@@ -12,13 +12,16 @@ examples/softmax.lo: examples/softmax.cu
 	$(CUDA_COMPILE)
 
 if HAVE_MPI
-mpi_examples = examples/mpi_dropout examples/mpi_ising
+mpi_examples = examples/mpi_dropout examples/mpi_ising examples/mpi_langevin
 noinst_PROGRAMS += $(mpi_examples)
 examples_mpi_dropout_SOURCES = examples/mpi_dropout.c examples/mpi_example.h
 examples_mpi_dropout_LDFLAGS = -no-install
 examples_mpi_ising_SOURCES = examples/mpi_ising.c examples/mpi_example.h
 examples_mpi_ising_LDFLAGS = -no-install
 examples_mpi_ising_LDADD = libisodrop.la -lm
+examples_mpi_langevin_SOURCES = examples/mpi_langevin.c examples/mpi_example.h
+examples_mpi_langevin_LDFLAGS = -no-install
+examples_mpi_langevin_LDADD = libisodrop.la -lm
 # Automake has no compiler per program. "private" keeps this one from the library.
 $(mpi_examples) $(mpi_examples:=.o): private override CC = $(MPI_CC)
 endif

@@ -61,4 +61,19 @@ for ranks in 1 2 3 4; do
     check "$(field digest)" = "$digest"
     check "$(field magnetisation)" = "$magnetisation"
 done
+
+run cpu 1 mpi_langevin
+digest=$(field digest)
+check -n "$digest"
+# Theory's 1.5, give or take 0.015, which is about four standard errors.
+for kind in kinetic potential; do
+    temperature=$(field "$kind temperature" | tr -d .)
+    check "$temperature" -ge 14850
+    check "$temperature" -le 15150
+done
+for ranks in 1 2 3 4; do
+    run "$best" $ranks mpi_langevin
+    check "$(field digest)" = "$digest"
+    [ $ranks = 1 ] || check "$(field crossings)" -gt 10000
+done
 exit $status
