@@ -1,6 +1,7 @@
 """Each library's best form of an operation, and the plain moves that are its limit."""
 
 import importlib
+import math
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -22,6 +23,30 @@ Run = Callable[[], Any]
 
 
 @dataclass(frozen=True)
+class Distribution:
+    """A generator's two forms, and what its values must show."""
+
+    ours: Callable[..., Any]
+    pytorch: Callable[[torch.Tensor], Any]
+    lo: float
+    hi: float
+    mean: float
+
+
+DISTRIBUTIONS = {
+    "uniform": Distribution(isodrop.uniform, torch.Tensor.uniform_, 0, 1, 0.5),
+    "normal": Distribution(isodrop.normal, torch.Tensor.normal_, -10, 10, 0),
+    "log-normal": Distribution(
+        isodrop.log_normal, lambda y: y.log_normal_(0, 1), 0, math.exp(10), math.exp(0.5)
+    ),
+    "exponential": Distribution(isodrop.exponential, torch.Tensor.exponential_, 0, 50, 1),
+    "truncated-normal": Distribution(
+        partial(isodrop.truncated_normal, lo=-2, hi=2), torch.nn.init.trunc_normal_, -2, 2, 0
+    ),
+}
+
+
+@dataclass(frozen=True)
 class Job:
     """An operation and its tensors. A form that allocates its result ignores y."""
 
@@ -34,7 +59,7 @@ class Job:
 
     @property
     def bytes(self) -> int:
-        streams = {"uniform": 1, "train": 2, "bias-dropout-add": 3}[self.operation]
+        streams = 1 if self.operation in DISTRIBUTIONS else 2 if self.residual is None else 3
         return streams * self.y.nbytes
 
 
@@ -54,7 +79,7 @@ def _flat(tensor: torch.Tensor) -> torch.Tensor:
 def plain_moves(job: Job) -> list[Run]:
     """A copy, fill or add of as many bytes, dense and aligned whatever the job's layout."""
     x, y = _flat(job.x), _flat(job.y)
-    if job.operation == "uniform":
+    if job.operation in DISTRIBUTIONS:
         return [partial(y.fill_, 1), y.zero_]
     if job.residual is not None:
         return [partial(torch.add, x, _flat(job.residual), out=y)]
@@ -63,8 +88,8 @@ def plain_moves(job: Job) -> list[Run]:
 
 def _isodrop(job: Job) -> Run:
     key = isodrop.Key(SEED)
-    if job.operation == "uniform":
-        return partial(isodrop.uniform, key, out=job.y)
+    if job.operation in DISTRIBUTIONS:
+        return partial(DISTRIBUTIONS[job.operation].ours, key, out=job.y)
     if job.operation == "bias-dropout-add":
         return partial(isodrop.bias_dropout_add, job.x, job.bias, job.residual, P, key, out=job.y)
     if job.layout == "shared-nchw":
@@ -80,8 +105,8 @@ def _torch_dropout(x: torch.Tensor, bias: Any, residual: Any) -> torch.Tensor:
 
 
 def _pytorch(job: Job) -> Run:
-    if job.operation == "uniform":
-        return job.y.uniform_
+    if job.operation in DISTRIBUTIONS:
+        return partial(DISTRIBUTIONS[job.operation].pytorch, job.y)
     if job.layout == "shared-nchw":
         return partial(functional.dropout2d, job.x, P)
     return partial(_torch_dropout, job.x, job.bias, job.residual)

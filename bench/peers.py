@@ -14,11 +14,13 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from typing import Any, TextIO
 
 import torch
 from peer_clocks import EVICTION_BYTES, time_in_graph, time_large, wait
-from peer_forms import ISODROP, PEERS, PYTORCH, Form, Job, P, Run, plain_moves
+from peer_forms import DISTRIBUTIONS, ISODROP, PEERS, PYTORCH, Form, Job, P, Run, plain_moves
+from peer_views import views
 from torch.utils.dlpack import from_dlpack
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
@@ -26,6 +28,18 @@ MACHINE = "python-gpu" if DEVICE == "cuda" else "python-cpu"
 TYPES = {"f32": torch.float32, "bf16": torch.bfloat16, "f16": torch.float16, "f64": torch.float64}
 COLUMNS, PITCH = 4096, 4160
 SWEEP_FROM, SWEEP_BEYOND, SWEEP_MAX_RUNS = 12, 2, 256
+WORST_VIEWS = 10
+
+
+@dataclass(frozen=True)
+class Target:
+    """How many times as fast as its first peer a row is to be."""
+
+    label: str
+    goal: float = 1
+
+
+DISTRIBUTION_TARGETS = {"exponential": Target("G15", 1.15), "truncated-normal": Target("G15", 2.5)}
 
 
 @dataclass(frozen=True)
@@ -44,9 +58,10 @@ def check(job: Job, result: Any) -> None:
     y = result if isinstance(result, torch.Tensor) else from_dlpack(result)
     at = tuple(torch.randint(length, (4096,), device=DEVICE) for length in job.y.shape)
     got, x = y[at].double(), job.x[at].double()
-    if job.operation == "uniform":
-        if not (((got >= 0) & (got <= 1)).all() and abs(got.mean() - 0.5) < 0.05):
-            raise ValueError("the result is not uniform in [0, 1]")
+    if wanted := DISTRIBUTIONS.get(job.operation):
+        inside = ((got >= wanted.lo) & (got <= wanted.hi)).all()
+        if not (inside and abs(got.mean() - wanted.mean) < 0.1 * got.std()):
+            raise ValueError(f"the result is not {job.operation}")
         return
     if job.bias is not None and job.residual is not None:
         got, x = got - job.residual[at], x + job.bias[at[-1]]
@@ -95,38 +110,45 @@ class Report:
         jobs: Sequence[Job],
         peers: Sequence[Form],
         clock: Callable[[list[Run]], float],
-        target: str = "",
-    ) -> None:
-        """With a target, isodrop must be no slower than the first peer."""
+        target: Target | None = None,
+    ) -> float:
+        """Returns the score, which is NaN with no target."""
         try:
             limit = min(clock(list(way)) for way in zip(*map(plain_moves, jobs), strict=True))
         except RuntimeError as error:
             self._write(name, jobs[0], failure(ISODROP, error), math.nan, target, math.nan)
-            return
+            return math.nan
         forms = [ISODROP, *(peer for peer in peers if not self._excludes(f"{name}/{peer.name}"))]
         ours, *theirs = (t for form in forms if (t := measure(form, jobs, clock)))
         score = theirs[0].seconds / ours.seconds if target and theirs else math.nan
         self._write(name, jobs[0], ours, limit, target, score)
         for timing in theirs:
-            self._write(f"{name}/{timing.form.name}", jobs[0], timing, limit, "", math.nan)
+            self._write(f"{name}/{timing.form.name}", jobs[0], timing, limit, None, math.nan)
+        return score
 
     def _write(
-        self, name: str, job: Job, timing: Timing, limit: float, target: str, score: float
+        self, name: str, job: Job, timing: Timing, limit: float, target: Target | None, score: float
     ) -> None:
         us, limit_us = timing.seconds * 1e6, limit * 1e6
         allocates = "allocates" if job.operation in timing.form.allocates else ""
         verdict, remark = timing.verdict, allocates
-        if not math.isnan(score):
-            verdict = "met" if score >= 1 else "MISSED"
-            remark = f"{target} {verdict} {score:.2f}>=1x"
+        if target and not math.isnan(score):
+            verdict = "met" if score >= target.goal else "MISSED"
+            remark = f"{target.label} {verdict} {score:.2f}>={target.goal:g}x"
         self.failed |= verdict == "FAIL"
         figures = f"{us:9.2f} {limit_us:9.2f} {100 * limit_us / us:5.1f}  {remark}"
         text = f"{verdict}: {timing.reason}" if timing.reason else figures
         print(f"{name:<56} {text}".rstrip(), flush=True)
         sizes = [job.y.numel(), job.bytes]
         times = [f"{value:.6g}" for value in (us, limit_us, score)]
-        goal = ["1", "x PyTorch"] if target else ["nan", ""]
-        self._csv.writerow([name, target, verdict, *sizes, *times, *goal, allocates])
+        goal = [f"{target.goal:g}", "x PyTorch"] if target else ["nan", ""]
+        self._csv.writerow(
+            [name, target.label if target else "", verdict, *sizes, *times, *goal, allocates]
+        )
+
+
+def time_first(runs: list[Run]) -> float:
+    return time_large(runs[0])
 
 
 def noise(elements: int, dtype: torch.dtype) -> torch.Tensor:
@@ -156,19 +178,51 @@ def large_rows(report: Report, size: int) -> None:
         for job in large_jobs(1 << size, TYPES[type_name]):
             name = f"{MACHINE}/{job.operation}/{type_name}/{job.layout}"
             if report.wants(name):
-                report.row(name, [job], PEERS, lambda runs: time_large(runs[0]))
+                report.row(name, [job], PEERS, time_first)
+
+
+def distribution_rows(report: Report, size: int) -> None:
+    for type_name, dtype in TYPES.items():
+        y = torch.empty(1 << size, dtype=dtype, device=DEVICE)
+        for operation in DISTRIBUTIONS:
+            name = f"{MACHINE}/{operation}/{type_name}/dense"
+            if operation != "uniform" and report.wants(name):  # large_rows has it, with more peers
+                target = DISTRIBUTION_TARGETS.get(operation) if DEVICE == "cuda" else None
+                report.row(name, [Job(operation, "dense", y, y)], [PYTORCH], time_first, target)
+
+
+def view_rows(report: Report, size: int, seed: int, count: int) -> None:
+    """The output is laid out as PyTorch lays out its own."""
+    scores = {}
+    for view in islice(views(seed, 1 << size), count):
+        name = f"{MACHINE}/train/{view.type_name}/{view.name}"
+        if report.wants(name):
+            x = view.of(noise(math.prod(view.shape), TYPES[view.type_name]))
+            clock = time_in_graph if DEVICE == "cuda" else time_first
+            job = Job("train", view.name, x, torch.empty_like(x))
+            scores[name] = report.row(name, [job], [PYTORCH], clock, Target("V"))
+            torch.cuda.empty_cache()
+    timed = sorted((score, name) for name, score in scores.items() if not math.isnan(score))
+    if timed:
+        print(f"The worst of {len(timed)} views, in times PyTorch's speed:")
+    for score, name in timed[:WORST_VIEWS]:
+        print(f"{score:6.2f}  {name}")
 
 
 def sweep_rows(report: Report, largest: int) -> None:
+    sizes = range(SWEEP_FROM, largest + 1)
     for type_name, dtype in TYPES.items():
+        names = {size: f"{MACHINE}/train/{type_name}/sweep-{size}" for size in sizes}
+        if not any(map(report.wants, names.values())):
+            continue
         rotation = EVICTION_BYTES // dtype.itemsize
         x, y = (noise(max(1 << largest, rotation), dtype) for _ in range(2))
-        for size in range(SWEEP_FROM, largest + 1):
-            name, n = f"{MACHINE}/train/{type_name}/sweep-{size}", 1 << size
+        for size, name in names.items():
+            n = 1 << size
             if report.wants(name):
                 starts = range(0, max(n, rotation), n)[:SWEEP_MAX_RUNS]
                 jobs = [Job("train", "dense", x[i : i + n], y[i : i + n]) for i in starts]
-                report.row(name, jobs, [PYTORCH], time_in_graph, "G8")
+                report.row(name, jobs, [PYTORCH], time_in_graph, Target("G8"))
                 torch.cuda.empty_cache()  # or each graph's results would stay allocated
 
 
@@ -186,6 +240,15 @@ def main() -> int:
         metavar="N",
         help="large tensors have 2^N elements (20 to 30); the sweep goes two powers further",
     )
+    parser.add_argument(
+        "--views",
+        type=int,
+        default=100,
+        choices=range(1001),
+        metavar="N",
+        help="how many views to draw (0 to 1000), of up to a quarter of the large size",
+    )
+    parser.add_argument("--seed", type=int, default=0, help="that draws them")
     options = parser.parse_args()
     device = torch.cuda.get_device_name() if DEVICE == "cuda" else "the CPU (no sweep)"
     print(f"PyTorch {torch.__version__} on {device}; 2^{options.size} elements, p = {P}")
@@ -195,6 +258,8 @@ def main() -> int:
         if DEVICE == "cuda":  # first, since it needs the memory that JAX and CuPy will keep
             sweep_rows(report, options.size + SWEEP_BEYOND)
             torch.cuda.empty_cache()
+        distribution_rows(report, options.size)
+        view_rows(report, options.size - 2, options.seed, options.views)
         large_rows(report, options.size)
     return int(report.failed)
 
