@@ -2,54 +2,37 @@
 #ifndef BENCH_CASES_H
 #define BENCH_CASES_H
 
-#include <isodrop/isodrop.h>
-#include <stdbool.h>
+#include "../tools/forms.h"
 
-typedef enum operation {
-    TRAIN,
-    BACKWARD,
-    BACKWARD_MASKED,
-    CLASSIC_TEST,
-    BIAS_DROPOUT_ADD,
-    THRESHOLD,
-    FILL, /* this and the rest have no input */
-    UNIFORM,
-    UNIFORM_INT,
-    BITS,
-    MASK
-} operation;
-
-typedef enum axis_order { ROW_MAJOR, CHANNELS_LAST, TRANSPOSED, REVERSED } axis_order;
+/* Where the operation has no range, the form's lo and hi bound what a peer may give. */
+typedef struct task {
+    const char *name;
+    call_form form;
+} task;
 
 /* How the tensors lie in memory, and in the global tensor. */
 typedef struct layout {
     const char *name;
-    int64_t inner[3]; /* the axes after the first, whose length makes up the size */
-    axis_order x, y;
-    int64_t pitch;  /* of the rows; 0: no gaps */
-    int64_t shift;  /* elements between an aligned address and the data */
-    int64_t shards; /* the tensor is the second of this many column shards; 0: it is whole */
+    int64_t inner[3];     /* the axes after the first, whose length makes up the size */
+    const char *out, *in; /* as in call_layout */
+    int shift;            /* elements between an aligned address and the data */
+    int64_t shards;       /* the tensor is the second of this many column shards; 0: it is whole */
     uint64_t offset;
     uint32_t shared_axes;
     bool device_key;
+    bool ids; /* the rows are scattered over a global tensor four times as long */
 } layout;
 
-#define TYPE(name) (1U << ISODROP_##name)
-#define FLOAT_TYPES (TYPE(F32) | TYPE(F64) | TYPE(F16) | TYPE(BF16))
-
 typedef struct bench_case {
-    const char *name;
-    enum operation operation;
-    int mask; /* the type of a mask beside the data, or 0 */
-    unsigned types;
-    struct layout layout;
+    const struct task *task;
+    const struct layout *layout;
 } bench_case;
 
-/* The last has no name. */
+/* The last has no task. */
 extern const bench_case cases[];
-extern const bench_case *const dense_train, *const dense_uniform;
+extern const bench_case *const dense_train, *const dense_uniform, *const dense_normal;
 
-const char *type_name(int type);
-int type_bits(int type);
+/* The same task on dense tensors. */
+const bench_case *dense_case_of(const bench_case *what);
 
 #endif

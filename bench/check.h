@@ -1,11 +1,11 @@
-/* Checks what is timed against values from Random123. */
+/* Checks what is timed against the tests' reference. */
 #ifndef BENCH_CHECK_H
 #define BENCH_CHECK_H
 
-#include "call.h"
+#include "job.h"
 
 /* Spoils a sample of the outputs, runs once, and compares them bit for bit. A peer has numbers of
  * its own, so its results need only be ones that some key could give. */
-bool check(call *c, runner *run, bool own_numbers);
+bool check(job *j, runner *run, bool own_numbers);
 
 #endif

@@ -1,8 +1,8 @@
 /* The CPU as a machine. */
 #include "config.h"
 
-#include "call.h"
 #include "failure.h"
+#include "job.h"
 #include "noise.h"
 
 #include <string.h>
@@ -75,29 +75,29 @@ static plain_move part_of(plain_move whole, size_t part, size_t parts) {
                         whole.b ? (const char *)whole.b + from : NULL, to - from};
 }
 
-static bool move_on_threads(const call *c, mover *move) {
+static bool move_on_threads(const job *j, mover *move) {
     enum { WORTH_SHARING = 1 << 15 };
-    const int threads = c->on->threads;
-    if (threads == 1 || c->plain.bytes < WORTH_SHARING) {
-        move(c->plain);
+    const int threads = j->on->threads;
+    if (threads == 1 || j->plain.bytes < WORTH_SHARING) {
+        move(j->plain);
         return true;
     }
 #pragma omp parallel for num_threads(threads) schedule(static)
     for (int part = 0; part < threads; part++)
-        move(part_of(c->plain, part, threads));
+        move(part_of(j->plain, part, threads));
     return true;
 }
 
-static bool move_cached(const call *c) {
-    return move_on_threads(c, cached);
+static bool move_cached(const job *j) {
+    return move_on_threads(j, cached);
 }
 
-static bool move_streamed(const call *c) {
-    return move_on_threads(c, streamed);
+static bool move_streamed(const job *j) {
+    return move_on_threads(j, streamed);
 }
 
-static bool move_by_libc(const call *c) {
-    return move_on_threads(c, by_libc);
+static bool move_by_libc(const job *j) {
+    return move_on_threads(j, by_libc);
 }
 
 /* This is the first touch. Rows use different parts of a buffer, so the threads take its pages in
@@ -139,6 +139,7 @@ bool cpu_open(machine *cpu) {
     cpu->ways[0] = (plain_way){move_cached, true};
     cpu->ways[1] = (plain_way){streamed ? move_streamed : NULL, true};
     cpu->ways[2] = (plain_way){move_by_libc, false};
+    add_mkl_peers(cpu->peers);
     cpu->randomize = randomize;
     cpu->mark = mark;
     cpu->between = between;

@@ -40,34 +40,37 @@ cudnnDataType_t cudnn_type(int type) {
     }
 }
 
-bool forward(const call *c) {
-    return cudnn_ok(cudnnDropoutForward(handle, dropout, tensor, c->x.data, tensor, c->y.data,
-                                        c->on->buffers[BUFFER_SCRATCH].data, reserve_bytes));
+bool forward(const job *j) {
+    return cudnn_ok(cudnnDropoutForward(handle, dropout, tensor, job_x(j)->data, tensor,
+                                        job_out(j)->data, j->on->buffers[BUFFER_SCRATCH].data,
+                                        reserve_bytes));
 }
 
-bool backward(const call *c) {
-    return cudnn_ok(cudnnDropoutBackward(handle, dropout, tensor, c->x.data, tensor, c->y.data,
-                                         c->on->buffers[BUFFER_SCRATCH].data, reserve_bytes));
+bool backward(const job *j) {
+    return cudnn_ok(cudnnDropoutBackward(handle, dropout, tensor, job_x(j)->data, tensor,
+                                         job_out(j)->data, j->on->buffers[BUFFER_SCRATCH].data,
+                                         reserve_bytes));
 }
 
 /* Ends with a forward call: that shows whether cuDNN has the type, and gives backward its mask. */
-bool prepare(const call *c) {
+bool prepare(const job *j) {
     static bool started = false;
     started = started || start();
-    if (c->elements > INT32_MAX)
+    if (j->elements > INT32_MAX)
         return fail("cuDNN's tensors have fewer than 2^31 elements");
     return started &&
-           cudnn_ok(cudnnSetTensor4dDescriptor(tensor, CUDNN_TENSOR_NCHW, cudnn_type(c->y.dtype), 1,
-                                               1, 1, static_cast<int>(c->elements))) &&
+           cudnn_ok(cudnnSetTensor4dDescriptor(tensor, CUDNN_TENSOR_NCHW,
+                                               cudnn_type(job_out(j)->dtype), 1, 1, 1,
+                                               static_cast<int>(j->elements))) &&
            cudnn_ok(cudnnDropoutGetReserveSpaceSize(tensor, &reserve_bytes)) &&
-           reserve(c->on, BUFFER_SCRATCH, reserve_bytes) && forward(c);
+           reserve(j->on, BUFFER_SCRATCH, reserve_bytes) && forward(j);
 }
 
 } // namespace
 
 peer *add_cudnn_peers(peer *to) {
-    *to++ = {"cudnn", TRAIN, FLOAT_TYPES, true, prepare, forward};
-    *to++ = {"cudnn", BACKWARD_MASKED, FLOAT_TYPES, false, prepare, backward};
+    *to++ = {"cudnn", "/train/.*/(dense|sweep-.*)$", 0, prepare, forward};
+    *to++ = {"cudnn", "/backward-bit/.*/dense$", 0, prepare, backward};
     return to;
 }
 

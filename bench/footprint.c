@@ -12,7 +12,7 @@
 enum { STACK_BYTES = 1 << 21, PAINT = 0xa5, WARM_UP_ELEMENTS = 1 << 16 };
 
 typedef struct probe {
-    const call *call;
+    const job *job;
     const unsigned char *stack_top;
     bool ok;
     atomic_bool watched, done;
@@ -28,17 +28,17 @@ static void *run_probe(void *argument) {
     p->stack_top = __builtin_frame_address(0);
     while (!p->watched)
         sched_yield();
-    p->ok = call_isodrop(p->call);
+    p->ok = job_isodrop(p->job);
     p->done = true;
     return NULL;
 }
 
 /* The call runs on a painted stack, while this thread watches the heap. */
-static bool host_footprint(call *c, double *bytes) {
+static bool host_footprint(job *j, double *bytes) {
     static _Alignas(4096) unsigned char stack[STACK_BYTES];
     memset(stack, PAINT, sizeof stack);
-    call_advance(c);
-    probe p = {.call = c};
+    job_advance(j);
+    probe p = {.job = j};
     pthread_attr_t attributes;
     pthread_t thread;
     pthread_attr_init(&attributes);
@@ -64,33 +64,33 @@ static bool host_footprint(call *c, double *bytes) {
     return p.ok;
 }
 
-static bool run_and_wait(call *c) {
-    call_advance(c);
-    return call_isodrop(c) && succeeded(isodrop_synchronize(c->on->context));
+static bool run_and_wait(job *j) {
+    job_advance(j);
+    return job_isodrop(j) && succeeded(isodrop_synchronize(j->on->context));
 }
 
 /* A small call comes first, since the driver loads a kernel's code into memory on its first use. */
-static bool device_footprint(call *c, double *bytes) {
-    call small;
+static bool device_footprint(job *j, double *bytes) {
+    job small;
     size_t before = 0, during = 0, after = 0;
-    if (!call_prepare(&small, c->on, c->what, c->y.dtype, WARM_UP_ELEMENTS, false) ||
-        !run_and_wait(&small) || !c->on->free_memory(&before))
+    if (!job_prepare(&small, j->on, j->what, job_out(j)->dtype, WARM_UP_ELEMENTS, false) ||
+        !run_and_wait(&small) || !j->on->free_memory(&before))
         return false;
-    call_advance(c);
-    if (!call_isodrop(c) || !c->on->free_memory(&during) || !run_and_wait(c) ||
-        !c->on->free_memory(&after))
+    job_advance(j);
+    if (!job_isodrop(j) || !j->on->free_memory(&during) || !run_and_wait(j) ||
+        !j->on->free_memory(&after))
         return false;
     *bytes = (double)before - fmin((double)during, (double)after);
     return true;
 }
 
 static bool largest_footprint(machine *on, int type, int64_t elements, double *most) {
-    for (const bench_case *what = cases; what->name; what++) {
-        call c;
+    for (const bench_case *what = cases; what->task; what++) {
+        job j;
         double bytes = 0;
-        if (what->types >> type & 1 &&
-            !(call_prepare(&c, on, what, type, elements, false) &&
-              (on->free_memory ? device_footprint : host_footprint)(&c, &bytes)))
+        if (form_has_type(&what->task->form, type) &&
+            !(job_prepare(&j, on, what, type, elements, false) &&
+              (on->free_memory ? device_footprint : host_footprint)(&j, &bytes)))
             return false;
         *most = fmax(*most, bytes);
     }

@@ -30,18 +30,29 @@ bool rand_ok(RAND(Status_t) status) {
 }
 
 template <RAND(RngType_t) kind>
-bool create(const call * /*unused*/) {
+bool create(const job * /*unused*/) {
     return generator<kind> || (rand_ok(RAND(CreateGenerator)(&generator<kind>, kind)) &&
                                rand_ok(RAND(SetStream)(generator<kind>, stream)));
 }
 
 template <RAND(RngType_t) kind>
-bool uniform(const call *c) {
-    if (c->y.dtype == ISODROP_F64)
-        return rand_ok(RAND(GenerateUniformDouble)(generator<kind>,
-                                                   static_cast<double *>(c->y.data), c->elements));
-    return rand_ok(
-        RAND(GenerateUniform)(generator<kind>, static_cast<float *>(c->y.data), c->elements));
+bool uniform(const job *j) {
+    if (job_out(j)->dtype == ISODROP_F64)
+        return rand_ok(RAND(GenerateUniformDouble)(
+            generator<kind>, static_cast<double *>(job_out(j)->data), j->elements));
+    return rand_ok(RAND(GenerateUniform)(generator<kind>, static_cast<float *>(job_out(j)->data),
+                                         j->elements));
+}
+
+template <typename real>
+using normal_generator = RAND(Status_t) (*)(RAND(Generator_t), real *, size_t, real, real);
+
+template <normal_generator<float> narrow, normal_generator<double> wide>
+bool normal(const job *j) {
+    void *out = job_out(j)->data;
+    return rand_ok(job_out(j)->dtype == ISODROP_F64
+                       ? wide(generator<philox>, static_cast<double *>(out), j->elements, 0, 1)
+                       : narrow(generator<philox>, static_cast<float *>(out), j->elements, 0, 1));
 }
 
 __device__ float drop(float x, float uniform) {
@@ -58,19 +69,19 @@ __global__ void mask_kernel(float4 *__restrict__ y, const float4 *__restrict__ x
     y[i] = make_float4(drop(in.x, u.x), drop(in.y, u.y), drop(in.z, u.z), drop(in.w, u.w));
 }
 
-bool prepare_two_pass(const call *c) {
-    return create<philox>(c) && reserve(c->on, BUFFER_SCRATCH, c->elements * sizeof(float));
+bool prepare_two_pass(const job *j) {
+    return create<philox>(j) && reserve(j->on, BUFFER_SCRATCH, j->elements * sizeof(float));
 }
 
 /* The usual recipe: uniforms into a buffer, then a kernel that drops by them. */
-bool two_pass(const call *c) {
-    void *uniforms = c->on->buffers[BUFFER_SCRATCH].data;
-    const size_t count = c->elements / 4;
+bool two_pass(const job *j) {
+    void *uniforms = j->on->buffers[BUFFER_SCRATCH].data;
+    const size_t count = j->elements / 4;
     if (!rand_ok(
-            RAND(GenerateUniform)(generator<philox>, static_cast<float *>(uniforms), c->elements)))
+            RAND(GenerateUniform)(generator<philox>, static_cast<float *>(uniforms), j->elements)))
         return false;
     mask_kernel<<<blocks_for(count), block_threads, 0, stream>>>(
-        static_cast<float4 *>(c->y.data), static_cast<const float4 *>(c->x.data),
+        static_cast<float4 *>(job_out(j)->data), static_cast<const float4 *>(job_x(j)->data),
         static_cast<const float4 *>(uniforms), count);
     return launched();
 }
@@ -78,10 +89,18 @@ bool two_pass(const call *c) {
 } // namespace
 
 peer *add_generator_peers(peer *to) {
-    constexpr unsigned wide = TYPE(F32) | TYPE(F64);
-    *to++ = {RAND_NAME "-philox", UNIFORM, wide, false, create<philox>, uniform<philox>};
-    *to++ = {RAND_NAME "-xorwow", UNIFORM, wide, false, create<xorwow>, uniform<xorwow>};
-    *to++ = {RAND_NAME "-two-pass", TRAIN, TYPE(F32), false, prepare_two_pass, two_pass};
+    runner *const plain = normal<RAND(GenerateNormal), RAND(GenerateNormalDouble)>;
+    runner *const logarithmic = normal<RAND(GenerateLogNormal), RAND(GenerateLogNormalDouble)>;
+    const char *const uniforms = "/uniform/f(32|64)/dense$", *const name = RAND_NAME "-philox";
+    *to++ = {name, uniforms, 0, create<philox>, uniform<philox>};
+    *to++ = {RAND_NAME "-xorwow", uniforms, 0, create<xorwow>, uniform<xorwow>};
+    *to++ = {RAND_NAME "-two-pass", "/train/f32/dense$", 0, prepare_two_pass, two_pass};
+    *to++ = {name, "/normal/f(32|64)/dense$", 0, create<philox>, plain};
+    *to++ = {name, "/log-normal/f(32|64)/dense$", 0, create<philox>, logarithmic};
+    /* The vendors have no 16-bit normals, so those rows meet their f32. */
+    const char *const in_f32 = RAND_NAME "-philox-f32";
+    *to++ = {in_f32, "/normal/b?f16/dense$", ISODROP_F32, create<philox>, plain};
+    *to++ = {in_f32, "/log-normal/b?f16/dense$", ISODROP_F32, create<philox>, logarithmic};
     return to;
 }
 

@@ -35,8 +35,8 @@ __global__ void noise_kernel(uint64_t *out, size_t count) {
 
 __global__ void empty_kernel() {}
 
-bool move_by_kernel(const call *c) {
-    const plain_move &move = c->plain;
+bool move_by_kernel(const job *j) {
+    const plain_move &move = j->plain;
     const size_t count = move.bytes / sizeof(uint4);
     const auto kernel = move.b ? move_kernel<2> : move.a ? move_kernel<1> : move_kernel<0>;
     kernel<<<blocks_for(count), block_threads, 0, stream>>>(
@@ -45,8 +45,8 @@ bool move_by_kernel(const call *c) {
     return launched();
 }
 
-bool move_by_runtime(const call *c) {
-    const plain_move &move = c->plain;
+bool move_by_runtime(const job *j) {
+    const plain_move &move = j->plain;
     if (!move.a)
         return gpu_ok(GPU(MemsetAsync)(move.out, 0xff, move.bytes, stream));
     return gpu_ok(
@@ -54,7 +54,7 @@ bool move_by_runtime(const call *c) {
 }
 
 /* Unchecked, so that it is the bare launch. A failure shows when the stream is synchronised. */
-bool launch_nothing(const call * /*unused*/) {
+bool launch_nothing(const job * /*unused*/) {
     empty_kernel<<<1, 1, 0, stream>>>();
     return true;
 }

@@ -13,8 +13,8 @@
 #endif
 
 extern "C" {
-#include "call.h"
 #include "failure.h"
+#include "job.h"
 }
 
 constexpr unsigned block_threads = 256;

@@ -4,10 +4,10 @@
 
 #include "cases.h"
 
-struct call;
-typedef bool runner(const struct call *);
+struct job;
+typedef bool runner(const struct job *);
 
-/* One way to make the plain copy, fill or add of a call. */
+/* One way to make the plain copy, fill or add of a job. */
 typedef struct plain_way {
     runner *run;
     bool adds;
@@ -16,16 +16,15 @@ typedef struct plain_way {
 /* Another library's form of a dense operation. */
 typedef struct peer {
     const char *name;
-    enum operation op;
-    unsigned types;
-    bool in_sweep;   /* it can be captured in a graph */
-    runner *prepare; /* reserves its scratch; fails if the peer cannot do this call */
+    const char *rows; /* that it competes in, as an extended regular expression */
+    int type;         /* that it runs in, where it lacks the row's own; otherwise 0 */
+    runner *prepare;  /* reserves its scratch; fails if the peer cannot do this job */
     runner *run;
 } peer;
 
-/* The bias is the start of the residual's buffer. */
-enum { BUFFER_X, BUFFER_RESIDUAL, BUFFER_Y, BUFFER_MASK, BUFFER_SCRATCH, BUFFER_KEY, BUFFERS };
-enum { MAX_MARKS = 64, MAX_WAYS = 3, MAX_PEERS = 6 };
+/* Each role of a call has the buffer of its own number, and these follow. */
+enum { BUFFER_SCRATCH = ROLE_COUNT, BUFFER_KEY, BUFFER_IDS, BUFFERS };
+enum { MAX_MARKS = 64, MAX_WAYS = 3, MAX_PEERS = 10 };
 
 typedef struct machine {
     const char *name;
@@ -36,6 +35,7 @@ typedef struct machine {
         char *data;
         size_t bytes;
     } buffers[BUFFERS];
+    int64_t *host_ids; /* a copy of BUFFER_IDS */
     plain_way ways[MAX_WAYS];
     peer peers[MAX_PEERS];
 
@@ -59,6 +59,8 @@ bool gpu_open(machine *gpu);
 
 /* Uniform f32 from Random123's scalar Philox, on one thread. */
 runner scalar_fill;
+
+void add_mkl_peers(peer *to);
 
 double wall_seconds(void);
 

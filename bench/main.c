@@ -1,7 +1,7 @@
 #include "config.h"
 
-#include "call.h"
 #include "failure.h"
+#include "job.h"
 #include "report.h"
 #include "suites.h"
 
@@ -115,6 +115,7 @@ int main(int argc, char **argv) {
     else
         printf("cpu: none (%s)\n", failure_reason());
 
+    targets_for_gpu(isodrop_device_name(gpu.context));
     report_begin(chosen.filter, chosen.skip, csv);
     gpu_suite(&gpu, chosen.by);
     close_machine(&gpu);

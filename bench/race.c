@@ -23,15 +23,15 @@ static double median(timings *t) {
 
 static bool repeat(const entrant *e, int runs) {
     for (int i = 0; i < runs; i++) {
-        call_advance(e->call);
-        if (!e->run(e->call))
+        job_advance(e->job);
+        if (!e->run(e->job))
             return false;
     }
     return true;
 }
 
 static bool capture(const entrant *e, int runs) {
-    const machine *on = e->call->on;
+    const machine *on = e->job->on;
     if (!on->begin_graph())
         return false;
     const bool ran = repeat(e, runs);
@@ -44,7 +44,7 @@ static bool time_host(const entrant *e, rules how, int samples, double *seconds)
         const double start = wall_seconds();
         const bool ran = repeat(e, how.runs);
         seconds[i] = wall_seconds() - start;
-        if (!ran || !succeeded(isodrop_synchronize(e->call->on->context)))
+        if (!ran || !succeeded(isodrop_synchronize(e->job->on->context)))
             return false;
     }
     return true;
@@ -52,7 +52,7 @@ static bool time_host(const entrant *e, rules how, int samples, double *seconds)
 
 /* All samples are queued before any is read, so that a GPU never waits for the host. */
 static bool time_machine(const entrant *e, rules how, int samples, double *seconds) {
-    const machine *on = e->call->on;
+    const machine *on = e->job->on;
     const bool graph = how.clock != STREAM_TIME;
     bool ok = !graph || capture(e, how.runs);
     for (int i = 0; ok && i < samples; i++)

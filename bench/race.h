@@ -2,8 +2,8 @@
 #ifndef BENCH_RACE_H
 #define BENCH_RACE_H
 
-#include "call.h"
 #include "failure.h"
+#include "job.h"
 
 enum { MAX_ENTRANTS = 2 + MAX_WAYS + MAX_PEERS };
 
@@ -22,7 +22,7 @@ typedef struct rules {
 
 typedef struct entrant {
     runner *run;
-    call *call;
+    job *job;
     double seconds;            /* the median, for one run */
     char failure[REASON_SIZE]; /* once set, the entrant sits out */
 } entrant;

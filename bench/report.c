@@ -16,7 +16,7 @@ void report_begin(const char *filter, const char *skip, FILE *csv) {
     report.filter = filter;
     report.skip = skip;
     report.csv = csv;
-    printf("%-36s %8s %8s %5s %6s  %s\n", "row", "us", "limit us", "%", "G/s", "target");
+    printf("%-44s %8s %8s %5s %6s  %s\n", "row", "us", "limit us", "%", "G/s", "target");
     if (csv)
         fputs("name,target,verdict,elements,bytes,us,limit_us,score,goal,unit\n", csv);
 }
@@ -59,7 +59,7 @@ static void print_figure(int width, double value) {
 void report_result(result row) {
     const target *aim = target_of(row.name);
     verdict outcome = NO_TARGET;
-    printf("%-36s", row.name);
+    printf("%-44s", row.name);
     print_figure(8, row.seconds * 1e6);
     print_figure(8, row.limit_seconds * 1e6);
     print_figure(5, 100 * row.limit_seconds / row.seconds);
@@ -67,7 +67,7 @@ void report_result(result row) {
     if (aim && !isnan(row.score)) {
         const bool ceiling = target_is_ceiling(aim);
         outcome = (ceiling ? row.score <= aim->goal : row.score >= aim->goal) ? MET : MISSED;
-        printf("  %-2s %-6s", aim->label, verdict_names[outcome]);
+        printf("  %-3s %-6s", aim->label, verdict_names[outcome]);
         if (aim->measure == SHARE_OF_LIMIT || aim->measure == ELEMENT_RATE)
             putchar(' '); /* the score has a column already */
         else
@@ -78,7 +78,7 @@ void report_result(result row) {
 }
 
 static void report_reason(const char *name, verdict outcome, const char *reason) {
-    printf("%-36s %s%s%s", name, verdict_names[outcome], reason ? ": " : "", reason ? reason : "");
+    printf("%-44s %s%s%s", name, verdict_names[outcome], reason ? ": " : "", reason ? reason : "");
     finish_row(&(result){name, 0, 0, NAN, NAN, NAN}, target_of(name), outcome);
 }
 

@@ -7,15 +7,15 @@
 /* Entrant 0 is the library. The limit's ways follow, then a baseline if the target has one, and
  * then the peers. */
 typedef struct field {
-    call subject, baseline;
+    job subject, baseline;
     entrant entrants[MAX_ENTRANTS];
     char names[MAX_ENTRANTS][NAME_SIZE]; /* of those that get a row of their own */
     int count, after_ways, first_peer;
 } field;
 
 void row_name(const row *r, char name[NAME_SIZE]) {
-    snprintf(name, NAME_SIZE, "%s/%s/%s/%s", r->on->name, r->what->name, type_name(r->type),
-             r->variant ? r->variant : r->what->layout.name);
+    snprintf(name, NAME_SIZE, "%s/%s/%s/%s", r->on->name, r->what->task->name, type_name(r->type),
+             r->variant ? r->variant : r->what->layout->name);
 }
 
 bool row_runs(const machine *on, const char *name) {
@@ -26,8 +26,8 @@ bool row_runs(const machine *on, const char *name) {
     return on->context != NULL;
 }
 
-static entrant *enter(field *f, runner *run, call *c) {
-    f->entrants[f->count] = (entrant){.run = run, .call = c};
+static entrant *enter(field *f, runner *run, job *j) {
+    f->entrants[f->count] = (entrant){.run = run, .job = j};
     return &f->entrants[f->count++];
 }
 
@@ -36,7 +36,7 @@ static void enter_limit(field *f, const row *r) {
         enter(f, r->on->launch_nothing, &f->subject);
     else
         for (const plain_way *way = r->on->ways; way < r->on->ways + MAX_WAYS; way++)
-            if (way->run && (way->adds || !f->subject.residual.dtype))
+            if (way->run && (way->adds || !f->subject.call.given[ROLE_RESIDUAL]))
                 enter(f, way->run, &f->subject);
     f->after_ways = f->count;
 }
@@ -47,35 +47,37 @@ static bool enter_baseline(field *f, const row *r, const char *name, measure by)
     const bool dense = by == SHARE_OF_DENSE;
     if (!dense && r->what == dense_uniform && r->type == ISODROP_F32) /* here it is a peer, too */
         snprintf(f->names[f->count], NAME_SIZE, "%.60s/random123", name);
-    const entrant *e = enter(f, dense ? call_isodrop : scalar_fill, &f->baseline);
-    return call_prepare(e->call, r->on, dense ? dense_train : dense_uniform,
-                        dense ? r->type : ISODROP_F32, f->subject.elements, !r->in_cache) &&
-           check(e->call, e->run, false);
+    const entrant *e = enter(f, dense ? job_isodrop : scalar_fill, &f->baseline);
+    return job_prepare(e->job, r->on, dense ? dense_case_of(r->what) : dense_uniform,
+                       dense ? r->type : ISODROP_F32, f->subject.elements, !r->in_cache) &&
+           check(e->job, e->run, false);
 }
 
-static bool competes(const peer *p, const row *r) {
-    const bool mask_suits = r->what->mask == (p->op == BACKWARD_MASKED ? ISODROP_BIT : 0);
-    const bool variant_suits = !r->variant || (p->in_sweep && r->how.clock == COLD_GRAPH_TIME);
-    return p->name && p->op == r->what->operation && p->types >> r->type & 1 && mask_suits &&
-           variant_suits && strcmp(r->what->layout.name, "dense") == 0;
+/* A peer in another type takes the baseline's job, which such a row has no other use for. */
+static job *job_for(const peer *p, field *f, const row *r) {
+    if (!p->type)
+        return &f->subject;
+    const bool ready =
+        job_prepare(&f->baseline, r->on, r->what, p->type, r->elements, !r->in_cache);
+    return ready ? &f->baseline : NULL;
 }
 
 static void enter_peers(field *f, const row *r, const char *name) {
-    call *c = &f->subject;
     f->first_peer = f->count;
     for (const peer *p = r->on->peers; p < r->on->peers + MAX_PEERS; p++) {
-        if (!competes(p, r))
+        if (!p->name || !matches(p->rows, name))
             continue;
         char *own_name = f->names[f->count];
         snprintf(own_name, NAME_SIZE, "%.60s/%s", name, p->name);
         if (report_excludes(own_name))
             continue;
-        if (!p->prepare(c)) {
+        job *j = job_for(p, f, r);
+        if (!j || !p->prepare(j)) {
             report_skip(own_name, failure_reason());
             continue;
         }
-        entrant *e = enter(f, p->run, c);
-        if (!check(c, p->run, true))
+        entrant *e = enter(f, p->run, j);
+        if (!check(j, p->run, true))
             disqualify(e);
     }
 }
@@ -115,10 +117,10 @@ static void report_field(const field *f, const char *name, measure by) {
             report_failure(name, f->entrants[i].failure);
             return;
         }
-    const call *c = &f->subject;
+    const job *j = &f->subject;
     const double limit = fastest(f, 1, f->after_ways);
     report_result(
-        (result){name, c->elements, c->bytes, f->entrants[0].seconds, limit, score(f, by)});
+        (result){name, j->elements, j->bytes, f->entrants[0].seconds, limit, score(f, by)});
     for (int i = f->after_ways; i < f->count; i++) {
         if (!f->names[i][0])
             continue;
@@ -126,7 +128,7 @@ static void report_field(const field *f, const char *name, measure by) {
         if (e->failure[0])
             report_failure(f->names[i], e->failure);
         else
-            report_result((result){f->names[i], c->elements, c->bytes, e->seconds, limit, NAN});
+            report_result((result){f->names[i], j->elements, j->bytes, e->seconds, limit, NAN});
     }
 }
 
@@ -138,9 +140,9 @@ void row_time(const row *r) {
     const target *aim = target_of(name);
     const measure by = aim ? aim->measure : SHARE_OF_LIMIT;
     field f = {.count = 0};
-    enter(&f, call_isodrop, &f.subject);
-    bool ready = call_prepare(&f.subject, r->on, r->what, r->type, r->elements, !r->in_cache) &&
-                 check(&f.subject, call_isodrop, false);
+    enter(&f, job_isodrop, &f.subject);
+    bool ready = job_prepare(&f.subject, r->on, r->what, r->type, r->elements, !r->in_cache) &&
+                 check(&f.subject, job_isodrop, false);
     enter_limit(&f, r);
     ready = ready && enter_baseline(&f, r, name, by);
     if (!ready) {

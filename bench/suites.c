@@ -10,9 +10,9 @@ static int64_t power_of_two(int exponent) {
 
 /* Steps through every type of every case. Start with both `what` and `type` 0. */
 static bool next_case(row *r) {
-    for (r->what = r->what ? r->what : cases; r->what->name; r->what++, r->type = 0)
+    for (r->what = r->what ? r->what : cases; r->what->task; r->what++, r->type = 0)
         while (++r->type <= ISODROP_BIT)
-            if (r->what->types >> r->type & 1)
+            if (form_has_type(&r->what->task->form, r->type))
                 return true;
     return false;
 }
@@ -89,6 +89,9 @@ static void one_core(machine *cpu, scale by) {
     const rules how = {STREAM_TIME, 8, 0.008 * by.effort};
     time_float_types((row){cpu, dense_train, 0, 1 << 16, "in-cache", true, how});
     time_float_types((row){cpu, dense_uniform, 0, 1 << 16, "in-cache", true, how});
+    time_float_types((row){cpu, dense_normal, 0, 1 << 16, "in-cache", true, how});
+    row_time(&(row){cpu, dense_uniform, ISODROP_F32, 1 << 16, "beside-mkl", true, how});
+    row_time(&(row){cpu, dense_normal, ISODROP_F32, 1 << 16, "beside-mkl", true, how});
     row r = {
         .on = cpu, .elements = power_of_two(by.size - 6), .how = {STREAM_TIME, 1, how.seconds}};
     while (next_case(&r))

@@ -22,6 +22,9 @@ typedef struct target {
     const char *rows; /* an extended regular expression */
 } target;
 
+/* Some targets depend on the model of GPU. */
+void targets_for_gpu(const char *device_name);
+
 /* NULL if the row has none. */
 const target *target_of(const char *row);
 

@@ -16,6 +16,17 @@ rm -f conftest conftest.cu conftest.o
 ])
 
 AC_DEFUN([ISODROP_BENCH], [
+AC_ARG_VAR([MKL_LIBS], [how to link oneMKL, an optional peer in the benchmark (default: -lmkl_rt)])
+: "${MKL_LIBS:=-lmkl_rt}"
+AC_MSG_CHECKING([for mkl_vsl.h and $MKL_LIBS, a peer in the benchmark])
+saved_libs=$LIBS
+LIBS="$MKL_LIBS -lm $LIBS"
+AC_LINK_IFELSE([AC_LANG_PROGRAM([@%:@include <mkl_vsl.h>], [return vslNewStream(0, 0, 0);])],
+  [AC_MSG_RESULT([yes])
+   AC_DEFINE([HAVE_BENCH_MKL], [1], [Whether the benchmark times oneMKL.])
+   AC_SUBST([BENCH_MKL_LIBS], [$MKL_LIBS])],
+  [AC_MSG_RESULT([no])])
+LIBS=$saved_libs
 AS_IF([test $have_cuda = yes], [
   ISODROP_BENCH_PEER([CURAND], [$NVCC $NVCCFLAGS -x c++], [curand.h], [curandGetVersion(nullptr)],
     [-lcurand], [CUDA])

@@ -88,7 +88,7 @@ static void enter_mode_in_team(float_mode mode) {
 #endif
 }
 
-static isodrop_status invoke_in_callers_mode(isodrop_context *context, const test_call *call) {
+static isodrop_status invoke_in_callers_mode(isodrop_context *context, const api_call *call) {
     enter_mode_in_team(callers_mode);
     const unsigned before = control_register();
     const isodrop_status status = call_invoke(context, call);
@@ -131,7 +131,8 @@ static void float_modes(test_target *target) {
         c.call.p = DBL_TRUE_MIN;
         c.call.lo = -3 * least;
         c.call.hi = 5 * least;
-        c.call.threshold = 2 * least;
+        c.call.mean = least;
+        c.call.std = c.call.threshold = 2 * least;
         check_in_every_mode(target, &c);
     }
 }

@@ -3,6 +3,7 @@
 #include "suite.h"
 
 #include <stdio.h>
+#include <string.h>
 
 #define assert_field(type, field, offset, size)                                                    \
     do {                                                                                           \
@@ -27,7 +28,7 @@ static void struct_layouts(test_target *target) {
     assert_field(isodrop_tensor, strides, 80, 64);
     assert_field(isodrop_tensor, reserved, 144, 8);
 
-    assert_true(sizeof(isodrop_draw) >= 176); /* fields may be appended */
+    assert_true(sizeof(isodrop_draw) >= 240); /* fields may be appended */
     assert_field(isodrop_draw, size, 0, 4);
     assert_field(isodrop_draw, shared_axes, 4, 4);
     assert_field(isodrop_draw, key, 8, 24);
@@ -35,6 +36,7 @@ static void struct_layouts(test_target *target) {
     assert_int_equal(offsetof(isodrop_draw, device_key), 40);
     assert_field(isodrop_draw, global_shape, 48, 64);
     assert_field(isodrop_draw, origin, 112, 64);
+    assert_field(isodrop_draw, ids, 176, 64);
 }
 
 static void assert_numbered_from(int first, const int *constants, size_t count) {
@@ -121,10 +123,45 @@ static const struct pinned {
     {OP_BIAS_DROPOUT_ADD, ISODROP_BF16, 0, 0, 0, 0xc75ce5478f54e32a},
 };
 
+/* The same for what version 1.1 added. An x_type of 0 is the output's. */
+static const struct pinned_addition {
+    call_op op;
+    int dtype, x_type;
+    uint64_t digest;
+} pinned_additions[] = {
+    {OP_NORMAL, ISODROP_F32, 0, 0x40f2609e9615e31e},
+    {OP_LOG_NORMAL, ISODROP_F32, 0, 0x5b707f0caa5cf0ba},
+    {OP_EXPONENTIAL, ISODROP_F32, 0, 0x8c65eff66eafd967},
+    {OP_TRUNCATED_NORMAL, ISODROP_F32, 0, 0x1a13e521a30cdde3},
+    {OP_NORMAL, ISODROP_F64, 0, 0xed13bc65f336fa48},
+    {OP_LOG_NORMAL, ISODROP_F64, 0, 0x83d1880516a73520},
+    {OP_EXPONENTIAL, ISODROP_F64, 0, 0x47cd633f787de76d},
+    {OP_TRUNCATED_NORMAL, ISODROP_F64, 0, 0x873bce87f621fad2},
+    {OP_NORMAL, ISODROP_F16, 0, 0x012ac97dbde14449},
+    {OP_LOG_NORMAL, ISODROP_F16, 0, 0x918bb1faa696403c},
+    {OP_EXPONENTIAL, ISODROP_F16, 0, 0x0d8dfcd1bb7c18d6},
+    {OP_TRUNCATED_NORMAL, ISODROP_F16, 0, 0xca7972d6f1845342},
+    {OP_NORMAL, ISODROP_BF16, 0, 0x7e4795503929d171},
+    {OP_LOG_NORMAL, ISODROP_BF16, 0, 0xd9c562c6db20343a},
+    {OP_EXPONENTIAL, ISODROP_BF16, 0, 0xe5151ea15b3c3fb8},
+    {OP_TRUNCATED_NORMAL, ISODROP_BF16, 0, 0x2ba9ea8ae0b463f3},
+    {OP_STOCHASTIC_ROUND, ISODROP_F16, ISODROP_F32, 0xdd829bead4d34ff3},
+    {OP_STOCHASTIC_ROUND, ISODROP_BF16, ISODROP_F32, 0x7ef0f52b81d1b7ba},
+    {OP_TRAIN, ISODROP_F16, ISODROP_F32, 0x7c745eeb3e3ce891},
+    {OP_BIAS_DROPOUT_ADD, ISODROP_F16, ISODROP_F32, 0xeddea4c821ca9f1e},
+    {OP_TRAIN, ISODROP_BF16, ISODROP_F32, 0xea4e80278c7009ca},
+    {OP_BIAS_DROPOUT_ADD, ISODROP_BF16, ISODROP_F32, 0x2c5ffa3b887d8b72},
+    {OP_TRAIN, ISODROP_F32, ISODROP_F16, 0x81aa1a77f8db375e},
+    {OP_BIAS_DROPOUT_ADD, ISODROP_F32, ISODROP_F16, 0xcb29e707c9467dfa},
+    {OP_TRAIN, ISODROP_F32, ISODROP_BF16, 0xe1f3402bcc354882},
+    {OP_BIAS_DROPOUT_ADD, ISODROP_F32, ISODROP_BF16, 0x5f1b7f07b5014b14},
+};
+
 enum { ROWS = 27, COLUMNS = 37, COUNT = ROWS * COLUMNS };
 
 /* A shard whose positions cross 2^34. Its inputs are uniform in [-4, 4), seeded by their role. */
-static test_case digest_case(const struct pinned *row, uint64_t inputs[ROLE_MASK][COUNT]) {
+static test_case digest_case(const struct pinned *row, int x_type,
+                             uint64_t inputs[ROLE_MASK][COUNT]) {
     test_case c = case_dense(row->op, row->dtype, 2, (const int64_t[]){ROWS, COLUMNS});
     c.call.draw = isodrop_at(0x0123456789abcdef, 42, ((uint64_t)1 << 34) - 1001);
     c.call.draw.global_shape[0] = 40;
@@ -135,16 +172,23 @@ static test_case digest_case(const struct pinned *row, uint64_t inputs[ROLE_MASK
     c.call.flags = row->flags;
     c.call.lo = -0.1;
     c.call.hi = 0.3;
+    c.call.mean = 0.1;
+    c.call.std = 0.5;
     c.call.threshold = 0.7;
     c.call.int_lo = row->int_lo;
     c.call.int_hi = row->int_hi;
-    if (row->op == OP_BIAS_DROPOUT_ADD) {
+    if (x_type)
+        case_give(&c, ROLE_X, x_type);
+    if (call_parameter(row->op, ROLE_RESIDUAL))
         case_give(&c, ROLE_RESIDUAL, row->dtype);
+    if (call_parameter(row->op, ROLE_BIAS)) {
         case_give(&c, ROLE_BIAS, row->dtype);
         c.call.tensor[ROLE_BIAS].shape[0] = 1;
     }
-    for (int role = 0; role < ROLE_MASK && c.call.given[role]; role++) {
-        const ref_range range = ref_range_of(row->dtype, -4, 4);
+    for (int role = 0; role < ROLE_MASK; role++) {
+        if (!c.call.given[role])
+            continue;
+        const ref_range range = ref_range_of(c.call.tensor[role].dtype, -4, 4);
         for (int i = 0; i < COUNT; i++)
             inputs[role][i] = ref_uniform((isodrop_key){(uint64_t)role, 0, 0}, (uint64_t)i, &range);
         case_set_values(&c, role, inputs[role], COUNT);
@@ -152,17 +196,42 @@ static test_case digest_case(const struct pinned *row, uint64_t inputs[ROLE_MASK
     return c;
 }
 
+static void expect_digest(test_target *target, const struct pinned *row, int x_type) {
+    uint64_t inputs[ROLE_MASK][COUNT];
+    const test_case c = digest_case(row, x_type, inputs);
+    case_image image = image_make(&c);
+    uint64_t digest = 0xcbf29ce484222325;
+    for (size_t at = 0; at < tensor_span_of(&c.call.tensor[ROLE_OUT]).bytes; at++)
+        digest = (digest ^ image.expected[image.at[ROLE_OUT] + at]) * 0x100000001b3;
+    assert_int_equal(digest, row->digest);
+    expect_image(target, &image);
+    image_free(&image);
+}
+
 static void pinned_digests(test_target *target) {
-    for (size_t i = 0; i < LENGTH(pinned); i++) {
-        uint64_t inputs[ROLE_MASK][COUNT];
-        const test_case c = digest_case(&pinned[i], inputs);
-        case_image image = image_make(&c);
-        uint64_t digest = 0xcbf29ce484222325;
-        for (size_t at = 0; at < tensor_span_of(&c.call.tensor[ROLE_OUT]).bytes; at++)
-            digest = (digest ^ image.expected[image.at[ROLE_OUT] + at]) * 0x100000001b3;
-        assert_int_equal(digest, pinned[i].digest);
-        expect_image(target, &image);
-        image_free(&image);
+    for (size_t i = 0; i < LENGTH(pinned); i++)
+        expect_digest(target, &pinned[i], 0);
+    for (size_t i = 0; i < LENGTH(pinned_additions); i++) {
+        const struct pinned_addition *row = &pinned_additions[i];
+        expect_digest(target, &(struct pinned){row->op, row->dtype, .digest = row->digest},
+                      row->x_type);
+    }
+}
+
+/* What follows such a draw is the caller's other data, and must not be taken for ids. */
+static isodrop_status invoke_with_first_draw(isodrop_context *context, const api_call *call) {
+    isodrop_draw draw = call->draw;
+    draw.size = offsetof(isodrop_draw, ids);
+    memset(draw.ids, 0xa5, sizeof draw.ids);
+    return call_invoke_with(context, call, &draw);
+}
+
+static void a_draw_of_version_1_0(test_target *target) {
+    const call_layout shard = {2, {5, 24}, .global_shape = {9, 50}, .origin = {1, 7}};
+    for (int variant = 0; variant < VARIANT_COUNT; variant++) {
+        test_case c = case_in_layout(variant, &shard);
+        c.invoke = invoke_with_first_draw;
+        expect_case(target, &c);
     }
 }
 
@@ -171,5 +240,6 @@ const test_entry compatibility_tests[] = {
     TEST(constants, ON_HOST),
     TEST(version_matches_header, ON_HOST),
     TEST(pinned_digests, ON_BACKENDS),
+    TEST(a_draw_of_version_1_0, ON_BACKENDS),
     {0},
 };

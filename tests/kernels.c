@@ -34,7 +34,7 @@ static const struct setting {
     {LOW_CARRY, .phase = 2, .device_offset = UINT64_MAX - 2},
 };
 
-static test_case case_of(const geometry *g, int variant, const struct setting *s) {
+static test_case case_under(const geometry *g, int variant, const struct setting *s) {
     test_case c = case_variant(variant, g->rank, g->shape);
     const isodrop_tensor *out = &c.call.tensor[ROLE_OUT];
     if (c.call.given[ROLE_BIAS] && !g->row_bias)
@@ -66,7 +66,7 @@ static void check_variant(test_target *target, const geometry *g, int variant) {
     for (int s = 0; s < 2 * half; s++) {
         if (test_is_quick() && s % half != (variant + g->shape[0]) % half)
             continue;
-        const test_case c = case_of(g, variant, &settings[s]);
+        const test_case c = case_under(g, variant, &settings[s]);
         if (call_has_draw(c.call.op) || !c.has_device_key)
             expect_case(target, &c);
     }
@@ -80,7 +80,7 @@ static void check_geometries(test_target *target, const geometry *list, size_t c
 
 /* At least what a thread block takes of a vector. */
 static int64_t block_elements(int variant) {
-    const test_call call = case_variant(variant, 0, NULL).call;
+    const api_call call = case_variant(variant, 0, NULL).call;
     const int dtype = call.tensor[ROLE_OUT].dtype;
     const bool narrow = ref_size(dtype) <= 2;
     if (call.given[ROLE_X])
@@ -95,7 +95,7 @@ static void kernel_dense(test_target *target) {
             const geometry g = {
                 1, {3 * block_elements(variant) + 4 + shift}, .order = "0", .shift = shift};
             const struct setting in_phase = {shift ? WRAP : LOW_CARRY, .phase = 0};
-            const test_case c = case_of(&g, variant, &in_phase);
+            const test_case c = case_under(&g, variant, &in_phase);
             expect_case(target, &c);
             check_variant(target, &g, variant);
         }
@@ -119,7 +119,7 @@ static void kernel_dense_shard(test_target *target) {
 static void kernel_dense_shard_keeps_all_or_none(test_target *target) {
     for (int variant = 0; variant < VARIANT_COUNT; variant++)
         for (int p = 0; p <= 1; p++) {
-            test_case c = case_of(dense_shards, variant, settings);
+            test_case c = case_under(dense_shards, variant, settings);
             c.call.p = p;
             if (call_has_draw(c.call.op) && call_writes(&c.call, ROLE_MASK))
                 expect_case(target, &c);

@@ -2,6 +2,7 @@
 #include "suite.h"
 
 #include "known_answers.h"
+#include "known_distributions.h"
 
 static void expect_answers(test_target *target, const test_case *c, const uint64_t *answers) {
     case_image image = image_make(c);
@@ -87,6 +88,38 @@ static void known_dropout_values(test_target *target) {
     }
 }
 
+static void known_stochastic_rounding(test_target *target) {
+    for (int dtype = ISODROP_F16; dtype <= ISODROP_BF16; dtype++) {
+        test_case c = row_at(OP_STOCHASTIC_ROUND, dtype, (isodrop_key){0, 0, 0});
+        case_set_values(&c, ROLE_X, known_unrounded, ROW);
+        expect_answers(target, &c, known_rounded[dtype - ISODROP_F16]);
+    }
+}
+
+static void known_distribution_values(test_target *target) {
+    for (size_t i = 0; i < LENGTH(known_distributions); i++) {
+        const struct known_distribution *known = &known_distributions[i];
+        const call_form *form = &distribution_forms[known->form];
+        test_case c = case_of(call_of(form, known->dtype, 1, &(int64_t){SHORT_ROW}));
+        c.call.draw.key = distribution_keys[known->key];
+        expect_answers(target, &c, known->values);
+    }
+}
+
+/* No key is known to give these numbers. accuracy.c holds the header's pieces to the reference. */
+static void known_pieces_of_the_reference(test_target *target) {
+    (void)target;
+    for (const struct known_pieces *k = known_pieces; k < known_pieces + LENGTH(known_pieces); k++)
+        for (int i = 0; i < SHORT_ROW; i++) {
+            const uint64_t n = k->numbers[i];
+            assert_int_equal(ref_encode(k->dtype, ref_depth(k->dtype, n)), k->depths[i]);
+            assert_int_equal(ref_encode(k->dtype, ref_quantile(k->dtype, n)), k->quantiles[i]);
+            for (int entry = 0; entry < 2; entry++)
+                assert_int_equal(ref_encode(k->dtype, ref_pair(k->dtype, n, n, entry)),
+                                 k->pairs[2 * i + entry]);
+        }
+}
+
 /* C++26 requires this of a default-constructed std::philox4x32. */
 static void ten_thousandth_word(test_target *target) {
     test_case c = case_vector(OP_BITS, ISODROP_U32, 10000);
@@ -96,7 +129,13 @@ static void ten_thousandth_word(test_target *target) {
 }
 
 const test_entry known_answer_tests[] = {
-    TEST(known_words_and_masks, ON_BACKENDS),  TEST(known_uniform_floats, ON_BACKENDS),
-    TEST(known_uniform_integers, ON_BACKENDS), TEST(known_dropout_values, ON_BACKENDS),
-    TEST(ten_thousandth_word, ON_BACKENDS),    {0},
+    TEST(known_words_and_masks, ON_BACKENDS),
+    TEST(known_uniform_floats, ON_BACKENDS),
+    TEST(known_uniform_integers, ON_BACKENDS),
+    TEST(known_dropout_values, ON_BACKENDS),
+    TEST(known_stochastic_rounding, ON_BACKENDS),
+    TEST(known_distribution_values, ON_BACKENDS),
+    TEST(known_pieces_of_the_reference, ON_HOST),
+    TEST(ten_thousandth_word, ON_BACKENDS),
+    {0},
 };

@@ -276,4 +276,11 @@ static const struct known_dropout {
       0x7fffffffffffffff, 0xc01eb69d0369d037, 0xc01eb69d0369d037, 0x7ff0000000000000}},
 };
 
+/* Stochastic rounding under key 0, 0, 0: of f32 values, to f16 and to bf16. */
+static const uint64_t known_unrounded[ROW] = {0x3f804000, 0xbe99999a, 0x322bcc77, 0x800116c2,
+                                              0x477fef00, 0x7f7fc99e, 0xff800000, 0x7fffffff};
+static const uint64_t known_rounded[2][ROW] = {
+    {0x3c02, 0xb4cc, 0x0, 0x8000, 0x7bff, 0x7c00, 0xfc00, 0x7fff},
+    {0x3f80, 0xbe99, 0x322c, 0x8001, 0x477f, 0x7f80, 0xff80, 0x7fff}};
+
 #endif

@@ -40,6 +40,8 @@ static void large_generated_outputs(test_target *target) {
     check_streaming(target, &c, 3, 3);
     c = streaming_vector(OP_UNIFORM, ISODROP_F64);
     check_streaming(target, &c, 0, 0);
+    c = streaming_vector(OP_NORMAL, ISODROP_F64);
+    check_streaming(target, &c, 1, 0);
     c = streaming_vector(OP_MASK, ISODROP_U8);
     check_streaming(target, &c, 7, 0);
 }
@@ -84,13 +86,14 @@ static int64_t sampled_element(int sample, int64_t count) {
 }
 
 /* Before the call, sets an element's inputs and makes its outputs wrong. After it, checks them. */
-static void visit_element(test_target *target, const test_call *call, int64_t e, bool after) {
+static void visit_element(test_target *target, const api_call *call, int64_t e, bool after) {
     const call_site site = call_site_of(call, e);
     uint64_t value[ROLE_COUNT] = {0}, state = (uint64_t)e;
     for (int role = 0; role < ROLE_COUNT; role++)
         if (call->given[role] && !call_writes(call, role))
             value[role] = random_value(&state, call->tensor[role].dtype);
-    call_evaluate(call, NULL, site.index, value);
+    const call_constants constants = call_constants_of(call);
+    call_evaluate(call, &constants, site.index, value);
     for (int role = ROLE_COUNT - 1; role >= 0; role--) { /* inputs last, for a call in place */
         const bool output = call_writes(call, role);
         if (!call->given[role] || (after && !output))
@@ -110,7 +113,7 @@ static void check_giant(test_target *target, const test_case *c) {
     const case_image image = image_plan(c);
     if (test_is_quick() || !target_arena(target, image.bytes))
         skip();
-    const test_call call = image_call(&image, target->arena);
+    const api_call call = image_call(&image, target->arena);
     const isodrop_tensor *out = &call.tensor[ROLE_OUT];
     const tensor_span span = tensor_span_of(out);
     char *start = (char *)out->data - span.before;

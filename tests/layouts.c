@@ -1,37 +1,16 @@
-/* A table of layouts, shards and shared axes, each with every operation and type. */
+/* A table of layouts, shards, shared axes and ids, each with every operation and type. */
 #include "suite.h"
 
-#include <string.h>
-
-/* Orders are as case_lay_out reads them. `in` is for x, and `side` for the residual and the mask;
- * left out, they are as `out`. */
-typedef struct layout {
-    int rank;
-    int64_t shape[ISODROP_MAX_RANK];
-    const char *out, *in, *side;
-    int shift;
-    uint32_t shared_axes;
-    int64_t global_shape[ISODROP_MAX_RANK], origin[ISODROP_MAX_RANK];
-} layout;
-
-static void check_layouts(test_target *target, const layout *layouts, size_t count) {
+static void check_layouts(test_target *target, const call_layout *layouts, size_t count) {
     uint64_t state = count;
-    for (const layout *l = layouts; l < layouts + count; l++)
+    for (const call_layout *l = layouts; l < layouts + count; l++)
         for (int variant = 0; variant < VARIANT_COUNT; variant++) {
-            test_case c = case_variant(variant, l->rank, l->shape);
-            case_lay_out(&c, ROLE_OUT, l->out);
-            case_lay_out(&c, ROLE_X, l->in ? l->in : l->out);
-            case_lay_out(&c, ROLE_RESIDUAL, l->side ? l->side : l->out);
-            case_lay_out(&c, ROLE_MASK, l->side ? l->side : l->out);
-            for (int role = 0; role < ROLE_COUNT; role++)
-                c.operand[role].shift = l->shift;
-            c.call.draw.shared_axes = l->shared_axes;
-            memcpy(c.call.draw.global_shape, l->global_shape, sizeof l->global_shape);
-            memcpy(c.call.draw.origin, l->origin, sizeof l->origin);
+            test_case c = case_in_layout(variant, l);
             if (sampled(10))
                 expect_case(target, &c);
             c.call.draw.key = random_key(&state, tensor_count(&c.call.tensor[ROLE_OUT]));
             c.call.draw.key.offset |= (uint64_t)random_between(&state, 1, 2);
+            c.seed = random_next(&state);
             if (random_one_in(&state, 3))
                 case_alias(&c, ROLE_OUT, ROLE_X);
             if (call_has_draw(c.call.op) && sampled(10))
@@ -40,7 +19,7 @@ static void check_layouts(test_target *target, const layout *layouts, size_t cou
 }
 
 static void pitched_rows(test_target *target) {
-    static const layout layouts[] = {
+    static const call_layout layouts[] = {
         {2, {9, 64}, .out = "0a1"},
         {2, {9, 64}, .out = "0p1"},
         {2, {9, 64}, .out = "0a1", .shift = 1},
@@ -61,7 +40,7 @@ static void pitched_rows(test_target *target) {
 }
 
 static void permuted_axes(test_target *target) {
-    static const layout layouts[] = {
+    static const call_layout layouts[] = {
         {2, {8, 8}, .out = "10"},
         {2, {64, 40}, .out = "10"},
         {2, {72, 37}, .out = "10"},
@@ -85,7 +64,7 @@ static void permuted_axes(test_target *target) {
 }
 
 static void mixed_reversed_and_broadcast(test_target *target) {
-    static const layout layouts[] = {
+    static const call_layout layouts[] = {
         {0, {0}, .out = ""},
         {1, {301}, .out = "0-"},
         {1, {301}, .out = "0", .in = "0-"},
@@ -110,7 +89,7 @@ static void mixed_reversed_and_broadcast(test_target *target) {
 }
 
 static void shards(test_target *target) {
-    static const layout layouts[] = {
+    static const call_layout layouts[] = {
         {1, {300}, .out = "0", .global_shape = {1000}, .origin = {333}},
         {2, {7, 64}, .out = "01", .global_shape = {20, 64}, .origin = {13, 0}},
         {2, {7, 64}, .out = "01", .global_shape = {7, 256}, .origin = {0, 128}},
@@ -128,7 +107,7 @@ static void shards(test_target *target) {
 }
 
 static void shared_axes(test_target *target) {
-    static const layout layouts[] = {
+    static const call_layout layouts[] = {
         {1, {300}, .out = "0", .shared_axes = 1},
         {2, {16, 48}, .out = "01", .shared_axes = 3},
         {4, {3, 6, 8, 8}, .out = "0123", .shared_axes = 0xc},
@@ -149,6 +128,76 @@ static void shared_axes(test_target *target) {
          .origin = {2, 45, 17}},
     };
     check_layouts(target, layouts, LENGTH(layouts));
+}
+
+/* The ids are of any kind: repeated, in runs, negative or huge. */
+static void ids_on_any_axis(test_target *target) {
+    static const call_layout layouts[] = {
+        {1, {301}, .id_axes = 1},
+        {1, {1}, .id_axes = 1, .global_shape = {1}, .origin = {-7}},
+        {2, {90, 3}, .id_axes = 1},
+        {2, {9, 64}, .id_axes = 1},
+        {2, {5, 197}, .id_axes = 1, .shift = 1},
+        {2, {3, 1040}, .id_axes = 1, .global_shape = {1, 2081}, .origin = {5, 1041}},
+        {2, {1, 70}, .id_axes = 1},
+        {2, {70, 1}, .id_axes = 2},
+        {2, {7, 40}, .id_axes = 2},
+        {2, {7, 41}, .out = "0p1", .id_axes = 3},
+        {2, {9, 48}, .out = "0-1-", .in = "01", .id_axes = 3},
+        {2, {24, 40}, .out = "10", .id_axes = 1},
+        {2, {40, 24}, .out = "10", .id_axes = 2},
+        {2, {24, 40}, .in = "10", .id_axes = 1},
+        {3, {4, 5, 24}, .id_axes = 2},
+        {3, {4, 5, 24}, .out = "01a2", .id_axes = 3, .global_shape = {1, 1 << 30, 8589934595}},
+        {4, {3, 16, 7, 7}, .out = "0231", .id_axes = 1},
+        {4, {2, 16, 4, 6}, .out = "0231", .id_axes = 2},
+        {4, {2, 8, 4, 6}, .out = "0231", .id_axes = 4},
+        {4, {3, 3, 9, 10}, .out = "0231", .id_axes = 1},
+        {8, {2, 3, 2, 2, 3, 2, 2, 3}, .out = "76543210", .id_axes = 0xff},
+    };
+    check_layouts(target, layouts, LENGTH(layouts));
+}
+
+static void ids_beside_shared_axes(test_target *target) {
+    static const call_layout layouts[] = {
+        {2, {9, 48}, .shared_axes = 1, .id_axes = 1}, /* which ignores them */
+        {2, {9, 48}, .shared_axes = 1, .id_axes = 2},
+        {3, {9, 4, 24}, .shared_axes = 0x6, .id_axes = 1},
+        {3, {3, 5, 37}, .shared_axes = 0x2, .id_axes = 0x7},
+        {4, {3, 6, 7, 7}, .shared_axes = 0xc, .id_axes = 0x3},
+        {4, {3, 16, 5, 5}, .out = "0231", .shared_axes = 0xc, .id_axes = 1},
+        {4, {3, 3, 9, 10}, .out = "0231", .shared_axes = 0xc, .id_axes = 1},
+    };
+    check_layouts(target, layouts, LENGTH(layouts));
+}
+
+/* Every operation and mask that may mix types, with every pair. The variants hold only some. */
+static void every_mixture_of_types(test_target *target) {
+    static const int pairs[][2] = {{ISODROP_F32, ISODROP_F16},
+                                   {ISODROP_F32, ISODROP_BF16},
+                                   {ISODROP_F16, ISODROP_F32},
+                                   {ISODROP_BF16, ISODROP_F32}};
+    static const call_layout layouts[] = {
+        {1, .shape = {4101}},        {1, {1003}, .shift = 1},
+        {2, {9, 64}, .out = "0a1"},  {2, {5, 197}, .global_shape = {9, 394}, .origin = {2, 197}},
+        {2, {5, 264}, .id_axes = 1}, {4, {2, 16, 7, 7}, .out = "0231"},
+        {2, {24, 40}, .in = "10"},
+    };
+    for (int variant = 0; variant < VARIANT_COUNT; variant++)
+        for (size_t i = 0; i < LENGTH(pairs) * LENGTH(layouts); i++) {
+            const int x_type = pairs[i % LENGTH(pairs)][0], y_type = pairs[i % LENGTH(pairs)][1];
+            test_case c = case_in_layout(variant, &layouts[i / LENGTH(pairs)]);
+            isodrop_tensor *x = &c.call.tensor[ROLE_X];
+            if (!c.call.given[ROLE_X] || x->dtype != y_type ||
+                c.call.tensor[ROLE_OUT].dtype != y_type ||
+                !call_takes_x_type(c.call.op, x_type, y_type))
+                continue;
+            x->dtype = x_type;
+            if (i % 3 == 0)
+                case_alias(&c, ROLE_OUT, ROLE_RESIDUAL);
+            if (sampled(6))
+                expect_case(target, &c);
+        }
 }
 
 /* Each axis of the bias and the residual is full or 1, and leading ones may be left out. */
@@ -196,6 +245,9 @@ const test_entry layout_tests[] = {
     TEST(mixed_reversed_and_broadcast, ON_BACKENDS),
     TEST(shards, ON_BACKENDS),
     TEST(shared_axes, ON_BACKENDS),
+    TEST(ids_on_any_axis, ON_BACKENDS),
+    TEST(ids_beside_shared_axes, ON_BACKENDS),
+    TEST(every_mixture_of_types, ON_BACKENDS),
     TEST(broadcast_bias_and_residual, ON_BACKENDS),
     TEST(unused_entries_are_ignored, ON_BACKENDS),
     {0},

@@ -1,28 +1,41 @@
 EXTRA_DIST += docs/migration.md
 
+# The benchmark checks its results with these too.
+reference_sources = $(call_sources) \
+	tests/support/distributions.c tests/support/distributions.h \
+	tests/support/evaluate.c tests/support/evaluate.h tests/support/polynomials.h \
+	tests/support/reference.c tests/support/reference.h
+
+check_PROGRAMS += tests/abi/program-1.0
+TESTS += tests/abi/program-1.0
+tests_abi_program_1_0_SOURCES = tests/abi/1.0/program.c
+tests_abi_program_1_0_LDFLAGS = -no-install
+
 if HAVE_TESTS
 # The reference and the harness. Link libisodrop.la after it.
 check_LTLIBRARIES += tests/support/libsupport.la
 tests_support_libsupport_la_SOURCES = \
-	tests/support/call.c tests/support/call.h \
+	$(reference_sources) \
 	tests/support/case.c tests/support/case.h \
 	tests/support/check.c tests/support/check.h \
 	tests/support/random.c tests/support/random.h \
-	tests/support/reference.c tests/support/reference.h \
 	tests/support/target.c tests/support/target.h
 tests_support_libsupport_la_CFLAGS = $(AM_CFLAGS) $(OPENMP_CFLAGS)
 tests_support_libsupport_la_LIBADD = -lm
 
 check_PROGRAMS += tests/suite
 tests_suite_SOURCES = \
+	tests/accuracy.c \
 	tests/caller.c \
 	tests/compatibility.c \
 	tests/contexts.c \
 	tests/dense.c \
 	tests/device_key.c \
+	tests/distributions.c \
 	tests/dlpack.c \
+	tests/ids.c \
 	tests/kernels.c \
-	tests/known_answers.c tests/known_answers.h \
+	tests/known_answers.c tests/known_answers.h tests/known_distributions.h \
 	tests/large.c \
 	tests/layouts.c \
 	tests/overlap.c \
@@ -31,6 +44,7 @@ tests_suite_SOURCES = \
 	tests/recipes.c \
 	tests/refusals.c \
 	tests/reports.c \
+	tests/rounding.c \
 	tests/statistics.c \
 	tests/suite.c tests/suite.h \
 	tests/values.c

@@ -52,7 +52,7 @@ static void header_dropout(test_target *target) {
                          ref_test(ISODROP_F64, p, ISODROP_CLASSIC, one));
         if (p < 1)
             assert_int_equal(ref_encode(ISODROP_F64, isodrop_inverted_scale(p)),
-                             ref_train(ISODROP_F64, true, p, 0, one, NULL, NULL));
+                             ref_train(ISODROP_F64, true, p, 0, 1, NULL, NULL));
     }
 }
 

@@ -94,7 +94,11 @@ static void narrow(uint64_t *state, isodrop_tensor *tensor) {
 
 static void choose_operands(uint64_t *state, test_case *c, style kind, int *axes) {
     const int rank = c->call.tensor[ROLE_OUT].rank, dtype = c->call.tensor[ROLE_OUT].dtype;
-    if (c->call.op == OP_BIAS_DROPOUT_ADD)
+    const bool fused = c->call.op == OP_BIAS_DROPOUT_ADD;
+    const int x_type = (int)random_between(state, ISODROP_F32, ISODROP_BF16);
+    if (c->call.given[ROLE_X] && call_takes_x_type(c->call.op, x_type, dtype))
+        case_give(c, ROLE_X, x_type);
+    if (fused)
         c->call.given[ROLE_RESIDUAL] = !random_one_in(state, 4);
     if (c->call.given[ROLE_RESIDUAL])
         case_give(c, ROLE_RESIDUAL, dtype);
@@ -115,7 +119,7 @@ static void choose_operands(uint64_t *state, test_case *c, style kind, int *axes
     }
     if (own_bias && !random_one_in(state, 4))
         narrow(state, &c->call.tensor[ROLE_BIAS]);
-    if (c->call.given[ROLE_RESIDUAL] && random_one_in(state, 5))
+    if (fused && c->call.given[ROLE_RESIDUAL] && random_one_in(state, 5))
         narrow(state, &c->call.tensor[ROLE_RESIDUAL]);
     if (random_one_in(state, 4))
         case_alias(c, ROLE_OUT, random_one_in(state, 3) ? ROLE_RESIDUAL : ROLE_X);
@@ -127,8 +131,12 @@ static void choose_draw(uint64_t *state, test_case *c) {
     draw->key = random_key(state, tensor_count(out));
     if (random_one_in(state, 4))
         draw->shared_axes = (uint32_t)random_between(state, 0, (1 << out->rank) - 1);
-    const bool shard = random_one_in(state, 3);
+    const bool shard = random_one_in(state, 2);
     const int64_t vast_axis = random_between(state, 0, 4 * out->rank);
+    if (shard && out->rank > 0 && random_one_in(state, 2))
+        c->id_axes =
+            (uint32_t)(random_one_in(state, 2) ? 1U << random_between(state, 0, out->rank - 1)
+                                               : random_between(state, 0, (1 << out->rank) - 1));
     uint64_t positions = 1;
     for (int axis = 0; axis < out->rank; axis++) {
         int64_t length = out->shape[axis];
@@ -151,7 +159,7 @@ static void choose_draw(uint64_t *state, test_case *c) {
     }
 }
 
-static void choose_scalars(uint64_t *state, test_call *call) {
+static void choose_scalars(uint64_t *state, api_call *call) {
     const int dtype = call->tensor[ROLE_OUT].dtype;
     call->p = random_p(state);
     call->flags = (uint32_t)random_between(state, 0, ISODROP_CLASSIC | ISODROP_MULTIPLY);
@@ -160,9 +168,15 @@ static void choose_scalars(uint64_t *state, test_call *call) {
     if (!ref_is_float(dtype))
         return;
     call->threshold = ref_decode(ISODROP_F64, random_value(state, ISODROP_F64));
-    do
-        random_range(state, dtype, &call->lo, &call->hi);
-    while (call->op == OP_UNIFORM && !ref_range_of(dtype, call->lo, call->hi).valid);
+    do {
+        const parameters chosen = random_parameters(state, dtype);
+        call->mean = chosen.mean;
+        call->std = chosen.std;
+        call->lo = chosen.lo;
+        call->hi = chosen.hi;
+        if (call->op != OP_TRUNCATED_NORMAL)
+            random_range(state, dtype, &call->lo, &call->hi);
+    } while (!call_constants_of(call).valid);
 }
 
 static test_case random_case(uint64_t seed, int64_t budget) {

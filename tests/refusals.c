@@ -10,7 +10,7 @@
 typedef struct scene {
     test_target *target;
     case_image image;
-    test_call call;
+    api_call call;
 } scene;
 
 static scene scene_open(test_target *target, const test_case *c) {
@@ -37,7 +37,7 @@ static void scene_close(scene *s) {
     expect(untouched);
 }
 
-static void refuse_with(const scene *s, const test_call *call, const isodrop_draw *draw,
+static void refuse_with(const scene *s, const api_call *call, const isodrop_draw *draw,
                         const char *argument, const char *cause) {
     const isodrop_status status = call_invoke_with(s->target->context, call, draw);
     const bool refused = was_refused(status, call_name(call->op), argument, cause);
@@ -46,7 +46,7 @@ static void refuse_with(const scene *s, const test_call *call, const isodrop_dra
     expect(refused);
 }
 
-static void refuse(const scene *s, const test_call *call, const char *argument, const char *cause) {
+static void refuse(const scene *s, const api_call *call, const char *argument, const char *cause) {
     refuse_with(s, call, &call->draw, argument, cause);
 }
 
@@ -73,7 +73,7 @@ static void for_each_variant(test_target *target, void (*spoil)(const scene *s))
 /* Makes one change to `bad`, a copy of the scene's call, and expects it to be refused. */
 #define SPOIL(s, change, argument, cause)                                                          \
     do {                                                                                           \
-        test_call bad = (s)->call;                                                                 \
+        api_call bad = (s)->call;                                                                 \
         change;                                                                                    \
         refuse(s, &bad, argument, cause);                                                          \
     } while (0)
@@ -109,7 +109,43 @@ static void spoil_scalars(const scene *s) {
     }
 }
 
+static void spoil_truncation(const scene *s) {
+    SPOIL(s, bad.std = 0, "std", "not positive");
+    SPOIL(s, bad.lo = NAN, "lo, hi", "NaN");
+    SPOIL(s, bad.hi = NAN, "lo, hi", "NaN");
+    SPOIL(s, bad.lo = bad.hi + 1, "lo, hi", "reversed");
+    SPOIL(s, bad.lo = bad.hi, "lo, hi", "empty");
+    SPOIL(s, bad.lo = bad.hi = INFINITY, "lo, hi", "empty");
+    SPOIL(s, (bad.lo = bad.mean + 6.3 * bad.std, bad.hi = INFINITY), "lo, hi", "probability");
+    SPOIL(s, (bad.lo = 0, bad.hi = 1e-11), "lo, hi", "probability");
+    if (s->call.tensor[ROLE_OUT].dtype != ISODROP_F64)
+        SPOIL(s, (bad.lo = 1 + 0x1p-26, bad.hi = 1 + 0x1p-24), "lo, hi", "no value");
+    if (s->call.tensor[ROLE_OUT].dtype == ISODROP_F16)
+        SPOIL(s, (bad.mean = bad.lo = 65505, bad.hi = INFINITY), "lo, hi", "no value");
+}
+
+static void spoil_distribution(const scene *s) {
+    const call_op op = s->call.op;
+    if (!call_has_mean(op))
+        return;
+    const double vast = s->call.tensor[ROLE_OUT].dtype == ISODROP_F64 ? INFINITY : 1e39;
+    SPOIL(s, bad.mean = NAN, "mean", "NaN");
+    SPOIL(s, bad.mean = vast, "mean", "finite");
+    if (op == OP_EXPONENTIAL) {
+        SPOIL(s, bad.mean = 0, "mean", "not positive");
+        SPOIL(s, bad.mean = -0x1p-1074, "mean", "not positive");
+        return;
+    }
+    SPOIL(s, bad.mean = -vast, "mean", "finite");
+    SPOIL(s, bad.std = NAN, "std", "NaN");
+    SPOIL(s, bad.std = vast, "std", "finite");
+    SPOIL(s, bad.std = -0x1p-1074, "std", op == OP_TRUNCATED_NORMAL ? "not positive" : "negative");
+    if (op == OP_TRUNCATED_NORMAL)
+        spoil_truncation(s);
+}
+
 static void bad_scalars(test_target *target) {
+    for_each_variant(target, spoil_distribution);
     for_each_variant(target, spoil_scalars);
 }
 
@@ -117,7 +153,7 @@ static void spoil_tensor(const scene *s, int role) {
     const isodrop_tensor *good = &s->call.tensor[role];
     const char *name = call_parameter(s->call.op, role);
     const int last = good->rank - 1;
-    if (role == ROLE_X || role == ROLE_OUT || s->call.op == OP_BACKWARD_MASKED)
+    if (call_needs(s->call.op, role))
         SPOIL(s, bad.given[role] = false, name, "NULL");
     SPOIL(s, bad.tensor[role].data = NULL, name, "NULL");
     SPOIL(s, bad.tensor[role].reserved = (uint64_t)1 << 63, name, "reserved");
@@ -144,14 +180,6 @@ static void spoil_tensor(const scene *s, int role) {
         SPOIL(s, bad.tensor[role].strides[last] = INT64_MAX / COLUMNS, name, "overflow");
 }
 
-/* The dropouts take F32 beside a type of 16 bits. */
-static bool may_mix(call_op op, int x, int y) {
-    const bool drops = op == OP_TRAIN || op == OP_BACKWARD || op == OP_BACKWARD_MASKED ||
-                       op == OP_BIAS_DROPOUT_ADD;
-    return drops &&
-           ((x == ISODROP_F32 && ref_size(y) == 2) || (y == ISODROP_F32 && ref_size(x) == 2));
-}
-
 /* Where two tensors disagree, either may be named. */
 static void spoil_agreement(const scene *s, int role, int other) {
     char names[32];
@@ -159,9 +187,10 @@ static void spoil_agreement(const scene *s, int role, int other) {
              call_parameter(s->call.op, other));
     const isodrop_tensor *good = &s->call.tensor[role];
     const int last = good->rank - 1;
+    const int out_type = s->call.tensor[other].dtype;
     for (int dtype = ISODROP_F32; dtype <= ISODROP_BIT; dtype++)
-        if (dtype != s->call.tensor[other].dtype && (role != ROLE_MASK || dtype < ISODROP_U8) &&
-            !(role == ROLE_X && may_mix(s->call.op, dtype, s->call.tensor[other].dtype)))
+        if (role == ROLE_X ? !call_takes_x_type(s->call.op, dtype, out_type)
+                           : dtype != out_type && (role != ROLE_MASK || dtype < ISODROP_U8))
             SPOIL(s, bad.tensor[role].dtype = dtype, names, "dtype");
     SPOIL(s, bad.tensor[role].shape[last] = COLUMNS / 2, names, "shape");
     SPOIL(s, bad.tensor[role].shape[0] = 0, names, "shape");
@@ -169,7 +198,7 @@ static void spoil_agreement(const scene *s, int role, int other) {
           bad.tensor[role] = isodrop_dense(good->data, (isodrop_dtype)good->dtype, 3,
                                            (const int64_t[]){1, ROWS, COLUMNS}),
           names, "shape");
-    if (role == ROLE_BIAS || role == ROLE_RESIDUAL)
+    if (call_broadcasts(s->call.op, role))
         return;
     SPOIL(s, bad.tensor[role].shape[0] = 1, names, "shape");
     SPOIL(s, bad.tensor[role] = isodrop_vector(good->data, (isodrop_dtype)good->dtype, COLUMNS),
@@ -185,7 +214,7 @@ static void spoil_tensors(const scene *s) {
             spoil_agreement(s, role, ROLE_OUT);
     }
     const char *names = "out|x|y|dx|dy|mask";
-    test_call all = s->call;
+    api_call all = s->call;
     for (int dtype = ISODROP_F32; dtype <= ISODROP_BIT; dtype++) {
         for (int role = 0; role < ROLE_COUNT; role++)
             all.tensor[role].dtype = dtype;
@@ -281,6 +310,17 @@ static void spoil_draw(const scene *s) {
     SPOIL(&shard, bad.draw.global_shape[0] = INT64_MIN, "draw", "global_shape");
     SPOIL(&shard, bad.draw.global_shape[2] = 1, "draw", "beyond");
     SPOIL(&shard, bad.draw.origin[7] = 1, "draw", "beyond");
+    const int64_t *ids = s->target->arena;
+    SPOIL(s, bad.draw.ids[0] = ids, "draw", "global_shape");
+    SPOIL(&shard, bad.draw.ids[2] = ids, "draw", "beyond");
+    SPOIL(&shard, bad.draw.ids[7] = ids, "draw", "beyond");
+    SPOIL(&shard, bad.draw.ids[1] = (const void *)((const char *)ids + 4), "draw", "aligned");
+    SPOIL(&shard, (bad.draw.ids[0] = ids, bad.draw.global_shape[0] = 0), "draw", "global_shape");
+    SPOIL(&shard, (bad.draw.ids[0] = ids, bad.draw.global_shape[0] = -1), "draw", "global_shape");
+    SPOIL(&shard, (bad.draw.ids[0] = ids, bad.draw.origin[1] = 5), "draw", "global_shape");
+    SPOIL(&shard, (bad.draw.ids[0] = ids, bad.draw.count = 99), "draw", "count");
+    /* A size that ends among the ids would leave some of them unread. */
+    SPOIL(&shard, (bad.draw.ids[0] = ids, bad.draw.size = sizeof bad.draw - 8), "draw", "size");
     SPOIL(&shard, bad.draw.count = 99, "draw", "count");
     SPOIL(&shard, bad.draw.global_shape[0] = bad.draw.global_shape[1] = (int64_t)1 << 32, "draw",
           "overflow");
@@ -290,7 +330,7 @@ static void bad_draws(test_target *target) {
     for_each_variant(target, spoil_draw);
 }
 
-static isodrop_status invoke_with_longer_draw(isodrop_context *context, const test_call *call) {
+static isodrop_status invoke_with_longer_draw(isodrop_context *context, const api_call *call) {
     longer_draw longer = {call->draw, {0}};
     longer.draw.size = sizeof longer;
     return call_invoke_with(context, call, &longer.draw);

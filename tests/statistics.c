@@ -153,6 +153,107 @@ static void the_four_words_are_independent(test_target *target) {
     }
 }
 
+/* ---- Distributions ---- */
+
+static double normal_below(double z) {
+    return erfc(-z / sqrt(2)) / 2;
+}
+
+/* The share of a distribution that lies below x. */
+static double share_below(const call_form *form, double x) {
+    if (form->op == OP_UNIFORM)
+        return x;
+    if (form->op == OP_EXPONENTIAL)
+        return -expm1(-x / form->mean);
+    const double below =
+        normal_below(((form->op == OP_LOG_NORMAL ? log(x) : x) - form->mean) / form->std);
+    if (form->op != OP_TRUNCATED_NORMAL)
+        return below;
+    const double lo = normal_below((form->lo - form->mean) / form->std);
+    return (below - lo) / (normal_below((form->hi - form->mean) / form->std) - lo);
+}
+
+static const call_form unit_uniform = {OP_UNIFORM, .lo = 0, .hi = 1};
+static const call_form distributions[] = {
+    {OP_NORMAL, .mean = -3, .std = 2},
+    {OP_LOG_NORMAL, .mean = 0.5, .std = 1.5},
+    {OP_EXPONENTIAL, .mean = 0.3},
+    {OP_TRUNCATED_NORMAL, .std = 0.02, .lo = -0.04, .hi = 0.04},
+    {OP_TRUNCATED_NORMAL, .mean = 1, .std = 2, .lo = -INFINITY, .hi = -7},
+    {OP_TRUNCATED_NORMAL, .std = 1, .lo = -INFINITY, .hi = INFINITY},
+};
+
+/* Draws `count` values, and gives each as its share_below times 2^32: even words, if all is well.
+ */
+static const uint32_t *levels_of(test_target *target, const call_form *form, int dtype,
+                                 isodrop_draw draw, int64_t count) {
+    api_call call = call_of(form, dtype, 1, &count);
+    call.draw = draw;
+    call.tensor[ROLE_OUT].data = target_arena(target, (size_t)count * ref_size(dtype));
+    assert_ok(call_invoke(target->context, &call));
+    const void *found = fetch(target, &call.tensor[ROLE_OUT]);
+    uint32_t *levels = host_blank((size_t)count * sizeof *levels);
+    for (int64_t i = 0; i < count; i++) {
+        const double share = share_below(form, ref_decode(dtype, ref_load(dtype, found, i)));
+        assert_true(share >= 0 && share <= 1);
+        levels[i] = (uint32_t)fmin(ldexp(share, 32), UINT32_MAX);
+    }
+    return levels;
+}
+
+static void distributions_fit_to_their_tails(test_target *target) {
+    for (size_t i = 0; i < 2 * LENGTH(distributions); i++) {
+        if (!sampled(4))
+            continue;
+        const uint32_t *levels = levels_of(target, &distributions[i / 2], ISODROP_F32 + (int)i % 2,
+                                           isodrop_at(7, i, i), N);
+        int counts[BINS] = {0};
+        for (int e = 0; e < N; e++)
+            counts[levels[e] >> 24]++;
+        assert_even(counts, BINS, call_name(distributions[i / 2].op));
+        for (int depth = 9; depth <= 13; depth += 2) {
+            int low = 0, high = 0;
+            for (int e = 0; e < N; e++) {
+                low += levels[e] >> (32 - depth) == 0;
+                high += ~levels[e] >> (32 - depth) == 0;
+            }
+            assert_share(low, ldexp(1, -depth), "the lower tail");
+            assert_share(high, ldexp(1, -depth), "the upper tail");
+        }
+    }
+}
+
+/* The two of a pair share a radius, which is no dependence if the method is right. */
+static void neighbouring_normals_are_independent(test_target *target) {
+    enum { BLOCK = 4 };
+    const uint32_t *levels =
+        levels_of(target, distributions, ISODROP_F64, isodrop_at(8, 0, 0), BLOCK * N);
+    uint32_t(*entries)[N] = host_blank(BLOCK * sizeof *entries);
+    for (int entry = 0; entry < BLOCK; entry++) {
+        for (int i = 0; i < N; i++)
+            entries[entry][i] = levels[BLOCK * i + entry];
+        for (int other = 0; other < entry; other++)
+            assert_true(dependence(entries[entry], entries[other]) <= DEVIATIONS);
+    }
+}
+
+/* A Metropolis step takes one normal and then one uniform from a generator, so the uniform has the
+ * position of the normal's partner. This holds each half of a pair against both positions. */
+static void a_normal_and_the_next_uniform_are_independent(test_target *target) {
+    uint32_t(*steps)[N] = host_blank(2 * sizeof *steps);
+    const isodrop_draw draw = isodrop_at(9, 0, 0);
+    const uint32_t *normals = levels_of(target, distributions, ISODROP_F64, draw, 2 * N + 2);
+    const uint32_t *uniforms = levels_of(target, &unit_uniform, ISODROP_F64, draw, 2 * N + 2);
+    for (int first = 0; first < 2; first++)
+        for (int lag = 0; lag < 2; lag++) {
+            for (int i = 0; i < N; i++) {
+                steps[0][i] = normals[2 * i + first];
+                steps[1][i] = uniforms[2 * i + (first ^ lag)];
+            }
+            assert_true(dependence(steps[0], steps[1]) <= DEVIATIONS);
+        }
+}
+
 const test_entry statistics_tests[] = {
     TEST(keep_rates, ON_BACKENDS),
     TEST(uniform_floats_are_even, ON_BACKENDS),
@@ -160,6 +261,9 @@ const test_entry statistics_tests[] = {
     TEST(uniform_integers_are_even, ON_BACKENDS),
     TEST(streams_are_independent, ON_BACKENDS),
     TEST(neighbours_are_independent, ON_BACKENDS),
+    TEST(distributions_fit_to_their_tails, ON_BACKENDS),
+    TEST(neighbouring_normals_are_independent, ON_BACKENDS),
+    TEST(a_normal_and_the_next_uniform_are_independent, ON_BACKENDS),
     TEST(the_four_words_are_independent, ON_HOST),
     {0},
 };

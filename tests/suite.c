@@ -12,10 +12,10 @@
 
 /* Refusals come last: a missed one can leave a GPU unusable. */
 static const test_entry *const lists[] = {
-    compatibility_tests, known_answer_tests, philox_header_tests, context_tests,
-    dense_tests,         value_tests,        layout_tests,        kernel_tests,
-    property_tests,      device_key_tests,   caller_tests,        report_tests,
-    recipe_tests,        statistics_tests,   dlpack_tests,        large_tests,
+    compatibility_tests, known_answer_tests, philox_header_tests, context_tests,    dense_tests,
+    value_tests,         distribution_tests, accuracy_tests,      rounding_tests,   id_tests,
+    layout_tests,        kernel_tests,       property_tests,      device_key_tests, caller_tests,
+    report_tests,        recipe_tests,       statistics_tests,    dlpack_tests,     large_tests,
     overlap_tests,       refusal_tests};
 
 enum { MOST_TESTS = 256, MOST_FAILURES = 6, MOST_BLOCKS = 1024 };
@@ -26,7 +26,7 @@ static int tests_run;
 static test_target current;
 static int failures;
 static uint64_t sampler;
-static test_call call_in_flight;
+static api_call call_in_flight;
 static bool in_flight;
 static struct block {
     void *memory;

@@ -62,15 +62,14 @@ static void special_values(test_target *target) {
     uint64_t(*values)[TRIPLES] = host_blank(ROLE_OUT * sizeof *values);
     for (int variant = 0; variant < VARIANT_COUNT; variant++) {
         test_case c = case_variant(variant, 1, &(int64_t){1});
-        const int dtype = c.call.tensor[ROLE_OUT].dtype;
         if (!c.call.given[ROLE_X])
             continue;
         const bool triples = c.call.given[ROLE_RESIDUAL] && !c.call.given[ROLE_MASK];
         const int64_t n = triples ? TRIPLES : 4 * PAIRS;
         c = case_variant(variant, 1, &n);
         for (int role = 0, period = 1; role < ROLE_OUT; role++) {
-            if (!c.call.given[role] || c.call.tensor[role].dtype != dtype ||
-                call_writes(&c.call, role))
+            const int dtype = c.call.tensor[role].dtype;
+            if (!c.call.given[role] || !ref_is_float(dtype) || call_writes(&c.call, role))
                 continue;
             for (int i = 0; i < n; i++)
                 values[role][i] = special_value(dtype, i / period % SPECIAL_COUNT);

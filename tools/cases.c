@@ -16,78 +16,67 @@ static uint64_t mix(uint64_t x) {
     return x ^ x >> 31;
 }
 
-static const element_type *type_of(int dtype) {
-    return &types[dtype - ISODROP_F32];
+/* Makes room at the end of the block, with a guard after it, and returns where it starts. */
+static size_t append(verify_case *c, size_t bytes) {
+    const size_t start = c->bytes;
+    c->bytes += (bytes / ALIGNMENT + 2) * ALIGNMENT;
+    return start;
 }
 
-static int rank_of(const walk *w) {
-    int rank = 0;
-    while (rank < WALK_RANK && w->shape[rank] != 0)
-        rank++;
-    return rank;
-}
-
-/* The axis that is nth from the fastest in memory. */
-static int nth_axis(layout order, int rank, int n) {
-    static const int channels_last[WALK_RANK] = {1, 3, 2, 0};
-    return order == CHANNELS_LAST ? channels_last[n] : order == TRANSPOSED ? n : rank - 1 - n;
-}
-
-/* Appends an operand to the block, with a guard after it. */
-static void add_operand(verify_case *c, int operand, int dtype, const walk *w, layout order) {
-    const int rank = rank_of(w);
-    const size_t bits = (size_t)type_of(dtype)->bits, size = (bits + 7) / 8;
-    isodrop_tensor *tensor = &c->tensor[operand];
-    *tensor = isodrop_dense(NULL, (isodrop_dtype)dtype, rank, w->shape);
-    if (dtype == ISODROP_BIT)
-        order = DENSE;
-
-    int64_t span = 1;
-    for (int n = 0; n < rank; n++) {
-        const int axis = nth_axis(order, rank, n);
-        if (operand == BIAS && n > 0)
-            tensor->shape[axis] = 1;
-        tensor->strides[axis] = order == REVERSED ? -span : span;
-        span *= tensor->shape[axis] + (order == PITCHED && n == 0 ? w->padding : 0);
-    }
-    const size_t first = (order == REVERSED ? (size_t)span - 1 : 0) + w->misaligned;
-    c->start[operand] = c->bytes + first * size;
-    c->bytes += ((size_t)span * bits / 8 / ALIGNMENT + 2) * ALIGNMENT;
+/* Unless it is a full one, a bias runs along the axis that is fastest in memory. */
+static api_call call_for(const operation *op, int dtype, const walk *w) {
+    call_layout layout = w->layout;
+    layout.full_bias = true;
+    api_call call = call_in_layout(&op->form, dtype, &layout);
+    isodrop_tensor *bias = &call.tensor[ROLE_BIAS];
+    for (int axis = 0; axis < bias->rank && !w->layout.full_bias; axis++)
+        if (llabs(bias->strides[axis]) != 1)
+            bias->shape[axis] = 1;
+    call.draw.key.offset = w->offset;
+    return call;
 }
 
 static verify_case make_case(const operation *op, int dtype, const walk *w) {
-    verify_case c = {.operation = op, .p = 0.3, .threshold = 0.7, .device_key = w->device_key};
-    c.draw = isodrop_at(0x243f6a8885a308d3, 0x13198a2e03707344, w->offset);
-    c.draw.shared_axes = w->shared_axes;
-    memcpy(c.draw.global_shape, w->global_shape, sizeof w->global_shape);
-    memcpy(c.draw.origin, w->origin, sizeof w->origin);
-    c.bytes = ALIGNMENT; /* for the device_keys */
-
-    add_operand(&c, OUT, dtype, w, w->outputs);
-    if (op->function >= CALL_THRESHOLD) {
-        add_operand(&c, X, dtype, w, w->inputs);
-        if (w->in_place)
-            c.start[OUT] = c.start[X];
+    verify_case c = {call_for(op, dtype, w), w->device_key, .bytes = ALIGNMENT /* for the keys */};
+    const isodrop_tensor *tensor = c.call.tensor;
+    for (int role = 0; role < ROLE_COUNT; role++) {
+        if (!c.call.given[role])
+            continue;
+        const tensor_span span = tensor_span_of(&tensor[role]);
+        const size_t shift = (size_t)w->layout.shift * type_size(tensor[role].dtype);
+        c.start[role] = append(&c, shift + span.bytes) + shift + span.before;
     }
-    if (op->bias)
-        add_operand(&c, BIAS, dtype, w, w->inputs);
-    if (op->residual)
-        add_operand(&c, RESIDUAL, dtype, w, w->inputs);
-    if (op->mask != NO_MASK) {
-        const int mask_types[] = {
-            [BIT_MASK] = ISODROP_BIT, [U8_MASK] = ISODROP_U8, [FLOAT_MASK] = dtype};
-        add_operand(&c, MASK, mask_types[op->mask], w, w->outputs);
-    }
+    const int input = tensor[ROLE_X].dtype == dtype ? ROLE_X : ROLE_RESIDUAL;
+    if (w->in_place && c.call.given[input])
+        c.start[ROLE_OUT] = c.start[input];
+    for (int axis = 0; axis < w->layout.rank; axis++)
+        if (w->layout.id_axes >> axis & 1)
+            c.ids_start[axis] = append(&c, (size_t)w->layout.shape[axis] * sizeof(int64_t));
     return c;
+}
+
+api_call call_in_block(const verify_case *c, void *block) {
+    api_call call = c->call;
+    for (int role = 0; role < ROLE_COUNT; role++)
+        call.tensor[role].data = (char *)block + c->start[role];
+    for (int axis = 0; axis < ISODROP_MAX_RANK; axis++)
+        if (c->ids_start[axis])
+            call.draw.ids[axis] = (const int64_t *)((char *)block + c->ids_start[axis]);
+    if (c->device_key)
+        call.draw.device_key = &((device_keys *)block)->saved;
+    return call;
 }
 
 /* Most floats are near 1, so that sums round. A quarter are zeros, which a mask drops, and the rest
  * are what a backend gets wrong first. */
-static uint64_t make_element(const element_type *type, uint64_t place) {
+static uint64_t make_element(int dtype, uint64_t place) {
+    static const int fractions[] = {
+        [ISODROP_F32] = 23, [ISODROP_F64] = 52, [ISODROP_F16] = 10, [ISODROP_BF16] = 7};
     const uint64_t random = mix(place);
-    if (type->fraction == 0)
-        return random;
-    const uint64_t sign = UINT64_C(1) << (type->bits - 1), step = UINT64_C(1) << type->fraction;
+    if (!(FLOAT_TYPES >> dtype & 1))
+        return dtype == ISODROP_U8 && random % 4 == 0 ? 0 : random;
+    const uint64_t sign = UINT64_C(1) << (type_bits(dtype) - 1);
+    const uint64_t step = UINT64_C(1) << fractions[dtype];
     const uint64_t infinity = sign - step, one = sign / 2 - step;
     const uint64_t digits = random & (sign | (step - 1));
     const uint64_t kind = mix(random) % 16;
@@ -105,16 +94,28 @@ static uint64_t make_element(const element_type *type, uint64_t place) {
 }
 
 /* The elements repeat, which saves most of the time. A prime period falls in step with no row. */
-static void fill_block(unsigned char *block, size_t bytes, const element_type *type) {
+static void fill(unsigned char *memory, size_t bytes, int dtype, uint64_t seed) {
     enum { PERIOD = 2039 };
-    const size_t size = ((size_t)type->bits + 7) / 8;
+    const size_t size = type_size(dtype);
     size_t filled = 0;
     for (uint64_t place = 0; place < PERIOD && filled < bytes; place++, filled += size) {
-        const uint64_t element = make_element(type, place);
-        memcpy(block + filled, &element, size);
+        const uint64_t element = make_element(dtype, seed * PERIOD + place);
+        memcpy(memory + filled, &element, size);
     }
     for (; filled < bytes; filled *= 2)
-        memcpy(block + filled, block, filled < bytes - filled ? filled : bytes - filled);
+        memcpy(memory + filled, memory, filled < bytes - filled ? filled : bytes - filled);
+}
+
+/* The keys and the ids are any 64-bit numbers. */
+static void fill_block(const verify_case *c, unsigned char *block) {
+    fill(block, c->bytes, ISODROP_I64, ROLE_COUNT);
+    for (int role = 0; role < ROLE_COUNT; role++) {
+        if (!c->call.given[role] || call_writes(&c->call, role))
+            continue;
+        const tensor_span span = tensor_span_of(&c->call.tensor[role]);
+        fill(block + c->start[role] - span.before, span.bytes, c->call.tensor[role].dtype,
+             (uint64_t)role);
+    }
 }
 
 static uint64_t digest_of(const unsigned char *block, size_t bytes) {
@@ -127,33 +128,57 @@ static uint64_t digest_of(const unsigned char *block, size_t bytes) {
     return digest;
 }
 
-static void run_case(int o, int t, int w, case_runner *run, void *state, outcome *result) {
-    const verify_case c = make_case(&operations[o], types[t].dtype, &walks[w]);
-    unsigned char *block = aligned_alloc(ALIGNMENT, c.bytes);
-    const char *error = "out of memory";
-    if (block) {
-        fill_block(block, c.bytes, &types[t]);
-        error = run(&c, block, state);
-    }
-    if (error) {
-        snprintf(result->error, sizeof result->error, "%s, %s, %s: %s", operations[o].known.name,
-                 types[t].known.name, walks[w].known.name, error);
-    } else {
-        const uint64_t digest = digest_of(block, c.bytes);
-        const int joins[] = {o, OPERATIONS + t, OPERATIONS + TYPES + w};
-        for (int i = 0; i < 3; i++)
-            result->digests[joins[i]] = mix(result->digests[joins[i]] ^ digest);
-        result->cases++;
-    }
+static const char *run_case(const verify_case *c, case_runner *run, void *state, uint64_t *digest) {
+    unsigned char *block = aligned_alloc(ALIGNMENT, c->bytes);
+    if (!block)
+        return "out of memory";
+    fill_block(c, block);
+    const char *error = run(c, block, state);
+    *digest = digest_of(block, c->bytes);
     free(block);
+    return error;
 }
 
-outcome run_cases(case_runner *run, void *state) {
+static fingerprint run_walks(const operation *op, int dtype, case_runner *run, void *state,
+                             outcome *result) {
+    static const char letters[] =
+        "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz+/";
+    fingerprint print = {op->name, .dtype = dtype};
+    for (const walk *w = walks; w->name && result->error[0] == '\0'; w++) {
+        print.marks[w - walks] = '.';
+        if ((w->only && !(w->only >> op->form.op & 1)) ||
+            (!call_has_draw(op->form.op) && (w->device_key || w->layout.id_axes)))
+            continue;
+        const verify_case c = make_case(op, dtype, w);
+        uint64_t digest = 0;
+        const char *error = run_case(&c, run, state, &digest);
+        if (error)
+            snprintf(result->error, sizeof result->error, "%s, %s, %s: %s", op->name,
+                     type_name(dtype), w->name, error);
+        print.digest = mix(print.digest ^ digest);
+        print.marks[w - walks] = letters[digest % 64];
+        result->cases++;
+    }
+    return print;
+}
+
+outcome run_cases(case_runner *run, fingerprint_visitor *found, void *state) {
     outcome result = {0};
-    for (int o = 0; o < OPERATIONS; o++)
-        for (int t = 0; t < TYPES; t++)
-            for (int w = 0; w < WALKS && result.error[0] == '\0'; w++)
-                if (operations[o].types >> types[t].dtype & 1)
-                    run_case(o, t, w, run, state, &result);
+    for (const operation *op = operations; op->name; op++)
+        for (int dtype = ISODROP_F32; dtype <= ISODROP_BIT; dtype++) {
+            if (!form_has_type(&op->form, dtype))
+                continue;
+            const fingerprint print = run_walks(op, dtype, run, state, &result);
+            if (result.error[0] != '\0')
+                return result;
+            found(op, &print, state);
+        }
     return result;
+}
+
+const fingerprint *known_fingerprint(const operation *op, int dtype) {
+    for (const fingerprint *known = known_fingerprints; known->operation; known++)
+        if (known->dtype == dtype && strcmp(known->operation, op->name) == 0)
+            return known;
+    return NULL;
 }

@@ -11,80 +11,59 @@ typedef struct verification {
     int passed, failed;
 } verification;
 
-static isodrop_status invoke(isodrop_context *context, const verify_case *c,
-                             const isodrop_draw *draw, const isodrop_tensor *const t[OPERANDS]) {
-    const operation *op = c->operation;
-    switch (op->function) {
-    case CALL_BITS:
-        return isodrop_bits(context, draw, t[OUT]);
-    case CALL_UNIFORM:
-        return isodrop_uniform(context, draw, op->lo, op->hi, t[OUT]);
-    case CALL_UNIFORM_INT:
-        return isodrop_uniform_int(context, draw, (int64_t)op->lo, (int64_t)op->hi, t[OUT]);
-    case CALL_MASK:
-        return isodrop_mask(context, draw, c->p, t[OUT]);
-    case CALL_FILL:
-        return isodrop_fill(context, op->lo, t[OUT]);
-    case CALL_THRESHOLD:
-        return isodrop_threshold(context, c->threshold, op->lo, op->hi, t[X], t[OUT]);
-    case CALL_TRAIN:
-        return isodrop_dropout_train(context, draw, c->p, op->flags, t[X], t[OUT], t[MASK]);
-    case CALL_TEST:
-        return isodrop_dropout_test(context, c->p, op->flags, t[X], t[OUT]);
-    case CALL_BACKWARD:
-        return isodrop_dropout_backward(context, draw, c->p, op->flags, t[X], t[OUT]);
-    case CALL_BACKWARD_MASKED:
-        return isodrop_dropout_backward_masked(context, c->p, op->flags, t[MASK], t[X], t[OUT]);
-    case CALL_BIAS_DROPOUT_ADD:
-        return isodrop_bias_dropout_add(context, draw, c->p, op->flags, t[X], t[BIAS], t[RESIDUAL],
-                                        t[OUT], t[MASK]);
-    }
-    return ISODROP_ERROR_ARGUMENT;
-}
+/* One device's run: which operations, types and walks have differed so far. */
+typedef struct trial {
+    isodrop_context *context;
+    bool differs, operations[MOST_OPERATIONS], types[ISODROP_BIT + 1], walks[MOST_WALKS];
+} trial;
 
 /* `memory` is the case's block, on the context's device. */
-static isodrop_status run_in(isodrop_context *context, const verify_case *c, void *memory) {
-    isodrop_tensor tensors[OPERANDS];
-    const isodrop_tensor *given[OPERANDS];
-    for (int i = 0; i < OPERANDS; i++) {
-        tensors[i] = c->tensor[i];
-        tensors[i].data = (char *)memory + c->start[i];
-        given[i] = tensors[i].dtype ? &tensors[i] : NULL;
-    }
-    isodrop_draw draw = c->draw;
-    if (c->device_key) {
-        device_keys *keys = memory;
-        draw.device_key = &keys->saved;
-        const isodrop_status status =
-            isodrop_advance(context, &keys->generator, ADVANCE, &keys->saved);
-        if (status != ISODROP_OK)
-            return status;
-    }
-    return invoke(context, c, &draw, given);
+static bool run_in(isodrop_context *context, const verify_case *c, void *memory) {
+    device_keys *keys = memory;
+    const api_call call = call_in_block(c, memory);
+    return (!c->device_key ||
+            isodrop_advance(context, &keys->generator, ADVANCE, &keys->saved) == ISODROP_OK) &&
+           call_invoke(context, &call) == ISODROP_OK;
 }
 
-static const char *run_on_device(const verify_case *c, unsigned char *block, void *context) {
+static const char *run_on_device(const verify_case *c, unsigned char *block, void *state) {
     static char error[400]; /* kept, since freeing may fail too and replace it */
+    isodrop_context *context = ((trial *)state)->context;
     void *memory = NULL;
     const bool ran = isodrop_alloc(context, c->bytes, &memory) == ISODROP_OK &&
                      isodrop_upload(context, memory, block, c->bytes) == ISODROP_OK &&
-                     run_in(context, c, memory) == ISODROP_OK &&
+                     run_in(context, c, memory) &&
                      isodrop_download(context, block, memory, c->bytes) == ISODROP_OK;
     snprintf(error, sizeof error, "%s", isodrop_last_error());
     isodrop_free(context, memory);
     return ran ? NULL : error;
 }
 
-static bool differs(const outcome *result, int i) {
-    return result->digests[i] != known_at(i)->digest;
+static void compare(const operation *op, const fingerprint *found, void *state) {
+    trial *t = state;
+    const fingerprint *known = known_fingerprint(op, found->dtype);
+    if (known && known->digest == found->digest)
+        return;
+    t->differs = t->operations[op - operations] = t->types[found->dtype] = true;
+    for (int w = 0; known && walks[w].name; w++)
+        t->walks[w] |= known->marks[w] != found->marks[w];
 }
 
-static void print_differences(const outcome *result, const char *heading, int first, int count) {
+static const char *operation_name(int i) {
+    return operations[i].name;
+}
+
+static const char *walk_name(int i) {
+    return walks[i].name;
+}
+
+static void print_differences(const char *heading, const bool *differs, int count,
+                              const char *(*name_of)(int)) {
     printf("    %s:", heading);
     const char *separator = " ";
-    for (int i = first; i < first + count; i++) {
-        if (differs(result, i)) {
-            printf("%s%s", separator, known_at(i)->name);
+    for (int i = 0; i < count; i++) {
+        if (differs[i]) {
+            printf("%s%s", separator, name_of(i));
             separator = ", ";
         }
     }
@@ -92,25 +71,22 @@ static void print_differences(const outcome *result, const char *heading, int fi
 }
 
 static bool gives_known_digests(const device *tested) {
-    const outcome result = run_cases(run_on_device, tested->context);
+    trial t = {.context = tested->context};
+    const outcome result = run_cases(run_on_device, compare, &t);
     if (result.error[0] != '\0') {
         print_device(tested, "FAILED", result.error);
         return false;
     }
-    bool same = true;
-    for (int i = 0; i < DIGESTS; i++)
-        same = same && !differs(&result, i);
-
     char detail[320];
     snprintf(detail, sizeof detail, "%s, %d cases%s", isodrop_device_name(tested->context),
-             result.cases, same ? "" : "; the digests differ for");
-    print_device(tested, same ? "ok" : "FAILED", detail);
-    if (!same) {
-        print_differences(&result, "operations", 0, OPERATIONS);
-        print_differences(&result, "types", OPERATIONS, TYPES);
-        print_differences(&result, "walks", OPERATIONS + TYPES, WALKS);
+             result.cases, t.differs ? "; the digests differ for" : "");
+    print_device(tested, t.differs ? "FAILED" : "ok", detail);
+    if (t.differs) {
+        print_differences("operations", t.operations, MOST_OPERATIONS, operation_name);
+        print_differences("types", t.types, ISODROP_BIT + 1, type_name);
+        print_differences("walks", t.walks, MOST_WALKS, walk_name);
     }
-    return same;
+    return !t.differs;
 }
 
 static void verify_device(const device *found, void *state) {

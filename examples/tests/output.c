@@ -34,7 +34,7 @@ static uint64_t hash_of(uint64_t index, uint64_t bits) {
 static const char digest_line[] = "digest:  33f24d91a70c95f0\n";
 
 static void the_reference_gives_the_dropout_examples_digest(void **state) {
-    const uint64_t n = 1 << 24, one = ref_encode(ISODROP_F32, 1);
+    const uint64_t n = 1 << 24;
     const isodrop_key input = {42, 0, 0}, layer = {42, 0, n};
     const ref_range range = ref_range_of(ISODROP_F32, 1, 2);
     const double p = 0.1;
@@ -43,15 +43,16 @@ static void the_reference_gives_the_dropout_examples_digest(void **state) {
     (void)state;
     if (test_is_quick())
         skip();
-    const uint64_t gradient = ref_train(ISODROP_F32, true, p, 0, one, NULL, NULL);
+    const uint64_t gradient = ref_train(ISODROP_F32, true, p, 0, 1, NULL, NULL);
 #ifdef _OPENMP
 #pragma omp parallel for reduction(+ : digest)
 #endif
     for (uint64_t i = 0; i < n; i++) {
         const uint64_t x = ref_uniform(input, i, &range);
         const bool kept = ref_keep(layer, i, p);
-        digest += hash_of(i, ref_train(ISODROP_F32, kept, p, 0, x, NULL, NULL)) +
-                  hash_of(n + i, kept ? gradient : 0) + hash_of(2 * n + i, x);
+        digest +=
+            hash_of(i, ref_train(ISODROP_F32, kept, p, 0, ref_decode(ISODROP_F32, x), NULL, NULL)) +
+            hash_of(n + i, kept ? gradient : 0) + hash_of(2 * n + i, x);
     }
     snprintf(line, sizeof line, "digest:  %016" PRIx64 "\n", digest);
     assert_string_equal(line, digest_line);

@@ -18,6 +18,7 @@ static _Alignas(64) unsigned char arena[ARENA];
 static _Alignas(64) unsigned char expected[ARENA];
 static unsigned char first_bytes[ARENA];
 static isodrop_key device_keys[2] = {{1, 2, 3}};
+static int64_t ids[4 * MOST_ELEMENTS + 16];
 static isodrop_context *contexts[4];
 static size_t context_count;
 
@@ -62,7 +63,7 @@ static void swap(int64_t *list, int a, int b) {
 }
 
 /* One edit for all tensors at once, which tends to leave the call valid. */
-static void edit_all_tensors(input *in, test_call *call) {
+static void edit_all_tensors(input *in, api_call *call) {
     const int kind = take_below(in, 3), a = take_below(in, ISODROP_MAX_RANK);
     const int64_t value = take_integer(in);
     const int b = (int)((uint64_t)value % ISODROP_MAX_RANK);
@@ -79,7 +80,7 @@ static void edit_all_tensors(input *in, test_call *call) {
     }
 }
 
-static void edit_tensor(input *in, test_call *call) {
+static void edit_tensor(input *in, api_call *call) {
     const int role = take_below(in, ROLE_COUNT), axis = take_below(in, ISODROP_MAX_RANK);
     const int kind = take_below(in, 10);
     const int64_t value = take_integer(in);
@@ -114,9 +115,9 @@ static void edit_tensor(input *in, test_call *call) {
     }
 }
 
-static void edit_draw(input *in, test_call *call) {
+static void edit_draw(input *in, api_call *call) {
     isodrop_draw *draw = &call->draw;
-    const int axis = take_below(in, ISODROP_MAX_RANK), kind = take_below(in, 8);
+    const int axis = take_below(in, ISODROP_MAX_RANK), kind = take_below(in, 10);
     const int64_t value = take_integer(in);
     switch (kind) {
     case 0:
@@ -141,24 +142,30 @@ static void edit_draw(input *in, test_call *call) {
         for (int i = 0; i < call->tensor[ROLE_OUT].rank && i < ISODROP_MAX_RANK; i++)
             draw->global_shape[i] = call->tensor[ROLE_OUT].shape[i];
         break;
+    case 7:
+        draw->ids[axis] = ids + (uint64_t)value % 16;
+        break;
+    case 8:
+        draw->ids[axis] = (const void *)((const char *)ids + (uint64_t)value % 16);
+        break;
     default:
         draw->global_shape[axis] = value;
     }
 }
 
-static void edit_scalar(input *in, test_call *call) {
-    double *reals[] = {&call->p, &call->lo, &call->hi, &call->threshold};
-    const int kind = take_below(in, 7);
-    if (kind < 4)
+static void edit_scalar(input *in, api_call *call) {
+    double *reals[] = {&call->p, &call->lo, &call->hi, &call->threshold, &call->mean, &call->std};
+    const int kind = take_below(in, 9);
+    if (kind < 6)
         *reals[kind] = take_real(in);
-    else if (kind < 6)
-        *(kind == 4 ? &call->int_lo : &call->int_hi) = take_integer(in);
+    else if (kind < 8)
+        *(kind == 6 ? &call->int_lo : &call->int_hi) = take_integer(in);
     else
         call->flags = (uint32_t)take_integer(in);
 }
 
-static test_call take_call(input *in) {
-    static void (*const edits[])(input *, test_call *) = {edit_all_tensors, edit_tensor, edit_draw,
+static api_call take_call(input *in) {
+    static void (*const edits[])(input *, api_call *) = {edit_all_tensors, edit_tensor, edit_draw,
                                                           edit_scalar};
     const int variant = take_below(in, VARIANT_COUNT), rank = take_below(in, ISODROP_MAX_RANK + 1);
     int64_t shape[ISODROP_MAX_RANK] = {0};
@@ -166,16 +173,19 @@ static test_call take_call(input *in) {
         shape[axis] = 1 + take_below(in, room < 256 ? room : 256);
         room /= (int)shape[axis];
     }
-    test_call call = case_variant(variant, rank, shape).call;
+    api_call call = case_variant(variant, rank, shape).call;
     for (int role = 0; role < ROLE_COUNT; role++)
         call.tensor[role].data = arena + role * SLOT + SLOT / 2;
     for (int count = take_below(in, 12); count > 0 && in->next < in->end; count--)
         edits[take_below(in, 4)](in, &call);
+    if (call.draw.size < sizeof call.draw) /* what lies beyond its size is not part of it */
+        for (size_t byte = call.draw.size; byte < sizeof call.draw; byte++)
+            ((unsigned char *)&call.draw)[byte] &= byte < offsetof(isodrop_draw, ids) ? 0xff : 0;
     return call;
 }
 
 /* A valid call that leaves the arena is the caller's fault, and cannot be made. */
-static bool fits_arena(const test_call *call) {
+static bool fits_arena(const api_call *call) {
     const int64_t count = tensor_count(&call->tensor[ROLE_OUT]);
     for (int role = 0; role < ROLE_COUNT && count > 0; role++) {
         if (!call->given[role])
@@ -188,7 +198,7 @@ static bool fits_arena(const test_call *call) {
     return count <= 4 * MOST_ELEMENTS;
 }
 
-static void require(bool holds, const char *what, const test_call *call) {
+static void require(bool holds, const char *what, const api_call *call) {
     if (holds)
         return;
     fprintf(stderr, "%s; the latest error is \"%s\"\n", what, isodrop_last_error());
@@ -196,8 +206,8 @@ static void require(bool holds, const char *what, const test_call *call) {
     abort();
 }
 
-static void compare_with_reference(const test_call *call) {
-    test_call mirrored = *call;
+static void compare_with_reference(const api_call *call) {
+    api_call mirrored = *call;
     memcpy(expected, first_bytes, ARENA);
     for (int role = 0; role < ROLE_COUNT; role++)
         if (call->tensor[role].data)
@@ -214,6 +224,8 @@ int LLVMFuzzerInitialize(int *argc, char ***argv) {
     uint64_t state = 0;
     for (size_t i = 0; i < ARENA; i++) /* with runs of zeros, so that masks of any type drop some */
         first_bytes[i] = i / 8 % 3 ? (unsigned char)random_next(&state) : 0;
+    for (size_t i = 0; i < sizeof ids / sizeof ids[0]; i += 8) /* of each kind in turn */
+        random_ids(&state, ids + i, 8);
     for (size_t i = 0; i < 4; i++) {
         setenv("ISODROP_CPU_ISA", instruction_sets[i], 1);
         context_count += isodrop_open(ISODROP_CPU, -1, &contexts[context_count]) == ISODROP_OK;
@@ -224,7 +236,7 @@ int LLVMFuzzerInitialize(int *argc, char ***argv) {
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     input in = {data, data + size};
     isodrop_context *context = contexts[take(&in, 1) % context_count];
-    const test_call call = take_call(&in);
+    const api_call call = take_call(&in);
     const bool invalid = breaks_a_rule(&call);
     if (!invalid && !fits_arena(&call))
         return 0;

@@ -26,12 +26,15 @@ static bool bad_header(const isodrop_tensor *tensor) {
     return bad || elements(tensor) > INT64_MAX;
 }
 
-static bool disagrees(const isodrop_tensor *tensor, int role, const isodrop_tensor *out) {
-    const bool broadcasts = role == ROLE_BIAS || role == ROLE_RESIDUAL;
+static bool disagrees(const api_call *call, int role) {
+    const isodrop_tensor *tensor = &call->tensor[role], *out = &call->tensor[ROLE_OUT];
+    const bool broadcasts = call_broadcasts(call->op, role);
     const bool compact = tensor->dtype == ISODROP_BIT || tensor->dtype == ISODROP_U8;
     const int left_out = out->rank - tensor->rank;
-    bool bad = (tensor->dtype != out->dtype && !(role == ROLE_MASK && compact)) || left_out < 0 ||
-               (left_out > 0 && !broadcasts);
+    const bool fits = role == ROLE_X
+                          ? call_takes_x_type(call->op, tensor->dtype, out->dtype)
+                          : tensor->dtype == out->dtype || (role == ROLE_MASK && compact);
+    bool bad = !fits || left_out < 0 || (left_out > 0 && !broadcasts);
     for (int axis = 0; !bad && axis < tensor->rank; axis++)
         bad = tensor->shape[axis] != out->shape[axis + left_out] &&
               !(broadcasts && tensor->shape[axis] == 1);
@@ -64,54 +67,54 @@ static bool bad_memory(const isodrop_tensor *tensor, bool written) {
     return bad || extent * size > PTRDIFF_MAX || (written && folds_on_itself(tensor));
 }
 
+/* An empty tensor reads no ids, so it needs no global shape for them. */
+static bool bad_ids(const isodrop_draw *draw, int axis, bool sharded, bool empty) {
+    return (uintptr_t)draw->ids[axis] % sizeof(int64_t) != 0 ||
+           draw->global_shape[axis] < (empty ? 0 : 1) || (!sharded && draw->origin[axis]);
+}
+
+/* A draw that is too short for all ids has none, and is bad if its own bytes hold part of one. */
 static bool bad_draw(const isodrop_draw *draw, const isodrop_tensor *out) {
-    bool bad = draw->size < sizeof *draw || draw->shared_axes >> out->rank != 0 ||
+    bool bad = draw->size < offsetof(isodrop_draw, ids) || draw->shared_axes >> out->rank != 0 ||
                (uintptr_t)draw->device_key % _Alignof(isodrop_key) != 0;
+    for (size_t byte = offsetof(isodrop_draw, ids); byte < draw->size; byte++)
+        bad |= draw->size < sizeof *draw && ((const unsigned char *)draw)[byte];
     bool sharded = false;
     for (int axis = 0; axis < ISODROP_MAX_RANK; axis++)
         sharded |= draw->global_shape[axis] != 0;
     wide positions = 1;
     for (int axis = 0; !bad && axis < ISODROP_MAX_RANK; axis++) {
         if (axis >= out->rank) {
-            bad = draw->global_shape[axis] || draw->origin[axis];
+            bad = draw->global_shape[axis] || draw->origin[axis] || draw->ids[axis];
             continue;
         }
         const wide length = sharded ? draw->global_shape[axis] : out->shape[axis];
-        bad = draw->origin[axis] < 0 || (wide)draw->origin[axis] + out->shape[axis] > length;
+        if (draw->ids[axis])
+            bad = bad_ids(draw, axis, sharded, elements(out) == 0);
+        else
+            bad = draw->origin[axis] < 0 || (wide)draw->origin[axis] + out->shape[axis] > length;
         if (!bad && !(draw->shared_axes >> axis & 1))
             positions = times(positions, length);
     }
     return bad || positions > (draw->count ? draw->count : UINT64_MAX);
 }
 
-static bool bad_scalars(const test_call *call) {
-    const int dtype = call->tensor[ROLE_OUT].dtype;
-    if (call->op == OP_UNIFORM)
-        return !ref_range_of(dtype, call->lo, call->hi).valid;
-    if (call->op == OP_UNIFORM_INT) {
-        int64_t least, most;
-        ref_int_limits(dtype, &least, &most);
-        return call->int_lo >= call->int_hi || call->int_lo < least || call->int_hi > most;
-    }
-    return (call_has_p(call->op) && !(call->p >= 0 && call->p <= 1)) ||
-           (call_has_flags(call->op) && call->flags > (ISODROP_CLASSIC | ISODROP_MULTIPLY));
-}
-
-bool breaks_a_rule(const test_call *call) {
+bool breaks_a_rule(const api_call *call) {
     const isodrop_tensor *out = &call->tensor[ROLE_OUT];
     if (!call->given[ROLE_OUT] || bad_header(out) || !call_takes_type(call->op, out->dtype))
         return true;
     for (int role = 0; role < ROLE_COUNT; role++) {
         const isodrop_tensor *tensor = &call->tensor[role];
         if (!call->given[role]) {
-            if (call_parameter(call->op, role) && (role == ROLE_X || !call_has_draw(call->op)))
+            if (call_needs(call->op, role))
                 return true;
-        } else if (bad_header(tensor) || disagrees(tensor, role, out) ||
+        } else if (bad_header(tensor) || disagrees(call, role) ||
                    (elements(out) > 0 && bad_memory(tensor, call_writes(call, role)))) {
             return true;
         }
     }
-    return (call_has_draw(call->op) && bad_draw(&call->draw, out)) || bad_scalars(call);
+    return (call_has_draw(call->op) && bad_draw(&call->draw, out)) ||
+           !call_constants_of(call).valid;
 }
 
 static bool same_view(const isodrop_tensor *input, const isodrop_tensor *output) {
@@ -130,7 +133,7 @@ static bool spans_meet(const isodrop_tensor *a, const isodrop_tensor *b) {
     return gap < (wide)of_a.bytes && -gap < (wide)of_b.bytes;
 }
 
-bool may_overlap(const test_call *call) {
+bool may_overlap(const api_call *call) {
     const isodrop_tensor *tensor = call->tensor;
     for (int output = ROLE_MASK; output < ROLE_COUNT && elements(&tensor[ROLE_OUT]) > 0; output++)
         for (int other = 0; other < output && call_writes(call, output); other++)

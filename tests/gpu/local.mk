@@ -125,7 +125,8 @@ check_PROGRAMS += $(gpu_tests)
 TESTS += $(gpu_tests)
 endif
 
-tests/gpu/nvrtc_headers.inc: include/isodrop/philox.h tests/gpu/philox/probe.h
+tests/gpu/nvrtc_headers.inc: include/isodrop/philox.h include/isodrop/polynomials.h \
+		include/isodrop/pieces.h include/isodrop/distributions.h tests/gpu/philox/probe.h
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && sed -s 's/["\\]/\\&/g; s/.*/"&\\n"/; $$s/$$/,/' $^ >$@
 CLEANFILES += tests/gpu/nvrtc_headers.inc
 

@@ -1,27 +1,23 @@
 #include "case.h"
 
-#include <ctype.h>
+#include <stdlib.h>
 #include <string.h>
 
-test_case case_dense(call_op op, int dtype, int rank, const int64_t *shape) {
-    test_case c = {.call = {.op = op,
-                            .draw = isodrop_at(0x243f6a8885a308d3, 0x13198a2e03707344, 0),
-                            .p = 0.4,
-                            .lo = -0.1,
-                            .hi = 0.3,
-                            .threshold = 0.7,
-                            .int_lo = 3,
-                            .int_hi = 200},
-                   .seed = 1};
+/* Arguments that every operation accepts. */
+#define USUAL .mean = 0.1, .std = 0.5, .lo = -0.1, .hi = 0.3
+
+test_case case_of(api_call call) {
+    test_case c = {.call = call, .seed = 1};
     for (int role = 0; role < ROLE_COUNT; role++)
         c.operand[role].same_as = ROLE_NONE;
-    c.call.given[ROLE_OUT] = true;
-    c.call.tensor[ROLE_OUT] = isodrop_dense(NULL, (isodrop_dtype)dtype, rank, shape);
-    if (call_parameter(op, ROLE_X))
-        case_give(&c, ROLE_X, dtype);
-    if (op == OP_BACKWARD_MASKED)
-        case_give(&c, ROLE_MASK, ISODROP_U8);
     return c;
+}
+
+test_case case_dense(call_op op, int dtype, int rank, const int64_t *shape) {
+    call_form form = {.op = op, USUAL, .int_lo = 3, .int_hi = 200};
+    form.x_type = call_takes_x_type(op, dtype, dtype) ? dtype : ISODROP_F32;
+    form.mask = call_needs(op, ROLE_MASK) ? ISODROP_U8 : 0;
+    return case_of(call_of(&form, dtype, rank, shape));
 }
 
 test_case case_vector(call_op op, int dtype, int64_t n) {
@@ -29,9 +25,7 @@ test_case case_vector(call_op op, int dtype, int64_t n) {
 }
 
 void case_give(test_case *c, int role, int dtype) {
-    const isodrop_tensor out = c->call.tensor[ROLE_OUT];
-    c->call.given[role] = true;
-    c->call.tensor[role] = isodrop_dense(NULL, (isodrop_dtype)dtype, out.rank, out.shape);
+    call_give(&c->call, role, dtype);
 }
 
 void case_set_values(test_case *c, int role, const uint64_t *values, size_t count) {
@@ -39,77 +33,93 @@ void case_set_values(test_case *c, int role, const uint64_t *values, size_t coun
     c->operand[role].value_count = count;
 }
 
-enum { OWN_TYPE = -1 };
+void case_give_ids(test_case *c, uint32_t axes) {
+    const isodrop_tensor *out = &c->call.tensor[ROLE_OUT];
+    c->id_axes = axes;
+    for (int axis = 0; axes && axis < out->rank; axis++)
+        if (c->call.draw.global_shape[axis] == 0)
+            c->call.draw.global_shape[axis] = out->shape[axis] + (axes >> axis & 1) * 5;
+}
 
-/* Each of these goes with the four float types. */
-static const struct float_form {
-    call_op op;
-    int mask;
-    uint32_t flags;
-    bool bias, residual;
-} float_forms[] = {
-    {.op = OP_UNIFORM},
-    {.op = OP_MASK},
-    {.op = OP_THRESHOLD},
-    {.op = OP_FILL},
-    {.op = OP_TEST},
-    {.op = OP_TEST, .flags = ISODROP_CLASSIC},
-    {.op = OP_TRAIN},
-    {.op = OP_TRAIN, .mask = ISODROP_BIT},
-    {.op = OP_TRAIN, .mask = ISODROP_U8, .flags = ISODROP_MULTIPLY},
-    {.op = OP_TRAIN, .mask = OWN_TYPE, .flags = ISODROP_CLASSIC},
-    {.op = OP_BACKWARD},
-    {.op = OP_BACKWARD_MASKED, .mask = ISODROP_BIT},
-    {.op = OP_BACKWARD_MASKED, .mask = ISODROP_U8},
-    {.op = OP_BACKWARD_MASKED, .mask = OWN_TYPE, .flags = ISODROP_MULTIPLY},
-    {.op = OP_BIAS_DROPOUT_ADD, .bias = true, .residual = true},
-    {.op = OP_BIAS_DROPOUT_ADD, .mask = ISODROP_BIT, .bias = true, .residual = true},
-    {.op = OP_BIAS_DROPOUT_ADD, .mask = ISODROP_U8, .bias = true},
-    {.op = OP_BIAS_DROPOUT_ADD, .mask = OWN_TYPE, .residual = true},
-    {.op = OP_BIAS_DROPOUT_ADD, .flags = ISODROP_MULTIPLY, .bias = true, .residual = true},
+static const call_form forms[] = {
+    {OP_UNIFORM, USUAL},
+    {OP_MASK, USUAL},
+    {OP_THRESHOLD, USUAL},
+    {OP_FILL, USUAL},
+    {OP_TEST, USUAL},
+    {OP_TEST, .flags = ISODROP_CLASSIC},
+    {OP_TRAIN, .mask = 0},
+    {OP_TRAIN, .mask = ISODROP_BIT},
+    {OP_TRAIN, .mask = ISODROP_U8, .flags = ISODROP_MULTIPLY},
+    {OP_TRAIN, .mask = OWN_TYPE, .flags = ISODROP_CLASSIC},
+    {OP_BACKWARD, .mask = 0},
+    {OP_BACKWARD_MASKED, .mask = ISODROP_BIT},
+    {OP_BACKWARD_MASKED, .mask = ISODROP_U8},
+    {OP_BACKWARD_MASKED, .mask = OWN_TYPE, .flags = ISODROP_MULTIPLY},
+    {OP_BIAS_DROPOUT_ADD, .bias = true, .residual = true},
+    {OP_BIAS_DROPOUT_ADD, .mask = ISODROP_BIT, .bias = true, .residual = true},
+    {OP_BIAS_DROPOUT_ADD, .mask = ISODROP_U8, .bias = true},
+    {OP_BIAS_DROPOUT_ADD, .mask = OWN_TYPE, .residual = true},
+    {OP_BIAS_DROPOUT_ADD, .flags = ISODROP_MULTIPLY, .bias = true, .residual = true},
+
+    {OP_BITS, USUAL},
+    {OP_UNIFORM_INT, TYPE(U8), .int_lo = 3, .int_hi = 256},
+    {OP_UNIFORM_INT, TYPE(I32), .int_lo = -2000000011, .int_hi = 1999999973},
+    {OP_UNIFORM_INT, TYPE(U32), .int_lo = 5, .int_hi = 4294967296},
+    {OP_UNIFORM_INT, TYPE(I64), .int_lo = -5000000000, .int_hi = -1000000007},
+    {OP_UNIFORM_INT, TYPE(I64), .int_lo = INT64_MIN + 9, .int_hi = INT64_MAX / 3},
+
+    {OP_NORMAL, USUAL},
+    {OP_LOG_NORMAL, USUAL},
+    {OP_EXPONENTIAL, .mean = 0.3},
+    /* About a fifth of these values come from the quantile's polynomial for the tails. */
+    {OP_TRUNCATED_NORMAL, .mean = 0.1, .std = 0.5, .lo = 1.7, .hi = 3},
+    {OP_STOCHASTIC_ROUND, FROM_F32},
+    {OP_STOCHASTIC_ROUND, FROM_F32, .residual = true},
+
+    {OP_TRAIN, FROM_F32},
+    {OP_TRAIN, TO_F32(F16), .mask = ISODROP_BIT},
+    {OP_TRAIN, TO_F32(BF16), .mask = ISODROP_U8, .flags = ISODROP_MULTIPLY},
+    {OP_BACKWARD, TO_F32(BF16)},
+    {OP_BACKWARD_MASKED, TYPE(BF16), ISODROP_F32, .mask = ISODROP_BIT},
+    {OP_BACKWARD_MASKED, TO_F32(F16), .mask = OWN_TYPE},
+    {OP_BIAS_DROPOUT_ADD, TO_F32(BF16), .bias = true, .residual = true},
+    {OP_BIAS_DROPOUT_ADD, TYPE(F16), ISODROP_F32, .mask = OWN_TYPE, .bias = true, .residual = true},
 };
 
-static const struct integer_form {
-    call_op op;
+/* Goes through each type of each form. Returns how many variants it has passed. */
+static int find_variant(int variant, const call_form **form, int *dtype) {
+    int passed = 0;
+    for (*form = forms; *form < forms + sizeof forms / sizeof forms[0]; ++*form)
+        for (*dtype = ISODROP_F32; *dtype <= ISODROP_BIT; ++*dtype)
+            if (form_has_type(*form, *dtype) && passed++ == variant)
+                return variant;
+    return passed;
+}
+
+int variant_count(void) {
+    const call_form *form;
     int dtype;
-    int64_t lo, hi;
-} integer_forms[] = {
-    {OP_BITS, ISODROP_U32, 0, 0},
-    {OP_BITS, ISODROP_I32, 0, 0},
-    {OP_MASK, ISODROP_BIT, 0, 0},
-    {OP_MASK, ISODROP_U8, 0, 0},
-    {OP_UNIFORM_INT, ISODROP_U8, 3, 256},
-    {OP_UNIFORM_INT, ISODROP_I32, -2000000011, 1999999973},
-    {OP_UNIFORM_INT, ISODROP_U32, 5, 4294967296},
-    {OP_UNIFORM_INT, ISODROP_I64, -5000000000, -1000000007},
-    {OP_UNIFORM_INT, ISODROP_I64, INT64_MIN + 9, INT64_MAX / 3},
-};
+    return find_variant(-1, &form, &dtype);
+}
 
-enum { FLOAT_VARIANTS = 4 * (sizeof float_forms / sizeof float_forms[0]) };
-_Static_assert(VARIANT_COUNT == FLOAT_VARIANTS + sizeof integer_forms / sizeof integer_forms[0],
-               "VARIANT_COUNT counts the tables above");
+test_case case_in_layout(int variant, const call_layout *layout) {
+    const call_form *form;
+    int dtype;
+    if (find_variant(variant, &form, &dtype) != variant)
+        abort();
+    test_case c = case_of(call_in_layout(form, dtype, layout));
+    for (int role = 0; role < ROLE_COUNT; role++)
+        c.operand[role].shift = layout->shift;
+    case_give_ids(&c, layout->id_axes);
+    return c;
+}
 
 test_case case_variant(int variant, int rank, const int64_t *shape) {
-    if (variant >= FLOAT_VARIANTS) {
-        const struct integer_form *form = &integer_forms[variant - FLOAT_VARIANTS];
-        test_case c = case_dense(form->op, form->dtype, rank, shape);
-        c.call.int_lo = form->lo;
-        c.call.int_hi = form->hi;
-        return c;
-    }
-    const struct float_form *form = &float_forms[variant / 4];
-    const int dtype = ISODROP_F32 + variant % 4;
-    test_case c = case_dense(form->op, dtype, rank, shape);
-    c.call.flags = form->flags;
-    if (form->mask)
-        case_give(&c, ROLE_MASK, form->mask == OWN_TYPE ? dtype : form->mask);
-    if (form->residual)
-        case_give(&c, ROLE_RESIDUAL, dtype);
-    if (form->bias)
-        case_give(&c, ROLE_BIAS, dtype);
-    if (form->bias && rank > 0)
-        c.call.tensor[ROLE_BIAS] = isodrop_vector(NULL, (isodrop_dtype)dtype, shape[rank - 1]);
-    return c;
+    call_layout dense = {.rank = rank};
+    for (int axis = 0; axis < rank; axis++)
+        dense.shape[axis] = shape[axis];
+    return case_in_layout(variant, &dense);
 }
 
 void case_alias(test_case *c, int output, int input) {
@@ -123,27 +133,5 @@ void case_alias(test_case *c, int output, int input) {
 }
 
 void case_lay_out(test_case *c, int role, const char *order) {
-    isodrop_tensor *tensor = &c->call.tensor[role];
-    if (!c->call.given[role] || tensor->dtype == ISODROP_BIT)
-        return;
-    int64_t step = 1, sign = 1;
-    for (size_t i = strlen(order); i-- > 0;) {
-        if (isdigit((unsigned char)order[i])) {
-            const int axis = order[i] - '0';
-            tensor->strides[axis] = sign * step;
-            if (sign != 0 && tensor->shape[axis] > 0)
-                step *= tensor->shape[axis];
-            sign = 1;
-        } else if (order[i] == '-') {
-            sign = -sign;
-        } else if (order[i] == 'b') {
-            sign *= call_writes(&c->call, role);
-        } else if (order[i] == 'p') {
-            step += 1;
-        } else if (order[i] == 'a') {
-            step = step / 16 * 16 + 16;
-        } else {
-            step *= 2;
-        }
-    }
+    call_lay_out(&c->call, role, order);
 }

@@ -24,6 +24,11 @@ static bool owns_memory(const test_case *c, int role) {
     return c->call.given[role] && c->operand[role].same_as == ROLE_NONE;
 }
 
+static size_t id_bytes(const test_case *c, int axis) {
+    return (c->id_axes >> axis & 1) * (size_t)c->call.tensor[ROLE_OUT].shape[axis] *
+           sizeof(int64_t);
+}
+
 case_image image_plan(const test_case *c) {
     case_image image = {.c = *c, .bytes = sizeof(isodrop_key) + IMAGE_GUARD};
     for (int role = 0; role < ROLE_COUNT; role++) {
@@ -39,14 +44,24 @@ case_image image_plan(const test_case *c) {
             image.c.call.tensor[role] = image.c.call.tensor[operand->same_as];
         }
     }
+    for (int axis = 0; axis < ISODROP_MAX_RANK; axis++) {
+        if (!(c->id_axes >> axis & 1))
+            continue;
+        /* Half of the lists are aligned to their elements only. */
+        image.ids_at[axis] = (image.bytes + 63) / 64 * 64 + c->seed % 2 * sizeof(int64_t);
+        image.bytes = image.ids_at[axis] + id_bytes(c, axis) + IMAGE_GUARD;
+    }
     return image;
 }
 
-test_call image_call(const case_image *image, void *base) {
-    test_call call = image->c.call;
+api_call image_call(const case_image *image, void *base) {
+    api_call call = image->c.call;
     for (int role = 0; role < ROLE_COUNT; role++)
         call.tensor[role].data = (char *)base + image->at[role];
     call.draw.device_key = image->c.has_device_key ? base : NULL;
+    for (int axis = 0; axis < ISODROP_MAX_RANK; axis++)
+        if (image->c.id_axes >> axis & 1)
+            call.draw.ids[axis] = (const int64_t *)((char *)base + image->ids_at[axis]);
     return call;
 }
 
@@ -74,6 +89,13 @@ static void fill_input(const case_image *image, int role) {
         memcpy(start + done, start, done < span.bytes - done ? done : span.bytes - done);
 }
 
+static void fill_ids(const case_image *image, int axis) {
+    const test_case *c = &image->c;
+    int64_t *ids = (int64_t *)(image->before + image->ids_at[axis]);
+    uint64_t state = ~c->seed * ISODROP_MAX_RANK + (uint64_t)axis;
+    random_ids(&state, ids, c->call.tensor[ROLE_OUT].shape[axis]);
+}
+
 case_image image_make(const test_case *c) {
     case_image image = image_plan(c);
     image.before = host_memory(image.bytes);
@@ -83,8 +105,11 @@ case_image image_make(const test_case *c) {
     for (int role = 0; role < ROLE_COUNT; role++)
         if (owns_memory(c, role) && !call_writes(&c->call, role))
             fill_input(&image, role);
+    for (int axis = 0; axis < ISODROP_MAX_RANK; axis++)
+        if (c->id_axes >> axis & 1)
+            fill_ids(&image, axis);
     memcpy(image.expected, image.before, image.bytes);
-    const test_call call = image_call(&image, image.expected);
+    const api_call call = image_call(&image, image.expected);
     call_reference(&call);
     return image;
 }
@@ -107,7 +132,7 @@ uint64_t image_expected(const case_image *image, int role, int64_t e) {
 
 static void print_wrong_elements(const case_image *image, const unsigned char *found, int role) {
     enum { SHOWN = 3 };
-    const test_call *call = &image->c.call;
+    const api_call *call = &image->c.call;
     const int64_t count = tensor_count(&call->tensor[role]);
     int64_t wrong = 0, last = 0;
     for (int64_t e = 0; e < count; e++) {
@@ -147,7 +172,7 @@ bool image_matches(const case_image *image, const unsigned char *found) {
 
 /* ---- Running ---- */
 
-static isodrop_status invoke(test_target *target, const case_image *image, const test_call *call) {
+static isodrop_status invoke(test_target *target, const case_image *image, const api_call *call) {
     return (image->c.invoke ? image->c.invoke : call_invoke)(target->context, call);
 }
 
@@ -174,8 +199,36 @@ static isodrop_status fence_make(test_target *target, size_t bytes, bool at_end,
     return mprotect(inside, room, PROT_READ | PROT_WRITE) == 0 ? ISODROP_OK : ISODROP_ERROR_MEMORY;
 }
 
+static void fence_free(test_target *target, const fence *made) {
+    if (made->mapped)
+        munmap(made->block, made->mapped);
+    else if (made->block)
+        isodrop_free(target->context, made->block);
+}
+
+static isodrop_status invoke_with_fenced_ids(test_target *target, const case_image *image,
+                                             api_call *call) {
+    fence fences[ISODROP_MAX_RANK] = {0};
+    isodrop_status status = ISODROP_OK;
+    for (int axis = 0; axis < ISODROP_MAX_RANK && !status; axis++) {
+        const size_t bytes = id_bytes(&image->c, axis);
+        if (bytes == 0)
+            continue;
+        status = fence_make(target, bytes, image->c.seed % 4 != 0, &fences[axis]);
+        call->draw.ids[axis] = (const int64_t *)fences[axis].start;
+        if (!status)
+            status = isodrop_upload(target->context, fences[axis].start,
+                                    image->before + image->ids_at[axis], bytes);
+    }
+    if (!status)
+        status = invoke(target, image, call);
+    for (int axis = 0; axis < ISODROP_MAX_RANK; axis++)
+        fence_free(target, &fences[axis]);
+    return status;
+}
+
 /* Moves each operand behind a fence for the call, and then into `found`. */
-static isodrop_status run_fenced(test_target *target, const case_image *image, test_call *call,
+static isodrop_status run_fenced(test_target *target, const case_image *image, api_call *call,
                                  unsigned char *found) {
     fence fences[ROLE_COUNT] = {0};
     tensor_span spans[ROLE_COUNT] = {0};
@@ -196,20 +249,17 @@ static isodrop_status run_fenced(test_target *target, const case_image *image, t
                                 found + image->at[role] - spans[role].before, spans[role].bytes);
     }
     if (!status)
-        status = invoke(target, image, call);
+        status = invoke_with_fenced_ids(target, image, call);
     for (int role = 0; role < ROLE_COUNT; role++) {
         if (!status && fences[role].block)
             status = isodrop_download(target->context, found + image->at[role] - spans[role].before,
                                       fences[role].start, spans[role].bytes);
-        if (fences[role].mapped)
-            munmap(fences[role].block, fences[role].mapped);
-        else if (fences[role].block)
-            isodrop_free(target->context, fences[role].block);
+        fence_free(target, &fences[role]);
     }
     return status;
 }
 
-static isodrop_status run(test_target *target, const case_image *image, test_call *call,
+static isodrop_status run(test_target *target, const case_image *image, api_call *call,
                           unsigned char *found) {
     isodrop_status status =
         isodrop_upload(target->context, target->arena, image->before, image->bytes);
@@ -226,7 +276,7 @@ bool image_check(test_target *target, const case_image *image) {
         fprintf(stderr, "%s: %s\n", target->name, isodrop_last_error());
         return false;
     }
-    test_call call = image_call(image, target->arena);
+    api_call call = image_call(image, target->arena);
     unsigned char *found = host_memory(image->bytes);
     const isodrop_status status = run(target, image, &call, found);
     if (status)

@@ -13,12 +13,13 @@ extern "C" {
 bool check_case(test_target *target, const test_case *c);
 
 /* The same in steps, to run one case many times or to drive the call oneself. An image is a block
- * of memory that holds all operands, and a device key at its start. */
+ * of memory that holds all operands and ids, and a device key at its start. */
 enum { IMAGE_GUARD = 128, IMAGE_BLANK = 0xa5 };
 
 typedef struct case_image {
     test_case c;
     size_t at[ROLE_COUNT]; /* of each operand's data */
+    size_t ids_at[ISODROP_MAX_RANK];
     size_t bytes;
     unsigned char *before, *expected; /* on the host */
 } case_image;
@@ -31,7 +32,7 @@ case_image image_make(const test_case *c);
 void image_free(case_image *image);
 
 /* The call on a copy of the image at `base`, which is aligned to 64 bytes. */
-test_call image_call(const case_image *image, void *base);
+api_call image_call(const case_image *image, void *base);
 
 bool image_check(test_target *target, const case_image *image);
 

@@ -130,3 +130,37 @@ void random_int_range(uint64_t *state, int dtype, int64_t *lo, int64_t *hi) {
     *lo = RANDOM_PICK(state, starts);
     *hi = (int64_t)((uint64_t)*lo + span);
 }
+
+parameters random_parameters(uint64_t *state, int dtype) {
+    static const double deviations[] = {0, 0.001, 0.5, 1, 2, 3.5, 5, 6.2, 6.4, 40, INFINITY};
+    parameters chosen;
+    chosen.mean = ref_decode(dtype, range_end(state, dtype));
+    chosen.std = fabs(ref_decode(dtype, range_end(state, dtype)));
+    if (random_one_in(state, 4)) {
+        random_range(state, dtype, &chosen.lo, &chosen.hi);
+        return chosen;
+    }
+    double ends[2];
+    for (int i = 0; i < 2; i++) {
+        const double size = RANDOM_PICK(state, deviations);
+        ends[i] = fma(random_one_in(state, 2) ? size : -size, chosen.std, chosen.mean);
+    }
+    chosen.lo = fmin(ends[0], ends[1]);
+    chosen.hi = fmax(ends[0], ends[1]);
+    return chosen;
+}
+
+void random_ids(uint64_t *state, int64_t *ids, int64_t count) {
+    static const int64_t edges[] = {0, -1, INT32_MAX, (int64_t)1 << 32, INT64_MAX, INT64_MIN};
+    enum { REPEATS, RISING, FALLING, ANY };
+    const int64_t kind = random_between(state, REPEATS, ANY);
+    for (int64_t i = 0; i < count; i++) {
+        if (kind == ANY)
+            ids[i] =
+                random_one_in(state, 3) ? RANDOM_PICK(state, edges) : (int64_t)random_next(state);
+        else if (kind == REPEATS || i == 0 || random_one_in(state, 20))
+            ids[i] = random_between(state, 0, count + 4);
+        else
+            ids[i] = ids[i - 1] + (kind == RISING ? 1 : -1);
+    }
+}

@@ -31,6 +31,15 @@ void random_range(uint64_t *state, int dtype, double *lo, double *hi);
 /* A valid range for an integer type. */
 void random_int_range(uint64_t *state, int dtype, int64_t *lo, int64_t *hi);
 
+/* Parameters for any of the distributions, from ordinary to extreme. Many are not valid. */
+typedef struct parameters {
+    double mean, std, lo, hi;
+} parameters;
+parameters random_parameters(uint64_t *state, int dtype);
+
+/* Ids of one of several kinds: small and repeated, in runs that rise or fall, or any at all. */
+void random_ids(uint64_t *state, int64_t *ids, int64_t count);
+
 /* The edges of a float type in both signs: zero, subnormals, the ends of the normal range, values
  * around 1, infinity, and quiet and signalling NaNs with payloads. */
 enum { FINITE_SPECIAL_COUNT = 20, SPECIAL_COUNT = 30 };

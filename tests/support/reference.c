@@ -137,22 +137,20 @@ double ref_decode(int dtype, uint64_t bits) {
     return decode_half(half_format_of(dtype), bits);
 }
 
-static double rounded(int dtype, double value) {
+double ref_rounded(int dtype, double value) {
     return ref_decode(dtype, ref_encode(dtype, value));
 }
 
-/* Rounds to the compute type of dtype. */
-static double computed(int dtype, double value) {
+double ref_computed(int dtype, double value) {
     const volatile float narrow = (float)value; /* gcc 12 can drop a rounding that is widened */
     return dtype == ISODROP_F64 ? value : narrow;
 }
 
-static double fused(int dtype, double a, double b, double c) {
+double ref_fused(int dtype, double a, double b, double c) {
     return dtype == ISODROP_F64 ? fma(a, b, c) : fmaf((float)a, (float)b, (float)c);
 }
 
-/* The next value of the type above (+1) or below (-1) x. */
-static double neighbour(int dtype, double x, int direction) {
+double ref_neighbour(int dtype, double x, int direction) {
     if (x == 0)
         return direction * ref_decode(dtype, 1);
     const uint64_t bits = ref_encode(dtype, x);
@@ -184,8 +182,31 @@ uint32_t ref_word(isodrop_key key, uint64_t i, int k) {
     return latest[k].words.v[position % 4];
 }
 
-static uint64_t word_pair(isodrop_key key, uint64_t i, int k) {
+uint64_t ref_word_pair(isodrop_key key, uint64_t i, int k) {
     return (uint64_t)ref_word(key, i, k) << 32 | ref_word(key, i, k + 1);
+}
+
+/* Runs Philox backwards, which gives the counter of any four words under seed 0. */
+static philox4x32_ctr_t counter_of(philox4x32_ctr_t state) {
+    /* The inverses of the two multipliers, modulo 2^32. */
+    const uint32_t inverse0 = 0x991a7cdb, inverse1 = 0x6d7cae67;
+    for (uint32_t round = 10; round-- > 0;) {
+        const uint32_t v0 = state.v[3] * inverse0, v2 = state.v[1] * inverse1;
+        const uint32_t high0 = (uint32_t)((uint64_t)v0 * PHILOX_M4x32_0 >> 32);
+        const uint32_t high1 = (uint32_t)((uint64_t)v2 * PHILOX_M4x32_1 >> 32);
+        state = (philox4x32_ctr_t){{v0, state.v[0] ^ high1 ^ round * PHILOX_W32_0, v2,
+                                    state.v[2] ^ high0 ^ round * PHILOX_W32_1}};
+    }
+    return state;
+}
+
+isodrop_key ref_key_with(int k, uint32_t first, uint32_t second) {
+    for (uint32_t spare = 0;; spare++) { /* one counter in four lies among word k's blocks */
+        const philox4x32_ctr_t c = counter_of((philox4x32_ctr_t){{first, second, spare, 0}});
+        if (c.v[1] >> 30 == (uint32_t)k)
+            return (isodrop_key){0, (uint64_t)c.v[3] << 32 | c.v[2],
+                                 ((uint64_t)c.v[1] << 32 | c.v[0]) << 2};
+    }
 }
 
 static double unit32(isodrop_key key, uint64_t i) {
@@ -207,14 +228,14 @@ bool ref_mask_keeps(int dtype, uint64_t bits) {
 ref_range ref_range_of(int dtype, double lo, double hi) {
     ref_range range = {.dtype = dtype,
                        .is_fill = lo == hi,
-                       .lo = computed(dtype, lo),
-                       .span = computed(dtype, hi - lo),
-                       .first = rounded(dtype, lo),
-                       .last = rounded(dtype, hi)};
+                       .lo = ref_computed(dtype, lo),
+                       .span = ref_computed(dtype, hi - lo),
+                       .first = ref_rounded(dtype, lo),
+                       .last = ref_rounded(dtype, hi)};
     range.valid = lo <= hi && isfinite(range.span) && isfinite(range.first) && isfinite(range.last);
     if (range.valid && !range.is_fill) {
-        range.first = (range.first < lo ? neighbour(dtype, range.first, 1) : range.first) + 0.0;
-        range.last = (range.last >= hi ? neighbour(dtype, range.last, -1) : range.last) + 0.0;
+        range.first = (range.first < lo ? ref_neighbour(dtype, range.first, 1) : range.first) + 0.0;
+        range.last = (range.last >= hi ? ref_neighbour(dtype, range.last, -1) : range.last) + 0.0;
         range.valid = range.first <= range.last;
     }
     return range;
@@ -225,8 +246,8 @@ uint64_t ref_uniform(isodrop_key key, uint64_t i, const ref_range *range) {
     if (range->is_fill)
         return ref_encode(dtype, range->lo);
     const double unit =
-        dtype == ISODROP_F64 ? (double)(word_pair(key, i, 0) >> 11) * 0x1p-53 : unit32(key, i);
-    const double r = fused(dtype, unit, range->span, range->lo);
+        dtype == ISODROP_F64 ? (double)(ref_word_pair(key, i, 0) >> 11) * 0x1p-53 : unit32(key, i);
+    const double r = ref_fused(dtype, unit, range->span, range->lo);
     if (r < range->first)
         return ref_encode(dtype, range->first);
     return ref_encode(dtype, r > range->last ? range->last : r);
@@ -234,9 +255,9 @@ uint64_t ref_uniform(isodrop_key key, uint64_t i, const ref_range *range) {
 
 int64_t ref_uniform_int(isodrop_key key, uint64_t i, int64_t lo, int64_t hi) {
     const uint64_t span = (uint64_t)hi - (uint64_t)lo;
-    uint128 product = (uint128)word_pair(key, i, 0) * span;
+    uint128 product = (uint128)ref_word_pair(key, i, 0) * span;
     if (span > (uint64_t)1 << 32)
-        product += (uint128)word_pair(key, i, 2) * span >> 64;
+        product += (uint128)ref_word_pair(key, i, 2) * span >> 64;
     return (int64_t)((uint64_t)lo + (uint64_t)(product >> 64));
 }
 
@@ -253,29 +274,40 @@ void ref_int_limits(int dtype, int64_t *lo, int64_t *hi) {
 /* ---- Arithmetic ---- */
 
 uint64_t ref_fill(int dtype, double value) {
-    return ref_encode(dtype, computed(dtype, value));
+    return ref_encode(dtype, ref_computed(dtype, value));
 }
 
 uint64_t ref_threshold(int dtype, double threshold, double low, double high, uint64_t x) {
     return ref_fill(dtype, ref_decode(dtype, x) < threshold ? low : high);
 }
 
-uint64_t ref_train(int dtype, bool kept, double p, uint32_t flags, uint64_t x, const uint64_t *bias,
+uint64_t ref_train(int dtype, bool kept, double p, uint32_t flags, double x, const uint64_t *bias,
                    const uint64_t *residual) {
     const double addend = residual ? ref_decode(dtype, *residual) : -0.0;
     double scale = 0;
     if (kept && p < 1)
-        scale = flags & ISODROP_CLASSIC ? 1 : computed(dtype, 1 / (1 - p));
+        scale = flags & ISODROP_CLASSIC ? 1 : ref_computed(dtype, 1 / (1 - p));
     else if (!(flags & ISODROP_MULTIPLY))
         return residual ? ref_encode(dtype, addend) : 0;
-    double term = ref_decode(dtype, x);
-    if (bias)
-        term = fused(dtype, term, 1, ref_decode(dtype, *bias));
-    return ref_encode(dtype, fused(dtype, term, scale, addend));
+    const double term = bias ? ref_fused(dtype, x, 1, ref_decode(dtype, *bias)) : x;
+    return ref_encode(dtype, ref_fused(dtype, term, scale, addend));
 }
 
 uint64_t ref_test(int dtype, double p, uint32_t flags, uint64_t x) {
     if (!(flags & ISODROP_CLASSIC))
         return x;
-    return ref_encode(dtype, fused(dtype, ref_decode(dtype, x), computed(dtype, 1 - p), -0.0));
+    return ref_encode(dtype,
+                      ref_fused(dtype, ref_decode(dtype, x), ref_computed(dtype, 1 - p), -0.0));
+}
+
+uint64_t ref_stochastic_round(int dtype, uint32_t word, double x, const uint64_t *addend) {
+    const double t = addend ? ref_fused(dtype, x, 1, ref_decode(dtype, *addend)) : x;
+    if (!isfinite(t))
+        return ref_encode(dtype, t);
+    uint64_t bits = ref_encode(dtype, fabs(t));
+    bits -= ref_decode(dtype, bits) > fabs(t);
+    const double down = ref_decode(dtype, bits), up = ref_decode(dtype, bits + 1);
+    const double gap = isinf(up) ? down - ref_decode(dtype, bits - 1) : up - down;
+    bits += word < floor((fabs(t) - down) / gap * 0x1p32);
+    return bits | (signbit(t) ? 0x8000 : 0);
 }

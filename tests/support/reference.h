@@ -23,8 +23,20 @@ void ref_store(int dtype, void *data, int64_t place, uint64_t bits);
 uint64_t ref_encode(int dtype, double value);
 double ref_decode(int dtype, uint64_t bits);
 
-/* Word k of element i. */
+/* Rounding to the type, and to its compute type; a * b + c, rounded once to the compute type. */
+double ref_rounded(int dtype, double value);
+double ref_computed(int dtype, double value);
+double ref_fused(int dtype, double a, double b, double c);
+
+/* The next value of the type above (+1) or below (-1) x. */
+double ref_neighbour(int dtype, double x, int direction);
+
+/* Word k of element i, and the same followed by word k + 1. */
 uint32_t ref_word(isodrop_key key, uint64_t i, int k);
+uint64_t ref_word_pair(isodrop_key key, uint64_t i, int k);
+
+/* A key under which word k of elements 0 and 1 has these values. Its offset is a multiple of 4. */
+isodrop_key ref_key_with(int k, uint32_t first, uint32_t second);
 
 bool ref_keep(isodrop_key key, uint64_t i, double p);
 
@@ -49,10 +61,14 @@ void ref_int_limits(int dtype, int64_t *lo, int64_t *hi);
 uint64_t ref_fill(int dtype, double value);
 uint64_t ref_threshold(int dtype, double threshold, double low, double high, uint64_t x);
 
-/* Train, backward and bias-dropout-add. Bias and residual may be NULL. */
-uint64_t ref_train(int dtype, bool kept, double p, uint32_t flags, uint64_t x, const uint64_t *bias,
+/* Train, backward and bias-dropout-add. Bias and residual may be NULL. x is a value and no
+ * bit pattern, since its type need not be the result's. */
+uint64_t ref_train(int dtype, bool kept, double p, uint32_t flags, double x, const uint64_t *bias,
                    const uint64_t *residual);
 uint64_t ref_test(int dtype, double p, uint32_t flags, uint64_t x);
+
+/* By the element's word 0. The addend may be NULL. */
+uint64_t ref_stochastic_round(int dtype, uint32_t word, double x, const uint64_t *addend);
 
 #ifdef __cplusplus
 }

@@ -20,6 +20,9 @@ static probe_input random_input(uint64_t *state) {
                                        {-1, (int64_t)1 << 32},
                                        {INT64_MIN, INT64_MAX},
                                        {INT64_MIN / 7, INT64_MAX / 3}};
+    static const double normals[][4] = {
+        {0.1, 0.5, -0.1, 0.3}, {3, 2, 11, 1e300}, {1e-3, 0.02, -0.04, 0.04}, {7, 1.3, -1e300, 2.9}};
+    static const uint32_t extremes[] = {0, 1, 0x7fffffff, 0x80000000, 0xb5000000, 0xffffffff};
     probe_input in = {0};
     uint64_t *const fields[] = {&in.key.seed,   &in.key.subsequence,   &in.key.offset,
                                 &in.added.seed, &in.added.subsequence, &in.index};
@@ -29,6 +32,19 @@ static probe_input random_input(uint64_t *state) {
         in.added.offset = RANDOM_PICK(state, positions) - in.key.offset - in.index;
         in.added.offset += (uint64_t)random_between(state, -5, 3);
     }
+    if (random_one_in(state, 8)) {
+        const int k = 2 * (int)random_between(state, 0, 1);
+        const uint32_t first = RANDOM_PICK(state, extremes);
+        in.key = ref_key_with(k, first, RANDOM_PICK(state, extremes));
+        in.added = (isodrop_key){0, 0, 0};
+        in.index %= 2;
+    }
+    const double *normal = RANDOM_PICK(state, normals);
+    in.mean = normal[0];
+    in.std = normal[1];
+    in.cut_lo = normal[2];
+    in.cut_hi = normal[3];
+    in.truncates = random_one_in(state, 8);
     in.p = RANDOM_PICK(state, shares);
     const double *range = RANDOM_PICK(state, ranges);
     const int64_t *span = RANDOM_PICK(state, spans);
@@ -54,6 +70,34 @@ static uint64_t expected_uniform(const probe_input *in, int dtype) {
     return ref_uniform(key_of(in), in->index, &range);
 }
 
+static void work_out_floats(const probe_input *in, call_op op, probe_floats *out) {
+    const call_form form = {op, .mean = in->mean, .std = in->std, .lo = in->cut_lo,
+                            .hi = in->cut_hi};
+    void *const fields[] = {&out->f32, &out->f64, &out->f16, &out->bf16};
+    for (int i = 0; i < COUNT(fields); i++) {
+        api_call call = call_of(&form, ISODROP_F32 + i, 0, NULL);
+        call.draw.key = key_of(in);
+        call.draw.key.offset += in->index;
+        call.tensor[ROLE_OUT].data = fields[i];
+        call_reference(&call);
+    }
+}
+
+static void work_out_distributions(const probe_input *in, uint64_t block_start, probe_output *out) {
+    const ref_distribution wide = ref_normal_of(ISODROP_F64, 0, 1);
+    const ref_distribution narrow = ref_normal_of(ISODROP_F32, 0, 1);
+    for (int i = 0; i < 4; i++) {
+        ref_store(ISODROP_F64, out->z64, i, ref_normal(key_of(in), block_start + i, &wide));
+        ref_store(ISODROP_F32, out->z32, i, ref_normal(key_of(in), block_start + i, &narrow));
+    }
+    work_out_floats(in, OP_NORMAL, &out->normal);
+    work_out_floats(in, OP_LOG_NORMAL, &out->log_normal);
+    work_out_floats(in, OP_EXPONENTIAL, &out->exponential);
+    if (in->truncates)
+        work_out_floats(in, OP_TRUNCATED_NORMAL, &out->truncated[0]);
+    out->truncated[1] = out->truncated[0];
+}
+
 static void work_out(const probe_input *in, probe_output *out) {
     const isodrop_key key = key_of(in);
     const uint64_t block_start = in->index - (key.offset + in->index) % 4;
@@ -65,11 +109,16 @@ static void work_out(const probe_input *in, probe_output *out) {
                 out->block[twin][k][i] = ref_word(key, block_start + i, k);
                 out->keep4[twin] |= (uint32_t)ref_keep(key, in->index + i, in->p) << i;
             }
+        out->rounded_f16[twin] =
+            (uint16_t)ref_stochastic_round(ISODROP_F16, out->word[0], in->wide, NULL);
+        out->rounded_bf16[twin] =
+            (uint16_t)ref_stochastic_round(ISODROP_BF16, out->word[0], in->wide, NULL);
         out->keep[twin] = ref_keep(key, in->index, in->p);
         out->integer[twin] = ref_uniform_int(key, in->index, in->int_lo, in->int_hi);
         ref_store(ISODROP_F64, out->f64, twin, expected_uniform(in, ISODROP_F64));
         ref_store(ISODROP_F32, out->f32, twin, expected_uniform(in, ISODROP_F32));
     }
+    work_out_distributions(in, block_start, out);
     out->threshold = (uint32_t)ceil(ldexp(in->p, 24));
     out->inverted_scale = 1 / (1 - in->p);
     out->classic_scale = 1 - in->p;
@@ -81,7 +130,7 @@ static void work_out(const probe_input *in, probe_output *out) {
     out->from_bf16 = (float)ref_decode(ISODROP_BF16, in->narrow);
 }
 
-/* Overwrites each field of `out` that an operation of the library also gives. */
+/* Overwrites the words, mask, integer and uniforms of `out` with the library's. */
 static void ask_library(isodrop_context *context, const probe_input *in, probe_output *out) {
     const isodrop_key key = key_of(in);
     const isodrop_draw draw = isodrop_at(key.seed, key.subsequence, key.offset + in->index);
@@ -103,7 +152,9 @@ static int differences(const char *who, const probe_input *in, const probe_outpu
 #define DIFFERS(field)                                                                             \
     unless(!memcmp(&found->field, &expected->field, sizeof found->field), #field, who, __LINE__)
     int count = DIFFERS(word) + DIFFERS(word4) + DIFFERS(block) + DIFFERS(threshold) +
-                DIFFERS(keep) + DIFFERS(keep4) + DIFFERS(integer);
+                DIFFERS(keep) + DIFFERS(keep4) + DIFFERS(integer) + DIFFERS(rounded_f16) +
+                DIFFERS(rounded_bf16) + DIFFERS(normal) + DIFFERS(z64) + DIFFERS(z32) +
+                DIFFERS(log_normal) + DIFFERS(exponential) + (in->truncates && DIFFERS(truncated));
     if (with_floats)
         count += DIFFERS(inverted_scale) + DIFFERS(classic_scale) + DIFFERS(f64) + DIFFERS(f32) +
                  DIFFERS(f16) + DIFFERS(bf16) + DIFFERS(to_f16) + DIFFERS(to_bf16) +

@@ -16,7 +16,8 @@ typedef void probe_build(const probe_input *in, probe_output *out, int n);
 
 probe_build probe_c99, probe_cxx, probe_fast_math, probe_kernel, probe_kernel_fast_math;
 
-/* Fails the running test at any difference. Floats are left out for a build with fast maths. */
+/* Fails the running test at any difference. Uniform floats and conversions, whose inputs
+ * here are often subnormal, are left out for a build with fast maths. */
 void probe_compare(isodrop_context *context, probe_build *build, bool with_floats);
 
 #ifdef __cplusplus

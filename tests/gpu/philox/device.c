@@ -12,7 +12,7 @@ static void every_function_in_a_kernel(void **state) {
     check_build(probe_kernel, true);
 }
 
-static void words_masks_and_integers_under_fast_math(void **state) {
+static void all_but_subnormals_under_fast_math(void **state) {
     (void)state;
     check_build(probe_kernel_fast_math, false);
 }
@@ -20,7 +20,7 @@ static void words_masks_and_integers_under_fast_math(void **state) {
 int philox_tests(void) {
     const struct CMUnitTest philox_on_device[] = {
         STREAM_TEST(every_function_in_a_kernel),
-        STREAM_TEST(words_masks_and_integers_under_fast_math),
+        STREAM_TEST(all_but_subnormals_under_fast_math),
     };
     return cmocka_run_group_tests(philox_on_device, NULL, NULL);
 }

@@ -31,7 +31,7 @@ static void probe_flushing_subnormals(const probe_input *in, probe_output *out, 
 #endif
 }
 
-static void words_masks_and_integers_under_fast_math(void **state) {
+static void all_but_subnormals_under_fast_math(void **state) {
     (void)state;
     probe_compare(cpu.context, probe_flushing_subnormals, false);
 }
@@ -40,7 +40,7 @@ int main(void) {
     const struct CMUnitTest philox_on_host[] = {
         cmocka_unit_test(as_strict_c99),
         cmocka_unit_test(as_strict_cxx11),
-        cmocka_unit_test(words_masks_and_integers_under_fast_math),
+        cmocka_unit_test(all_but_subnormals_under_fast_math),
     };
     const target_outcome outcome = target_open("host", &cpu);
     if (outcome != TARGET_READY)

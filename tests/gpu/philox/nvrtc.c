@@ -7,7 +7,8 @@
 #include <nvrtc.h>
 
 /* The build turns each header into a string. */
-static const char *const header_names[] = {"isodrop/philox.h", "probe.h"};
+static const char *const header_names[] = {"philox.h", "polynomials.h", "pieces.h",
+                                           "isodrop/distributions.h", "probe.h"};
 static const char *const header_texts[] = {
 #include "tests/gpu/nvrtc_headers.inc"
 };
@@ -91,7 +92,7 @@ static void every_function_in_a_kernel(void **state) {
     check_run(false);
 }
 
-static void words_masks_and_integers_under_fast_math(void **state) {
+static void all_but_subnormals_under_fast_math(void **state) {
     (void)state;
     check_run(true);
 }
@@ -100,7 +101,7 @@ int main(void) {
     const struct CMUnitTest philox_under_nvrtc[] = {
         cmocka_unit_test(it_compiles_with_no_warning),
         cmocka_unit_test(every_function_in_a_kernel),
-        cmocka_unit_test(words_masks_and_integers_under_fast_math),
+        cmocka_unit_test(all_but_subnormals_under_fast_math),
     };
     return cmocka_run_group_tests(philox_under_nvrtc, NULL, NULL) != 0;
 }

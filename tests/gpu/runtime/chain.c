@@ -18,13 +18,13 @@ typedef enum {
     LINK_KINDS
 } link_kind;
 
-static test_call library_link(link_kind kind, chain *m, float *from, float *to, int link) {
+static api_call library_link(link_kind kind, chain *m, float *from, float *to, int link) {
     static const call_op ops[LINK_KINDS] = {
         [REVERSE] = OP_TEST,       [ADD_NOISE] = OP_BIAS_DROPOUT_ADD,
         [DRAW_NOISE] = OP_UNIFORM, [DROP_NOISE] = OP_TRAIN,
         [DRAW_MASK] = OP_MASK,     [APPLY_MASK] = OP_BACKWARD_MASKED};
     const isodrop_tensor mask = isodrop_vector(m->mask, ISODROP_BIT, CHAIN_N);
-    test_call call = call_on_floats(ops[kind], isodrop_at(3, link, 0), m->noise,
+    api_call call = call_on_floats(ops[kind], isodrop_at(3, link, 0), m->noise,
                                     kind <= ADD_NOISE ? to : m->noise, CHAIN_N);
     call.p = 0.1;
     call.draw.device_key = link % 3 ? &m->saved : NULL;
@@ -71,7 +71,7 @@ int chain_run(isodrop_context *context, void *stream, chain *m, uint64_t seed) {
         } else if (kind == ADVANCE) {
             m->saved = isodrop_take(&m->generator, CHAIN_N).key;
         } else {
-            const test_call call = library_link(kind, m, from, to, link);
+            const api_call call = library_link(kind, m, from, to, link);
             faults += UNLESS_OK(perform(context, &call));
         }
     }

@@ -19,7 +19,7 @@ static void device_errors_come_back_as_statuses(void **state) {
     assert_true(check_case(&gpu, &c));
     isodrop_context *context = gpu.context;
     void *memory = gpu.arena;
-    const test_call call = image_call(&image, memory);
+    const api_call call = image_call(&image, memory);
 
     app_trap(gpu_stream);
     int faults = unless_device_error(isodrop_synchronize(context), "isodrop_synchronize");

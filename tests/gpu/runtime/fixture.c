@@ -22,15 +22,15 @@ int gpu_tear_down(void **state) {
     return 0;
 }
 
-test_call call_on_floats(call_op op, isodrop_draw draw, float *x, float *out, int n) {
-    test_call call = case_vector(op, ISODROP_F32, n).call;
+api_call call_on_floats(call_op op, isodrop_draw draw, float *x, float *out, int n) {
+    api_call call = case_vector(op, ISODROP_F32, n).call;
     call.draw = draw;
     call.tensor[ROLE_X].data = x;
     call.tensor[ROLE_OUT].data = out;
     return call;
 }
 
-isodrop_status perform(isodrop_context *context, const test_call *call) {
+isodrop_status perform(isodrop_context *context, const api_call *call) {
     if (context)
         return call_invoke(context, call);
     call_reference(call);
@@ -61,8 +61,11 @@ int exercise_library(int device, bool with_failures, bool (*intact)(void)) {
     STEP(ISODROP_OK, isodrop_free(own.context, key));
     faults += UNLESS(advanced.offset == 7);
 
-    for (call_op op = OP_UNIFORM; op < OP_COUNT; op++) {
-        const test_case c = case_vector(op, op == OP_UNIFORM_INT ? ISODROP_I32 : ISODROP_F32, 1003);
+    for (call_op op = 0; op < OP_COUNT; op++) {
+        int dtype = ISODROP_F32;
+        while (!call_takes_type(op, dtype))
+            dtype++;
+        const test_case c = case_vector(op, dtype, 1003);
         faults += UNLESS(check_case(&own, &c));
         faults += UNLESS(intact());
     }

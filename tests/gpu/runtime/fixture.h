@@ -18,10 +18,10 @@ int gpu_tear_down(void **state);
 #define STREAM_TEST(test) cmocka_unit_test_setup_teardown(test, gpu_set_up, gpu_tear_down)
 
 /* A call on vectors of n floats. x is ignored by an operation that has none. */
-test_call call_on_floats(call_op op, isodrop_draw draw, float *x, float *out, int n);
+api_call call_on_floats(call_op op, isodrop_draw draw, float *x, float *out, int n);
 
 /* Makes the call, or with a NULL context works it out with the reference. */
-isodrop_status perform(isodrop_context *context, const test_call *call);
+isodrop_status perform(isodrop_context *context, const api_call *call);
 
 /* Makes every kind of call that reaches the runtime, also ones that fail if `with_failures`. After
  * each it asks `intact` whether the caller's state is as it was. Returns the number of faults. */

@@ -13,7 +13,7 @@ static int launch_captured(size_t kernels) {
     return faults;
 }
 
-static isodrop_status invoke_in_graph(isodrop_context *context, const test_call *call) {
+static isodrop_status invoke_in_graph(isodrop_context *context, const api_call *call) {
     app_capture_begin(gpu_stream);
     const isodrop_status status = call_invoke(context, call);
     return launch_captured(1) && !status ? ISODROP_ERROR_DEVICE : status;
@@ -24,7 +24,7 @@ static void each_operation_is_one_kernel_even_at_first_use(void **state) {
     static const struct {
         const char *in, *out;
         int shift;
-        uint32_t shared_axes;
+        uint32_t shared_axes, id_axes;
         bool shard, device_key;
     } layouts[] = {
         {.in = "0123", .out = "0123"},
@@ -32,6 +32,8 @@ static void each_operation_is_one_kernel_even_at_first_use(void **state) {
         {.in = "0123", .out = "0123", .device_key = true},
         {.in = "0123", .out = "0123", .shard = true},
         {.in = "0123", .out = "0123", .shared_axes = 0xc},
+        {.in = "0123", .out = "0123", .id_axes = 1},
+        {.in = "0231", .out = "0231", .id_axes = 0xa},
         {.in = "01a23", .out = "01a23"},
         {.in = "0231", .out = "0231"},
         {.in = "0231", .out = "0123", .device_key = true},
@@ -56,12 +58,13 @@ static void each_operation_is_one_kernel_even_at_first_use(void **state) {
                 c.call.draw.global_shape[axis] = shape[axis] + 3;
                 c.call.draw.origin[axis] = 1;
             }
+            case_give_ids(&c, layouts[i].id_axes);
             faults += !check_case(&gpu, &c);
         }
     assert_int_equal(faults, 0);
 }
 
-static isodrop_status invoke_on_new_context(isodrop_context *unused, const test_call *call) {
+static isodrop_status invoke_on_new_context(isodrop_context *unused, const api_call *call) {
     isodrop_context *context = NULL;
     (void)unused;
     app_capture_begin(gpu_stream);
@@ -81,11 +84,11 @@ static void a_context_opens_and_closes_during_capture(void **state) {
     assert_true(check_case(&gpu, &c));
 }
 
-static isodrop_status invoke_among_idle_calls(isodrop_context *context, const test_call *call) {
+static isodrop_status invoke_among_idle_calls(isodrop_context *context, const api_call *call) {
     float *x = call->tensor[ROLE_X].data;
-    const test_call empty = call_on_floats(OP_TRAIN, call->draw, NULL, NULL, 0);
-    const test_call in_place = call_on_floats(OP_TEST, call->draw, x, x, 8);
-    test_call refused = *call;
+    const api_call empty = call_on_floats(OP_TRAIN, call->draw, NULL, NULL, 0);
+    const api_call in_place = call_on_floats(OP_TEST, call->draw, x, x, 8);
+    api_call refused = *call;
     refused.p = 1.5;
     app_capture_begin(gpu_stream);
     int faults = UNLESS_OK(call_invoke(context, &empty));
@@ -102,7 +105,7 @@ static void idle_and_refused_calls_add_no_node(void **state) {
     assert_true(check_case(&gpu, &c));
 }
 
-static isodrop_status invoke_beside_capture(isodrop_context *context, const test_call *call) {
+static isodrop_status invoke_beside_capture(isodrop_context *context, const api_call *call) {
     void *other = app_stream_create();
     app_capture_begin(other);
     int faults = UNLESS_OK(call_invoke(context, call));
@@ -134,7 +137,7 @@ typedef struct {
 } model;
 
 static int pass(isodrop_context *context, call_op op, isodrop_draw draw, float *from, float *to) {
-    const test_call call = call_on_floats(op, draw, from, to, N);
+    const api_call call = call_on_floats(op, draw, from, to, N);
     return UNLESS_OK(perform(context, &call));
 }
 

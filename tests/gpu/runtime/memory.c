@@ -3,7 +3,7 @@
 
 enum { BYTES = 1 << 16, N = 1003 };
 
-/* Every operation, with all its operands and its device key in this memory. */
+/* Every operation, with all its operands, ids and device key in this memory. */
 static int faults_in(void *memory) {
     test_target borrowed = {gpu.name, gpu.context, memory, BYTES};
     const int64_t n = N;
@@ -12,6 +12,7 @@ static int faults_in(void *memory) {
         test_case c = case_variant(variant, 1, &n);
         c.has_device_key = true;
         c.device_key = (isodrop_key){5, 6, 7};
+        case_give_ids(&c, (uint32_t)variant % 2);
         assert_true(image_plan(&c).bytes <= BYTES);
         faults += !check_case(&borrowed, &c);
     }
@@ -50,7 +51,7 @@ static void memory_that_a_graph_allocates_works(void **state) {
 
     app_capture_begin(gpu_stream);
     float *own = app_alloc_in_order(gpu_stream, sizeof found);
-    const test_call call = call_on_floats(OP_UNIFORM, draw, NULL, own, N);
+    const api_call call = call_on_floats(OP_UNIFORM, draw, NULL, own, N);
     const isodrop_status status = perform(gpu.context, &call);
     app_copy(gpu_stream, result, own, sizeof found);
     app_free_in_order(gpu_stream, own);
@@ -61,7 +62,7 @@ static void memory_that_a_graph_allocates_works(void **state) {
     assert_int_equal(isodrop_download(gpu.context, found, result, sizeof found), ISODROP_OK);
     app_graph_destroy(graph);
 
-    const test_call reference = call_on_floats(OP_UNIFORM, draw, NULL, expected, N);
+    const api_call reference = call_on_floats(OP_UNIFORM, draw, NULL, expected, N);
     perform(NULL, &reference);
     assert_memory_equal(found, expected, sizeof found);
 }
@@ -88,12 +89,16 @@ static int faults_in_refusing(void *host) {
     int faults = UNLESS_OK(isodrop_upload(gpu.context, device, image.before, image.bytes));
 
     for (int role = 0; role < ROLE_COUNT; role++) {
-        test_call call = image_call(&image, device);
+        api_call call = image_call(&image, device);
         call.tensor[role].data = host;
         faults += unless_refused(call_invoke(gpu.context, &call), call_parameter(call.op, role));
     }
-    test_call call = image_call(&image, device);
+    api_call call = image_call(&image, device);
     call.draw.device_key = host;
+    faults += unless_refused(call_invoke(gpu.context, &call), "draw");
+    call = image_call(&image, device);
+    call.draw.global_shape[0] = N;
+    call.draw.ids[0] = host;
     faults += unless_refused(call_invoke(gpu.context, &call), "draw");
     faults += unless_refused(isodrop_advance(gpu.context, host, 1, device), "generator");
     faults += unless_refused(isodrop_advance(gpu.context, device, 1, host), "saved");

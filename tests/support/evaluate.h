@@ -1,0 +1,45 @@
+/* Works out a call with the reference, element by element. */
+#ifndef TESTS_SUPPORT_EVALUATE_H
+#define TESTS_SUPPORT_EVALUATE_H
+
+#include "../../tools/forms.h"
+#include "distributions.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef api_call test_call;
+
+/* To standard error. The call need not be valid. */
+void call_print(const api_call *call);
+
+/* What the reference prepares once for a call, whose output must have a type that it takes. */
+typedef struct call_constants {
+    bool valid; /* false: the library must refuse one of the scalar arguments */
+    ref_range range;
+    ref_distribution distribution;
+} call_constants;
+call_constants call_constants_of(const api_call *call);
+
+/* The rest takes valid calls only, whose ids are in host memory. */
+
+/* The place in each operand, and the global index, of the output's element e in row-major order. */
+typedef struct call_site {
+    int64_t place[ROLE_COUNT];
+    uint64_t index;
+} call_site;
+call_site call_site_of(const api_call *call, int64_t e);
+
+/* Reads the inputs' entries of `value` and sets the outputs'. It ignores draw.device_key. */
+void call_evaluate(const api_call *call, const call_constants *constants, uint64_t index,
+                   uint64_t value[ROLE_COUNT]);
+
+/* Does the whole call. Its data and device_key must be in host memory too. */
+void call_reference(const api_call *call);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,90 @@
+/* One call of any operation, as a value. The tool, the tests and the benchmark all describe their
+ * calls this way, so that an operation is known to them by one row of the table in call.c. */
+#ifndef TOOLS_CALL_H
+#define TOOLS_CALL_H
+
+#include <isodrop/isodrop.h>
+#include <stdbool.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Sets of types have one bit for each. */
+#define TYPE(name) (1U << ISODROP_##name)
+#define HALF_TYPES (TYPE(F16) | TYPE(BF16))
+#define FLOAT_TYPES (TYPE(F32) | TYPE(F64) | HALF_TYPES)
+
+/* These three take a valid type. */
+const char *type_name(int dtype);
+int type_bits(int dtype);
+size_t type_size(int dtype); /* bytes of one element; 1 for ISODROP_BIT */
+
+/* A switch over these has no default, so that the compiler names each one that lacks a case. */
+typedef enum call_op {
+    OP_BITS,
+    OP_UNIFORM,
+    OP_UNIFORM_INT,
+    OP_NORMAL,
+    OP_LOG_NORMAL,
+    OP_EXPONENTIAL,
+    OP_TRUNCATED_NORMAL,
+    OP_MASK,
+    OP_THRESHOLD,
+    OP_FILL,
+    OP_STOCHASTIC_ROUND,
+    OP_TRAIN,
+    OP_TEST,
+    OP_BACKWARD,
+    OP_BACKWARD_MASKED,
+    OP_BIAS_DROPOUT_ADD
+} call_op;
+#define OP_COUNT (OP_BIAS_DROPOUT_ADD + 1)
+
+/* Inputs come first. Every operation has a ROLE_OUT, also isodrop_mask. ROLE_X is dy in backward,
+ * and ROLE_RESIDUAL is the addend of stochastic rounding. */
+enum { ROLE_X, ROLE_BIAS, ROLE_RESIDUAL, ROLE_MASK, ROLE_OUT, ROLE_COUNT };
+
+typedef struct api_call {
+    call_op op;
+    isodrop_draw draw;
+    double p;
+    uint32_t flags;
+    double lo, hi; /* also a threshold's low and high; lo is a fill's value */
+    double mean, std, threshold;
+    int64_t int_lo, int_hi;
+    bool given[ROLE_COUNT]; /* false: NULL is passed */
+    isodrop_tensor tensor[ROLE_COUNT];
+} api_call;
+
+/* The function's name, and the name of its parameter in a role (NULL if it has none). */
+const char *call_name(call_op op);
+const char *call_parameter(call_op op, int role);
+
+/* Whether the function refuses NULL in a role, and whether it takes a smaller shape there. */
+bool call_needs(call_op op, int role);
+bool call_broadcasts(call_op op, int role);
+
+bool call_has_draw(call_op op);
+bool call_has_p(call_op op);
+bool call_has_flags(call_op op);
+bool call_has_mean(call_op op);
+
+/* Whether the output may have a type, and whether x may have a type beside such an output. Any
+ * number may be asked about. */
+bool call_takes_type(call_op op, int dtype);
+bool call_takes_x_type(call_op op, int x_type, int out_type);
+
+bool call_writes(const api_call *call, int role);
+
+isodrop_status call_invoke(isodrop_context *context, const api_call *call);
+
+/* The same with a draw that the call cannot hold: NULL, or one of another size. */
+isodrop_status call_invoke_with(isodrop_context *context, const api_call *call,
+                                const isodrop_draw *draw);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

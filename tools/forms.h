@@ -1,0 +1,72 @@
+/* Makes calls from rows of tables. A form says what is computed, and a layout says where. */
+#ifndef TOOLS_FORMS_H
+#define TOOLS_FORMS_H
+
+#include "call.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+enum { OWN_TYPE = -1 }; /* a mask of the output's type */
+
+typedef struct call_form {
+    call_op op;
+    unsigned types; /* of the output; 0: all that the operation takes */
+    int x_type;     /* 0: the output's */
+    int mask;       /* the type of a mask beside the data; 0: none */
+    bool bias, residual;
+    uint32_t flags;
+    double mean, std, lo, hi;
+    int64_t int_lo, int_hi;
+} call_form;
+
+/* For forms whose x has another type than their output. */
+#define FROM_F32 .types = HALF_TYPES, .x_type = ISODROP_F32
+#define TO_F32(from) .types = TYPE(F32), .x_type = ISODROP_##from
+
+bool form_has_type(const call_form *form, int dtype);
+
+/* A call on dense tensors that have no memory yet, at a fixed key. A bias runs along the last axis.
+ */
+api_call call_of(const call_form *form, int dtype, int rank, const int64_t *shape);
+
+/* Adds a dense operand of the output's shape, or replaces it. */
+void call_give(api_call *call, int role, int dtype);
+
+/* Sets the strides. `order` names the axes from the outermost in memory, as "0231" for
+ * channels-last. An axis may be followed by '-' (reversed), 'b' (broadcast, unless the tensor is
+ * written), 'p' (one element of padding before each of its steps), 'a' (its steps padded to the
+ * next multiple of 16 elements) or 's' (every second step). A bit mask stays dense. */
+void call_lay_out(api_call *call, int role, const char *order);
+
+/* Where a call's tensors lie, in memory and in the global tensor. */
+typedef struct call_layout {
+    int rank;
+    int64_t shape[ISODROP_MAX_RANK];
+    /* Orders of the output, of x, and of the residual and the mask. NULL stands for dense in the
+     * first, and for the output's order in the others. */
+    const char *out, *in, *side;
+    bool full_bias;                /* a bias has the shape and the order of x */
+    int shift;                     /* elements between a 64-byte boundary and each tensor's data */
+    uint32_t shared_axes, id_axes; /* bit a: axis a is shared; it has ids */
+    int64_t global_shape[ISODROP_MAX_RANK], origin[ISODROP_MAX_RANK];
+} call_layout;
+
+/* The shift and the ids need memory, so they are left to the caller. */
+api_call call_in_layout(const call_form *form, int dtype, const call_layout *layout);
+
+/* These two take valid tensors only. */
+int64_t tensor_count(const isodrop_tensor *tensor);
+
+/* The bytes that a tensor spans: `bytes` of them, of which `before` lie below its data. */
+typedef struct tensor_span {
+    size_t before, bytes;
+} tensor_span;
+tensor_span tensor_span_of(const isodrop_tensor *tensor);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
