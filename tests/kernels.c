@@ -1,20 +1,9 @@
-/* Shapes chosen to reach each GPU kernel, from the conditions of the try_ functions in src/gpu.
- * Each spans several thread blocks, the last one in part. A thread block takes up to 4,096 elements
- * in dense_shard, which needs a whole one, and up to 16,384 in dense. */
+/* Shapes chosen for each GPU walk, from the conditions in src/gpu/choice.h. Each spans several
+ * thread blocks, the last one in part. A thread block takes up to 4,096 elements, or 8,192 of a
+ * lone bit mask. Threads take more only in far larger tensors, which are in large.c. */
 #include "suite.h"
 
-#include <string.h>
-
-/* All operands have one order, as case_lay_out reads it, and one shift. */
-typedef struct geometry {
-    int rank;
-    int64_t shape[4];
-    const char *order;
-    int shift;
-    bool row_bias; /* otherwise a bias is laid out as the rest, as dense_shard and tiles need */
-    uint32_t shared_axes;
-    int64_t global_shape[4], origin[4];
-} geometry;
+#include "support/recorder.h"
 
 #define NO_CARRY ((uint64_t)1 << 31)
 #define LOW_CARRY ((uint64_t)1 << 34)
@@ -34,148 +23,176 @@ static const struct setting {
     {LOW_CARRY, .phase = 2, .device_offset = UINT64_MAX - 2},
 };
 
-static test_case case_under(const geometry *g, int variant, const struct setting *s) {
-    test_case c = case_variant(variant, g->rank, g->shape);
-    const isodrop_tensor *out = &c.call.tensor[ROLE_OUT];
-    if (c.call.given[ROLE_BIAS] && !g->row_bias)
-        case_give(&c, ROLE_BIAS, out->dtype);
-    for (int role = 0; role < ROLE_COUNT; role++) {
-        if (role != ROLE_BIAS || !g->row_bias)
-            case_lay_out(&c, role, g->order);
-        c.operand[role].shift = g->shift;
-    }
+static test_case case_under(const call_layout *layout, int variant, const struct setting *s) {
+    test_case c = case_in_layout(variant, layout);
     if (s->in_place)
         case_alias(&c, ROLE_OUT, ROLE_X);
-    c.fenced = s->fenced && g->shift == 0;
-
-    isodrop_draw *draw = &c.call.draw;
-    draw->shared_axes = g->shared_axes;
-    memcpy(draw->global_shape, g->global_shape, sizeof g->global_shape);
-    memcpy(draw->origin, g->origin, sizeof g->origin);
-    const uint64_t middle = call_site_of(&c.call, tensor_count(out) / 2).index;
-    draw->key.offset =
-        (s->middle - middle - s->device_offset) / 4 * 4 + (uint64_t)g->shift + s->phase;
+    c.fenced = s->fenced && layout->shift == 0;
+    c.seed += s->phase;
+    const uint64_t middle = call_site_of(&c.call, tensor_count(&c.call.tensor[ROLE_OUT]) / 2).index;
+    c.call.draw.key.offset =
+        (s->middle - middle - s->device_offset) / 4 * 4 + (uint64_t)layout->shift + s->phase;
     c.has_device_key = s->device_offset != 0;
     c.device_key = (isodrop_key){3, UINT64_MAX, s->device_offset};
     return c;
 }
 
 /* A quick run gives each variant one setting with a device key and one without. */
-static void check_variant(test_target *target, const geometry *g, int variant) {
+static void check_layouts(test_target *target, const call_layout *list, size_t count) {
     const int half = LENGTH(settings) / 2;
-    for (int s = 0; s < 2 * half; s++) {
-        if (test_is_quick() && s % half != (variant + g->shape[0]) % half)
-            continue;
-        const test_case c = case_under(g, variant, &settings[s]);
-        if (call_has_draw(c.call.op) || !c.has_device_key)
-            expect_case(target, &c);
-    }
-}
-
-static void check_geometries(test_target *target, const geometry *list, size_t count) {
-    for (const geometry *g = list; g < list + count; g++)
+    for (const call_layout *layout = list; layout < list + count; layout++)
         for (int variant = 0; variant < VARIANT_COUNT; variant++)
-            check_variant(target, g, variant);
+            for (int s = 0; s < 2 * half; s++) {
+                if (test_is_quick() && s % half != (variant + layout->shape[0]) % half)
+                    continue;
+                const test_case c = case_under(layout, variant, &settings[s]);
+                if (call_has_draw(c.call.op) || !c.has_device_key)
+                    expect_case(target, &c);
+            }
 }
 
-/* At least what a thread block takes of a vector. */
-static int64_t block_elements(int variant) {
-    const api_call call = case_variant(variant, 0, NULL).call;
-    const int dtype = call.tensor[ROLE_OUT].dtype;
-    const bool narrow = ref_size(dtype) <= 2;
-    if (call.given[ROLE_X])
-        return narrow ? 4096 : 512;
-    return dtype == ISODROP_BIT || (narrow && call.op == OP_UNIFORM) ? 16384 : narrow ? 4096 : 2048;
-}
+/* A shift gives the row a head. A device key sends whole runs to the walk along rows. */
+static const call_layout dense[] = {
+    {1, .shape = {2 * 4096 + 8}},
+    {1, {2 * 4096 + 11}, .shift = 7},
+};
 
-/* A shift gives the row a head. 16-bit masks at an odd phase go to dense_shard. */
+/* Lanes trade halves of 64-bit outputs where rows are a multiple of 8, but not of 4 alone. */
+static const call_layout whole_rows[] = {
+    {2, {107, 40}, .out = "0a1"},
+    {2, {53, 40}, .shared_axes = 2},
+    {2, {19, 264}, .id_axes = 1},
+    {3, {9, 19, 24}, .out = "01a2", .global_shape = {10, 20, 51}, .origin = {1, 1, 26}},
+    {3, {17, 17, 8}, .out = "0-a1a2", .shared_axes = 4},
+    {2, {31, 36}, .out = "0a1", .full_bias = true},
+};
+
+/* Gapless memory that is out of step with Philox. */
+static const call_layout staged[] = {
+    {2, {251, 33}, .full_bias = true, .global_shape = {300, 67}, .origin = {9, 34}},
+    {2, {2741, 3}, .full_bias = true, .global_shape = {2741, 8589934595}, .origin = {0, 5}},
+    {2, {1367, 3}, .full_bias = true, .id_axes = 1},
+    /* Rows longer than a thread block, and whole runs at an odd stride. */
+    {2, {2, 4111}, .full_bias = true, .global_shape = {2, 9000}, .origin = {0, 4000}},
+    {2, {129, 32}, .full_bias = true, .global_shape = {129, 97}, .origin = {0, 64}},
+    {2, {23, 197}, .full_bias = true, .shared_axes = 1},
+    /* The colours of a pixel. */
+    {4, {2, 3, 37, 39}, .out = "0231", .full_bias = true},
+    {4, {5, 3, 17, 19}, .out = "0231", .full_bias = true, .shared_axes = 0xc},
+};
+
+/* Only a written bit mask takes these there. A byte spans two rows, three, and eight. */
+static const call_layout packed[] = {
+    {2, {211, 21}, .out = "0p1"},
+    {2, {367, 3}, .out = "0p1"},
+    {2, {1099, 1}, .global_shape = {1099, 3}, .origin = {0, 1}},
+};
+
+/* A tile is 8 to 32 points high, and the last one is cut at several heights. */
+static const call_layout tiles[] = {
+    {4, {3, 40, 9, 8}, .out = "0231", .full_bias = true},
+    {2, {48, 181}, .out = "10", .full_bias = true, .global_shape = {50, 203}, .origin = {2, 21}},
+    {3, {7, 32, 19}, .out = "021", .full_bias = true, .id_axes = 1},
+};
+
+/* A head that is the same in each row, and one that is not; then threads that cross the rows. */
+static const call_layout general[] = {
+    {2, {29, 40}, .out = "0a1", .shift = 3},
+    {3, {3, 11, 40}, .out = "0p1p2"},
+    {2, {37, 40}, .out = "10"},
+    {1, {1101}, .out = "0s"},
+    {1, {1101}, .id_axes = 1},
+    {1, {1101}, .shared_axes = 1},
+};
+
 static void kernel_dense(test_target *target) {
+    check_layouts(target, dense, LENGTH(dense));
     for (int variant = 0; variant < VARIANT_COUNT; variant++)
-        for (int shift = 0; shift <= 7; shift += 7) {
-            const geometry g = {
-                1, {3 * block_elements(variant) + 4 + shift}, .order = "0", .shift = shift};
-            const struct setting in_phase = {shift ? WRAP : LOW_CARRY, .phase = 0};
-            const test_case c = case_under(&g, variant, &in_phase);
+        for (int i = 0; i < 2; i++) { /* in step with Philox up to a carry */
+            const struct setting in_phase = {i ? WRAP : LOW_CARRY, .phase = 0};
+            const test_case c = case_under(&dense[i], variant, &in_phase);
             expect_case(target, &c);
-            check_variant(target, &g, variant);
         }
 }
 
-static const geometry dense_shards[] = {
-    /* The shortest ragged rows, with the most padding, take the most shared memory. */
-    {2, {251, 33}, .order = "01", .global_shape = {300, 67}, .origin = {9, 34}},
-    {2, {219, 38}, .order = "01", .global_shape = {219, 8589934595}, .origin = {0, 5}},
-    /* Rows longer than a thread block, and whole runs at an odd stride. */
-    {2, {2, 4111}, .order = "01", .global_shape = {2, 9000}, .origin = {0, 4000}},
-    {2, {257, 32}, .order = "01", .global_shape = {257, 97}, .origin = {0, 64}},
-    {2, {43, 197}, .order = "01", .shared_axes = 1},
-};
-
-static void kernel_dense_shard(test_target *target) {
-    check_geometries(target, dense_shards, LENGTH(dense_shards));
+static void kernel_whole_rows(test_target *target) {
+    check_layouts(target, whole_rows, LENGTH(whole_rows));
 }
 
+static void kernel_staged(test_target *target) {
+    check_layouts(target, staged, LENGTH(staged));
+    check_layouts(target, packed, LENGTH(packed));
+}
+
+static void kernel_tiles(test_target *target) {
+    check_layouts(target, tiles, LENGTH(tiles));
+}
+
+static void kernel_general(test_target *target) {
+    check_layouts(target, general, LENGTH(general));
+}
+
+static const struct walk {
+    const char *name;
+    const call_layout *layouts;
+    size_t count;
+} walks[] = {{"dense", dense, LENGTH(dense)},    {"rows", whole_rows, LENGTH(whole_rows)},
+             {"staged", staged, LENGTH(staged)}, {"staged", packed, LENGTH(packed)},
+             {"tiles", tiles, LENGTH(tiles)},    {"general", general, LENGTH(general)}};
+
 /* Their thresholds do not fit the comparison that the kernels make of a whole word. */
-static void kernel_dense_shard_keeps_all_or_none(test_target *target) {
-    for (int variant = 0; variant < VARIANT_COUNT; variant++)
-        for (int p = 0; p <= 1; p++) {
-            test_case c = case_under(dense_shards, variant, settings);
-            c.call.p = p;
-            if (call_has_draw(c.call.op) && call_writes(&c.call, ROLE_MASK))
+static void kernels_keep_all_or_none(test_target *target) {
+    for (const struct walk *walk = walks; walk < walks + LENGTH(walks); walk++)
+        for (int i = 0; i < 2 * VARIANT_COUNT; i++) {
+            test_case c = case_under(walk->layouts, i / 2, settings);
+            c.call.p = i % 2;
+            if (call_has_p(c.call.op) && call_has_draw(c.call.op) && sampled(4))
                 expect_case(target, &c);
         }
 }
 
-/* Lanes trade halves of 64-bit outputs where rows are a multiple of 8, but not of 4 alone. */
-static void kernel_whole_rows(test_target *target) {
-    static const geometry list[] = {
-        {2, {107, 40}, .order = "0a1", .row_bias = true},
-        {2, {31, 36}, .order = "0a1"},
-        {2, {53, 40}, .order = "01", .shared_axes = 2},
-        {3, {9, 19, 24}, .order = "01a2", .global_shape = {10, 20, 51}, .origin = {1, 1, 26}},
-        {3, {17, 17, 8}, .order = "0-a1a2", .shared_axes = 4},
-    };
-    check_geometries(target, list, LENGTH(list));
+static const char *walk_of(const test_case *c) {
+    static _Alignas(64) char memory[1 << 20];
+    const case_image image = image_plan(c);
+    assert_true(image.bytes <= sizeof memory);
+    const api_call call = image_call(&image, memory);
+    assert_ok(call_invoke(recorder(), &call));
+    return recorded_walk();
 }
 
-/* A head that is the same in each row, and one that is not; then threads that cross the rows. */
-static void kernel_rows(test_target *target) {
-    static const geometry list[] = {
-        {2, {29, 40}, .order = "0a1", .shift = 3},
-        {3, {3, 11, 40}, .order = "0p1p2", .row_bias = true},
-        {2, {37, 40}, .order = "10"},
-        {1, {1101}, .order = "0s"},
-    };
-    check_geometries(target, list, LENGTH(list));
+/* For training on f32. Other operations and types may take another walk. */
+static void each_layout_takes_the_walk_that_it_is_listed_under(test_target *target) {
+    (void)target;
+    for (const struct walk *walk = walks; walk < walks + LENGTH(walks); walk++)
+        for (const call_layout *layout = walk->layouts; layout < walk->layouts + walk->count;
+             layout++) {
+            const call_form form = {OP_TRAIN, .mask = walk->layouts == packed ? ISODROP_BIT : 0};
+            test_case c = case_of(call_in_layout(&form, ISODROP_F32, layout));
+            case_place(&c, layout);
+            c.call.draw.key.offset = (uint64_t)layout->shift;
+            assert_string_equal(walk_of(&c), walk->name);
+        }
 }
 
-/* The last tile has 8 rows, as a written bit mask needs, more than 4, and fewer. */
-static void kernel_tiles(test_target *target) {
-    static const geometry list[] = {
-        {4, {3, 40, 9, 8}, .order = "0231"},
-        {2, {48, 181}, .order = "10", .global_shape = {50, 203}, .origin = {2, 21}},
-        {3, {16, 24, 19}, .order = "021"},
-    };
-    check_geometries(target, list, LENGTH(list));
-}
-
-/* Only a written bit mask leads there at these sizes. A byte spans two rows, three, and eight. */
-static void kernel_flat(test_target *target) {
-    static const geometry list[] = {
-        {2, {55, 21}, .order = "0p1", .row_bias = true},
-        {2, {367, 3}, .order = "0p1"},
-        {2, {1099, 1}, .order = "01", .global_shape = {1099, 3}, .origin = {0, 1}},
-    };
-    check_geometries(target, list, LENGTH(list));
+static void these_layouts_reach_every_kernel(test_target *target) {
+    (void)target;
+    for (const struct walk *walk = walks; walk < walks + LENGTH(walks); walk++)
+        for (size_t i = 0; i < walk->count * (size_t)VARIANT_COUNT; i++) {
+            const test_case c =
+                case_under(&walk->layouts[i % walk->count], (int)(i / walk->count), settings);
+            walk_of(&c);
+        }
+    assert_int_equal(kernels_missed(), 0);
 }
 
 const test_entry kernel_tests[] = {
+    TEST(these_layouts_reach_every_kernel, ON_HOST),
+    TEST(each_layout_takes_the_walk_that_it_is_listed_under, ON_HOST),
     TEST(kernel_dense, ON_BACKENDS),
-    TEST(kernel_dense_shard, ON_BACKENDS),
-    TEST(kernel_dense_shard_keeps_all_or_none, ON_BACKENDS),
     TEST(kernel_whole_rows, ON_BACKENDS),
-    TEST(kernel_rows, ON_BACKENDS),
+    TEST(kernel_staged, ON_BACKENDS),
     TEST(kernel_tiles, ON_BACKENDS),
-    TEST(kernel_flat, ON_BACKENDS),
+    TEST(kernel_general, ON_BACKENDS),
+    TEST(kernels_keep_all_or_none, ON_BACKENDS),
     {0},
 };

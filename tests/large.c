@@ -156,6 +156,30 @@ static void giant_transposed_view(test_target *target) {
     check_giant(target, &c);
 }
 
+/* From some 2^24 elements on, a GPU's threads take several batches of runs, or several tiles. */
+static void giant_enough_for_long_threads(test_target *target) {
+    static const call_layout layouts[] = {
+        {1, .shape = {(1 << 27) + 5}},
+        {2, {32771, 4104}, .out = "0a1"},
+        {4, {171, 256, 55, 56}, .out = "0231"},
+        {2, {32771, 4099}, .out = "0p1"},
+    };
+    static const struct {
+        call_form form;
+        int dtype;
+    } kinds[] = {{{OP_UNIFORM, .hi = 1}, ISODROP_F16},
+                 {{OP_NORMAL, .std = 1}, ISODROP_F32},
+                 {{OP_EXPONENTIAL, .mean = 1}, ISODROP_F64},
+                 {{.op = OP_MASK}, ISODROP_BIT},
+                 {{OP_TRAIN, .mask = ISODROP_BIT}, ISODROP_BF16}};
+    for (size_t i = 0; i < LENGTH(layouts); i++)
+        for (size_t k = 0; k < LENGTH(kinds); k++) {
+            const test_case c =
+                case_of(call_in_layout(&kinds[k].form, kinds[k].dtype, &layouts[i]));
+            check_giant(target, &c);
+        }
+}
+
 /* Few elements, so that any walk may be chosen, but further apart than 32 bits reach. */
 static void giant_strides(test_target *target) {
     for (int axis = 0; axis < 2; axis++)
@@ -169,13 +193,9 @@ static void giant_strides(test_target *target) {
 }
 
 const test_entry large_tests[] = {
-    TEST(large_dropout, ON_BACKENDS),
-    TEST(large_generated_outputs, ON_BACKENDS),
-    TEST(large_views, ON_BACKENDS),
-    TEST(giant_bit_mask, ON_BACKENDS),
-    TEST(giant_16_bit_dropout, ON_GPU),
-    TEST(giant_number_of_rows, ON_GPU),
-    TEST(giant_transposed_view, ON_GPU),
-    TEST(giant_strides, ON_BACKENDS),
-    {0},
+    TEST(large_dropout, ON_BACKENDS),    TEST(large_generated_outputs, ON_BACKENDS),
+    TEST(large_views, ON_BACKENDS),      TEST(giant_bit_mask, ON_BACKENDS),
+    TEST(giant_16_bit_dropout, ON_GPU),  TEST(giant_number_of_rows, ON_GPU),
+    TEST(giant_transposed_view, ON_GPU), TEST(giant_enough_for_long_threads, ON_GPU),
+    TEST(giant_strides, ON_BACKENDS),    {0},
 };

@@ -19,6 +19,7 @@ tests_support_libsupport_la_SOURCES = \
 	tests/support/case.c tests/support/case.h \
 	tests/support/check.c tests/support/check.h \
 	tests/support/random.c tests/support/random.h \
+	tests/support/recorder.c tests/support/recorder.h \
 	tests/support/target.c tests/support/target.h
 tests_support_libsupport_la_CFLAGS = $(AM_CFLAGS) $(OPENMP_CFLAGS)
 tests_support_libsupport_la_LIBADD = -lm

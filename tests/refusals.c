@@ -73,7 +73,7 @@ static void for_each_variant(test_target *target, void (*spoil)(const scene *s))
 /* Makes one change to `bad`, a copy of the scene's call, and expects it to be refused. */
 #define SPOIL(s, change, argument, cause)                                                          \
     do {                                                                                           \
-        api_call bad = (s)->call;                                                                 \
+        api_call bad = (s)->call;                                                                  \
         change;                                                                                    \
         refuse(s, &bad, argument, cause);                                                          \
     } while (0)

@@ -166,7 +166,7 @@ static void edit_scalar(input *in, api_call *call) {
 
 static api_call take_call(input *in) {
     static void (*const edits[])(input *, api_call *) = {edit_all_tensors, edit_tensor, edit_draw,
-                                                          edit_scalar};
+                                                         edit_scalar};
     const int variant = take_below(in, VARIANT_COUNT), rank = take_below(in, ISODROP_MAX_RANK + 1);
     int64_t shape[ISODROP_MAX_RANK] = {0};
     for (int axis = rank - 1, room = MOST_ELEMENTS; axis >= 0; axis--) {

@@ -41,6 +41,12 @@ void case_give_ids(test_case *c, uint32_t axes) {
             c->call.draw.global_shape[axis] = out->shape[axis] + (axes >> axis & 1) * 5;
 }
 
+void case_place(test_case *c, const call_layout *layout) {
+    for (int role = 0; role < ROLE_COUNT; role++)
+        c->operand[role].shift = layout->shift;
+    case_give_ids(c, layout->id_axes);
+}
+
 static const call_form forms[] = {
     {OP_UNIFORM, USUAL},
     {OP_MASK, USUAL},
@@ -77,14 +83,15 @@ static const call_form forms[] = {
     {OP_STOCHASTIC_ROUND, FROM_F32},
     {OP_STOCHASTIC_ROUND, FROM_F32, .residual = true},
 
-    {OP_TRAIN, FROM_F32},
+    {OP_BACKWARD, FROM_F32},
     {OP_TRAIN, TO_F32(F16), .mask = ISODROP_BIT},
     {OP_TRAIN, TO_F32(BF16), .mask = ISODROP_U8, .flags = ISODROP_MULTIPLY},
-    {OP_BACKWARD, TO_F32(BF16)},
-    {OP_BACKWARD_MASKED, TYPE(BF16), ISODROP_F32, .mask = ISODROP_BIT},
-    {OP_BACKWARD_MASKED, TO_F32(F16), .mask = OWN_TYPE},
+    {OP_BACKWARD_MASKED, FROM_F32, .mask = ISODROP_BIT},
+    {OP_BACKWARD_MASKED, TO_F32(BF16), .mask = ISODROP_BIT},
+    {OP_BACKWARD_MASKED, TO_F32(F16), .mask = ISODROP_BIT},
     {OP_BIAS_DROPOUT_ADD, TO_F32(BF16), .bias = true, .residual = true},
-    {OP_BIAS_DROPOUT_ADD, TYPE(F16), ISODROP_F32, .mask = OWN_TYPE, .bias = true, .residual = true},
+    {OP_BIAS_DROPOUT_ADD, TO_F32(F16), .mask = ISODROP_BIT, .residual = true},
+    {OP_BIAS_DROPOUT_ADD, FROM_F32, .mask = OWN_TYPE, .bias = true, .residual = true},
 };
 
 /* Goes through each type of each form. Returns how many variants it has passed. */
@@ -109,9 +116,7 @@ test_case case_in_layout(int variant, const call_layout *layout) {
     if (find_variant(variant, &form, &dtype) != variant)
         abort();
     test_case c = case_of(call_in_layout(form, dtype, layout));
-    for (int role = 0; role < ROLE_COUNT; role++)
-        c.operand[role].shift = layout->shift;
-    case_give_ids(&c, layout->id_axes);
+    case_place(&c, layout);
     return c;
 }
 

@@ -53,6 +53,9 @@ void case_set_values(test_case *c, int role, const uint64_t *values, size_t coun
 /* Gives these axes ids, and the draw a global shape if it has none. */
 void case_give_ids(test_case *c, uint32_t axes);
 
+/* Applies what call_in_layout leaves to its caller: the shift and the ids. */
+void case_place(test_case *c, const call_layout *layout);
+
 /* Every operation with every type, mask type and form that takes its own path. */
 int variant_count(void);
 #define VARIANT_COUNT variant_count()

@@ -1,6 +1,8 @@
-/* Works out the fingerprints of `isodrop verify` with the scalar reference, and no operation of the
- * library, and compares them with the known ones. With --print it writes tools/known.c instead. */
+/* Works out the fingerprints of `isodrop verify` with the scalar reference, and not the library's
+ * backends, and compares them with the known ones. The cases must also reach every GPU kernel.
+ * With --print it writes tools/known.c instead. */
 #include "../../tests/support/evaluate.h"
+#include "../../tests/support/recorder.h"
 #include "../cases.h"
 
 #include <ctype.h>
@@ -17,7 +19,7 @@ static const char *run_with_reference(const verify_case *c, unsigned char *block
     }
     const api_call call = call_in_block(c, block);
     call_reference(&call);
-    return NULL;
+    return call_invoke(recorder(), &call) == ISODROP_OK ? NULL : isodrop_last_error();
 }
 
 typedef struct tally {
@@ -59,5 +61,5 @@ int main(int argc, char **argv) {
     tally count = {0};
     const outcome result = run_cases(run_with_reference, compare, &count);
     printf("digests: %d passed, %d failed %s\n", count.passed, count.failed, result.error);
-    return count.failed != 0 || result.error[0] != '\0';
+    return kernels_missed() != 0 || count.failed != 0 || result.error[0] != '\0';
 }

@@ -25,7 +25,7 @@ static api_call library_link(link_kind kind, chain *m, float *from, float *to, i
         [DRAW_MASK] = OP_MASK,     [APPLY_MASK] = OP_BACKWARD_MASKED};
     const isodrop_tensor mask = isodrop_vector(m->mask, ISODROP_BIT, CHAIN_N);
     api_call call = call_on_floats(ops[kind], isodrop_at(3, link, 0), m->noise,
-                                    kind <= ADD_NOISE ? to : m->noise, CHAIN_N);
+                                   kind <= ADD_NOISE ? to : m->noise, CHAIN_N);
     call.p = 0.1;
     call.draw.device_key = link % 3 ? &m->saved : NULL;
     if (kind == REVERSE) {
