@@ -112,8 +112,13 @@ ISODROP_INLINE ISODROP_REAL_ ISODROP_OWN_(shifted)(ISODROP_REAL_ x, int power) {
 /* The e that puts t / 2^e in [181/256, 181/128), which is about 1/sqrt(2) to sqrt(2). */
 ISODROP_INLINE int ISODROP_OWN_(exponent)(ISODROP_REAL_ t) {
     const ISODROP_BITS_ above = ISODROP_TO_BITS_(t) - ISODROP_TO_BITS_((ISODROP_REAL_)181 / 256);
-    return (int)(isodrop_u32)(above >> (ISODROP_WIDTH_ - 32)) >>
-           (ISODROP_FRACTION_ + 32 - ISODROP_WIDTH_);
+    int e = (int)(isodrop_u32)(above >> (ISODROP_WIDTH_ - 32)) >>
+            (ISODROP_FRACTION_ + 32 - ISODROP_WIDTH_);
+#ifdef ISODROP_NVIDIA_DEVICE_ /* nvcc would turn the shift back into a mask, one instruction more  \
+                               */
+    asm("" : "+r"(e));
+#endif
+    return e;
 }
 
 /* log2((1 + f) * 2^e). */

@@ -87,13 +87,18 @@ static inline bool is_gapless(const plan *plan, bool swapped) {
     return gapless;
 }
 
-/* Whether every run along an axis is whole: complete, contiguous and aligned in every tensor. */
-static inline bool is_whole_along(const plan *plan, int axis, uint64_t width) {
+/* Whether every run along an axis is whole: complete, contiguous and aligned in every tensor. With
+ * `any_x`, X may have any other step than 1 instead. */
+static inline bool is_whole_along(const plan *plan, int axis, uint64_t width, bool any_x) {
     bool whole = plan->axes[axis].length % width == 0;
-    for (int operand = 0; operand < TENSORS; operand++)
-        whole &= !is_addressed(plan, operand) ||
-                 (plan->axes[axis].strides[operand] == 1 && skew_of(plan, operand) % width == 0 &&
-                  keeps_alignment(plan, operand, axis, width));
+    for (int operand = 0; operand < TENSORS; operand++) {
+        if (!is_addressed(plan, operand))
+            continue;
+        whole &=
+            plan->axes[axis].strides[operand] == 1
+                ? skew_of(plan, operand) % width == 0 && keeps_alignment(plan, operand, axis, width)
+                : any_x && operand == X;
+    }
     return whole;
 }
 
@@ -126,7 +131,7 @@ static inline bool is_out_of_step(const plan *plan, uint64_t width) {
     const int row = plan->rank - 1;
     if (!is_gapless(plan, false))
         return interleaved_axis(plan, width) >= 0;
-    if (row > 0 && !is_whole_along(plan, row, width))
+    if (row > 0 && !is_whole_along(plan, row, width, false))
         return true;
     const uint64_t block = width < 4 ? width : 4;
     const bool in_phase = ((plan->key.offset - gapless_head(plan, width)) & (block - 1)) == 0 &&
@@ -138,13 +143,13 @@ static inline bool suits_tiles(const plan *plan, uint64_t width) {
     const plan_axis *row = &plan->axes[plan->rank - 1];
     return plan->layout == LAYOUT_CROSSED && !row[-1].ids &&
            (!plan_words(plan) || row->strides[INDEX] == 1) &&
-           is_whole_along(plan, plan->rank - 2, width);
+           is_whole_along(plan, plan->rank - 2, width, false);
 }
 
 /* Runs of 32 bytes are stored by pairs of threads. */
 static inline bool suits_rows(const plan *plan, uint64_t width) {
     const bool paired = width * plan_element_size(plan, plan_lead(plan)) == 32;
-    return plan->layout == LAYOUT_ROWS && is_whole_along(plan, plan->rank - 1, width) &&
+    return is_whole_along(plan, plan->rank - 1, width, true) &&
            (!paired || plan->axes[plan->rank - 1].length % (2 * width) == 0);
 }
 

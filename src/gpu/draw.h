@@ -37,18 +37,19 @@ struct Cursor {
     }
 };
 
-/* Calls f(b, cursor) for `count` consecutive blocks, from that of element `index` on. */
+/* Calls f(cursor) for `count` consecutive blocks, from that of element `index` on. */
 template <class Function>
 DEVICE void each_block(const Key &key, uint64_t index, uint32_t count, Function f) {
-    ROLLED for (uint32_t b = 0; b < count;) { /* twice where the high half changes */
-        Cursor cursor(key, index + 4 * b);
-        const uint32_t stop = cursor.reaches(count - b) ? count : b + ~cursor.low + 1;
+    ROLLED while (count) { /* twice where the high half changes */
+        Cursor cursor(key, index);
+        const uint32_t now = min(count - 1, ~cursor.low) + 1, stop = cursor.low + now;
         ROLLED do {
-            f(b, cursor);
-            cursor.low++;
+            f(cursor);
         }
-        while (++b < stop)
+        while (++cursor.low != stop)
             ;
+        count -= now;
+        index += 4 * now;
     }
 }
 
@@ -159,8 +160,8 @@ struct Draw {
             }
         } else if (phase) {
             UNROLLED(k, Count)
-            UNROLLED(g, groups) words.of[k][g] =
-                isodrop_straddle_(blocks[g].of[k][0], blocks[g + 1].of[k][0], phase);
+            UNROLLED(g, groups)
+            words.of[k][g] = isodrop_straddle_(blocks[g].of[k][0], blocks[g + 1].of[k][0], phase);
         }
         return words;
     }

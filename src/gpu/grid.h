@@ -81,7 +81,7 @@ template <int N, bool Whole>
 DEVICE Run<N, Whole> run_along(const plan_axis &row) {
     Run<N, Whole> run = {};
     UNROLLED(operand, OPERANDS)
-    run.step[operand] = Whole && operand != INDEX ? 1 : row.strides[operand];
+    run.step[operand] = Whole && operand != INDEX && operand != X ? 1 : row.strides[operand];
     return run;
 }
 

@@ -18,7 +18,8 @@
 #endif
 
 /* Up to N neighbouring elements along one axis. Only slots `begin` to `end` exist. In a Whole run
- * the host has seen to it that all or none do, and that they are contiguous and aligned. */
+ * the host has seen to it that all or none do, and that they are contiguous and aligned; only X may
+ * have another step. */
 template <int N, bool Whole>
 struct Run {
     static constexpr int width = N;
@@ -77,8 +78,9 @@ struct Pack {
 
     template <bool Whole>
     static DEVICE bool is_vector(const T *first, const Run<N, Whole> &run, int operand) {
-        return Whole || (run.begin == 0 && run.end == N && run.step[operand] == 1 &&
-                         reinterpret_cast<uintptr_t>(first) % access == 0);
+        return run.step[operand] == 1 &&
+               (Whole || (run.begin == 0 && run.end == N &&
+                          reinterpret_cast<uintptr_t>(first) % access == 0));
     }
 
     template <bool Whole>
@@ -89,7 +91,7 @@ struct Pack {
             return pack;
         if (!is_vector(from, run, operand)) {
             UNROLLED(i, N) {
-                if (run.has(i))
+                if (Whole || run.has(i))
                     pack.put(i, *from);
                 from += run.step[operand];
             }

@@ -10,6 +10,18 @@
 #include "batch.h"
 #include "grid.h"
 
+/* How many lanes must hold neighbouring runs: for a byte of a bit mask, or else for 32 bytes of
+ * memory, which is the least that it moves. */
+inline uint64_t lanes_together(const plan &plan, uint64_t width, uint64_t runs) {
+    const plan_axis &row = plan.axes[plan.rank - 1];
+    const bool followed =
+        plan.layout == LAYOUT_ROWS || row.strides[OUT] == 1 || row.strides[X] == 1;
+    const uint64_t sector = plan.dtypes[plan_lead(&plan)] == ISODROP_BIT && runs >= 4 ? 4
+                            : followed && runs > 1                                    ? 2
+                                                                                      : 1;
+    return std::max<uint64_t>(sector, plan_writes_bits(&plan) ? 8 / width : 1);
+}
+
 /* The digits of a thread's number are its lane, the cross axis if memory runs that way, its chunk,
  * and the outer axes. */
 struct Rows {
@@ -20,10 +32,12 @@ struct Rows {
     Digit cross;
     Outer outer;
 
-    /* For rows of `runs`, a thread taking up to `most`. Lanes come in multiples of `together`. */
-    Rows(const plan &plan, uint64_t runs, uint64_t most, uint64_t together, uint64_t most_lanes)
+    /* For rows of `runs`, a thread taking up to `most`. */
+    Rows(const plan &plan, uint64_t runs, uint64_t most, uint64_t width)
         : row(plan.axes[plan.rank - 1]),
           outer(plan, plan.rank - (plan.layout == LAYOUT_CROSSED ? 2 : 1)) {
+        const uint64_t together = lanes_together(plan, width, runs);
+        const uint64_t most_lanes = plan.layout == LAYOUT_CROSSED ? together : THREADS;
         const uint64_t pieces = divide_up(runs, most * most_lanes);
         const uint64_t wanted = divide_up(runs, most * pieces);
         const uint64_t multiple = wanted > 32 ? 8 : together; /* 8 runs fill a cache line */
@@ -37,12 +51,12 @@ struct Rows {
 
     /* Moves `at` to the start of a thread's row, and returns the number of its first run there. A
      * thread beyond the last has no runs. */
-    template <bool Crossed, class Number>
+    template <class Number>
     DEVICE Number locate(Number number, uint64_t (&at)[OPERANDS], bool &exists) const {
         exists = number < Number(threads);
         number = exists ? number : 0;
         const Number lane = lanes.take(number);
-        if constexpr (Crossed)
+        if (cross.radix.value > 1 || cross.ids)
             cross.move(cross.radix.take(number), at);
         const Number chunk = chunks.take(number);
         outer.locate(number, at);
@@ -58,8 +72,7 @@ __global__ void REGISTER_BOUND(THREADS) whole_rows(const Job job, const Rows wal
     const uint32_t lanes = uint32_t(walk.lanes.value);
     Batch<Op, size, true> batch = {run_along<width, true>(walk.row), lanes * width, 0, {}};
     bool exists;
-    const uint32_t first =
-        walk.locate<false>(blockIdx.x * THREADS + threadIdx.x, batch.first.at, exists);
+    const uint32_t first = walk.locate(blockIdx.x * THREADS + threadIdx.x, batch.first.at, exists);
     const uint32_t length = uint32_t(walk.row.length / width);
     batch.first.advance(uint64_t(first) * width);
     if (exists && first < length)
@@ -85,7 +98,7 @@ __global__ void __launch_bounds__(THREADS)
     ROLLED for (uint64_t block = blockIdx.x; block * THREADS < walk.threads; block += gridDim.x) {
         auto run = run_along<Op::width, false>(walk.row);
         bool exists;
-        const uint64_t first = walk.locate<true>(block * THREADS + threadIdx.x, run.at, exists);
+        const uint64_t first = walk.locate(block * THREADS + threadIdx.x, run.at, exists);
         const uint32_t head = (skew + uint32_t(run.at[Op::lead])) & align;
         const uint64_t column = first * Op::width - head;
         int64_t left = exists ? int64_t(walk.row.length - column) : 0;
@@ -100,23 +113,10 @@ __global__ void __launch_bounds__(THREADS)
     }
 }
 
-/* How many lanes must hold neighbouring runs: for a byte of a bit mask, or else for 32 bytes of
- * memory, which is the least that it moves. */
-inline uint64_t lanes_together(const plan &plan, uint64_t width, uint64_t runs) {
-    const plan_axis &row = plan.axes[plan.rank - 1];
-    const bool followed =
-        plan.layout == LAYOUT_ROWS || row.strides[OUT] == 1 || row.strides[X] == 1;
-    const uint64_t sector = plan.dtypes[plan_lead(&plan)] == ISODROP_BIT && runs >= 4 ? 4
-                            : followed && runs > 1                                    ? 2
-                                                                                      : 1;
-    return std::max<uint64_t>(sector, plan_writes_bits(&plan) ? 8 / width : 1);
-}
-
 template <class Op>
 vendor::Error launch_rows(const target &target, const plan &plan) {
     const uint64_t runs = plan.axes[plan.rank - 1].length / Op::width;
-    const Rows walk(plan, runs, Tuning<Op>::row_runs(plan), lanes_together(plan, Op::width, runs),
-                    THREADS);
+    const Rows walk(plan, runs, Tuning<Op>::row_runs(plan), Op::width);
     return launch(target, whole_rows<Op>, divide_up(walk.threads, THREADS), Job(plan), walk);
 }
 
@@ -134,9 +134,7 @@ template <class Op>
 vendor::Error launch_general(const target &target, const plan &plan) {
     const uint64_t head = most_head(plan, Op::width);
     const uint64_t runs = divide_up(plan.axes[plan.rank - 1].length + head, Op::width);
-    const uint64_t together = lanes_together(plan, Op::width, runs);
-    const Rows walk(plan, runs, Tuning<Op>::general_runs(plan), together,
-                    plan.layout == LAYOUT_CROSSED ? together : THREADS);
+    const Rows walk(plan, runs, Tuning<Op>::general_runs(plan), Op::width);
     return launch(target, general<Op>, divide_up(walk.threads, THREADS), Job(plan), walk,
                   uint32_t(skew_of(&plan, Op::lead)), uint32_t(head ? Op::width - 1 : 0));
 }

@@ -14,13 +14,18 @@
 
 /* How rows are cut into pieces. A row's first piece may start up to `slack` points before it. */
 struct Cut {
-    Divisor row, size, per_row;
-    uint32_t slack, length; /* of a row, or of a span if that is less */
+    Divisor row, length; /* the latter is that of a span, if that is less */
+    Divisor size, per_row;
+    uint32_t slack;
 
     static Cut of(uint64_t row, uint64_t span, uint64_t size, uint64_t slack) {
         const uint64_t length = std::min(row, span);
-        return {Divisor::of(row), Divisor::of(size), Divisor::of(divide_up(length + slack, size)),
-                uint32_t(slack), uint32_t(length)};
+        return {Divisor::of(row), Divisor::of(length), Divisor::of(size),
+                Divisor::of(divide_up(length + slack, size)), uint32_t(slack)};
+    }
+
+    DEVICE uint32_t pieces(uint32_t points) const {
+        return points ? size.divide(points + slack + uint32_t(size.value) - 1) : 0;
     }
 };
 
@@ -38,9 +43,15 @@ template <class Function>
 DEVICE void each_piece(const Cut &cut, uint64_t first, uint32_t count, const Divisor &copies,
                        Function f) {
     const uint64_t column = cut.row.take(first), rest = cut.row.value - column;
-    const uint32_t size = uint32_t(cut.size.value), opening = rest < count ? uint32_t(rest) : count;
-    const uint32_t opening_pieces = cut.size.divide(opening + cut.slack + size - 1);
-    ROLLED for (uint32_t number = threadIdx.x;; number += THREADS) {
+    const uint32_t opening = rest < count ? uint32_t(rest) : count,
+                   length = uint32_t(cut.length.value);
+    const uint32_t opening_pieces = cut.pieces(opening);
+    uint32_t full_rows = count - opening;
+    const uint32_t closing_pieces = cut.pieces(cut.length.take(full_rows));
+    const uint32_t pieces =
+        opening_pieces + full_rows * uint32_t(cut.per_row.value) + closing_pieces;
+    ROLLED for (uint32_t number = threadIdx.x; number < pieces * uint32_t(copies.value);
+                number += THREADS) {
         uint32_t n = number;
         Piece piece = {first, column, 0, int(opening), 0, copies.take(n)};
         if (n >= opening_pieces) {
@@ -48,12 +59,10 @@ DEVICE void each_piece(const Cut &cut, uint64_t first, uint32_t count, const Div
             n = cut.per_row.take(row);
             piece.row += row + 1;
             piece.column = 0;
-            piece.offset = int(opening + row * cut.length);
-            piece.length = min(int(cut.length), int(count) - piece.offset);
+            piece.offset = int(opening + row * length);
+            piece.length = min(int(length), int(count) - piece.offset);
         }
-        piece.start = int(n * size);
-        if (piece.length <= 0 || piece.offset + piece.start >= int(count + cut.slack))
-            return;
+        piece.start = int(n * uint32_t(cut.size.value));
         f(piece);
     }
 }
@@ -129,12 +138,14 @@ DEVICE void draw_marks(const Job &job, const Staged &walk, uint64_t first, uint3
         if (points <= 0)
             return;
 
-        uint32_t kept = 0;
-        each_block(key, index + (shared ? 0 : start), shared ? 1 : (points + 3) / 4,
-                   [&](uint32_t b, Cursor cursor) {
-                       kept |= isodrop_append_keeps_(0, cursor.words(key, 0), job.threshold)
-                               << 4 * b;
-                   });
+        const uint32_t blocks = shared ? 1 : uint32_t(points + 3) / 4;
+        uint32_t kept = 0; /* in reverse order, until all are there */
+        each_block(key, index + (shared ? 0 : start), blocks, [&](Cursor cursor) {
+            const isodrop_words w0 = cursor.words(key, 0);
+            kept =
+                isodrop_append_keeps_(kept, {{w0.w[3], w0.w[2], w0.w[1], w0.w[0]}}, job.threshold);
+        });
+        kept = __brev(kept) >> (32 - 4 * blocks);
         if (shared)
             kept = 0 - (kept >> key.phase(index) & 1);
         const uint32_t dropped =
@@ -172,7 +183,8 @@ constexpr int staged_span = Tuning<Op>::staged_runs *THREADS *Op::width;
 
 template <class Op>
 __global__ void REGISTER_BOUND(THREADS) staged(const Job job, const Staged walk) {
-    constexpr int elements = staged_span<Op>, runs = Tuning<Op>::staged_runs;
+    constexpr int elements = staged_span<Op>, runs = Tuning<Op>::staged_runs,
+                  size = Tuning<Op>::batch;
     constexpr bool moves = Op::lead_type != ISODROP_BIT;
     __shared__ Marks<elements> marks;
     const Stretch &stretch = walk.stretch;
@@ -180,7 +192,7 @@ __global__ void REGISTER_BOUND(THREADS) staged(const Job job, const Staged walk)
 
     ROLLED for (uint64_t span = blockIdx.x;; span += gridDim.x) {
         const bool whole = moves && span == blockIdx.x && stretch.is_whole(blockIdx.x);
-        Batch<Op, runs, false> batch = {
+        Batch<Op, size, false> batch = {
             stretch.run<Op, true>(span * runs * THREADS + threadIdx.x), THREADS * Op::width, 0, {}};
         if (whole)
             batch.load(job);
@@ -193,10 +205,16 @@ __global__ void REGISTER_BOUND(THREADS) staged(const Job job, const Staged walk)
         vendor::await_block();
 
         if (whole) {
-            UNROLLED(r, runs)
-            Op::template finish<false>(
-                job, batch.run(r), batch.inputs[r],
-                marks.template keeps<true>(int(r * THREADS + threadIdx.x) * Op::width));
+            ROLLED for (int done = 0; done < runs; done += size) {
+                if (done > 0)
+                    batch.load(job);
+                UNROLLED(r, size)
+                Op::template finish<false>(
+                    job, batch.run(r), batch.inputs[r],
+                    marks.template keeps<true>(int((done + r) * THREADS + threadIdx.x) *
+                                               Op::width));
+                batch.next(size);
+            }
         } else if constexpr (moves) {
             move_marked<Op>(job, walk, first, count, lead, marks);
         }

@@ -35,12 +35,13 @@ struct Tile {
                             Shared &shared) {
         if constexpr (Op::words > 0) {
             const uint32_t phase = key.phase(top.at[INDEX]);
+            int point = margin - int(phase);
             each_block(key, top.at[INDEX], points ? (phase + points + 3) / 4 : 0,
-                       [&](uint32_t b, Cursor cursor) {
+                       [&](Cursor cursor) {
                            const auto drawn = Draw<Op::source, words>::block(key, cursor);
                            UNROLLED(k, words)
-                           UNROLLED(i, 4) shared[k][margin - phase + 4 * b + i][threadIdx.x] =
-                               drawn.word(k, i);
+                           UNROLLED(i, 4) shared[k][point + i][threadIdx.x] = drawn.word(k, i);
+                           point += 4;
                        });
         } else {
             UNROLLED(byte, height / 8) {
@@ -71,7 +72,7 @@ struct Tile {
         Words<words, width> drawn = {};
         UNROLLED(k, words)
         UNROLLED(slot, width)
-            drawn.word(k, slot) = shared[k][margin + point][slot * side_by_side + tile];
+        drawn.word(k, slot) = shared[k][margin + point][slot * side_by_side + tile];
         return drawn;
     }
 };
@@ -99,22 +100,24 @@ __global__ void REGISTER_BOUND(THREADS) tiles(const Job job, const Tiles walk) {
     int left = exists ? slots(int64_t(walk.row.length - start), int(walk.each) * T::height) : 0;
 
     /* A thread moves the runs at points slot, slot + width, slot + 2 * width and so on. */
-    Run<width, true> next = {};
+    Run<width, true> runs[batch] = {}, next = {};
+    typename Op::template Inputs<width> inputs[batch];
     UNROLLED(operand, OPERANDS) {
         next.at[operand] = top.at[operand] + uint32_t(slot) * top.step[operand];
-        next.step[operand] = top.step[operand];
+        next.step[operand] = 1;
         top.at[operand] += uint32_t(slot) * walk.slot_strides[operand];
     }
-    typename Op::template Inputs<width> inputs[batch];
-    const auto run = [&](int point, int r) {
-        auto found = next;
-        found.advance(r * width);
-        found.end = point + r * width < left ? width : 0;
-        return found;
+    const auto load = [&](int point) {
+        UNROLLED(r, batch) {
+            runs[r] = next;
+            runs[r].end = point + r * width < left ? width : 0;
+            inputs[r] = Op::load(job, runs[r]);
+            UNROLLED(operand, TENSORS) next.at[operand] += width * top.step[operand];
+        }
     };
 
     ROLLED for (uint32_t done = 0; done < walk.each; done++, left -= T::height) {
-        UNROLLED(r, batch) inputs[r] = Op::load(job, run(slot, r));
+        load(slot);
         if (done > 0)
             vendor::await_block();
         const int points = slots(left, T::height);
@@ -124,17 +127,12 @@ __global__ void REGISTER_BOUND(THREADS) tiles(const Job job, const Tiles walk) {
         top.advance(T::height);
         vendor::await_block();
 
-        ROLLED for (int point = slot;;) {
-            UNROLLED(r, batch) {
-                if (run(point, r).end)
-                    Op::template finish<false>(job, run(point, r), inputs[r],
-                                               T::run_words(tile, point + r * width, shared));
-            }
-            next.advance(batch * width);
-            point += batch * width;
-            if (point - slot >= T::height)
-                break;
-            UNROLLED(r, batch) inputs[r] = Op::load(job, run(point, r));
+        ROLLED for (int point = 0; point < T::height; point += batch * width) {
+            if (point > 0)
+                load(point + slot);
+            UNROLLED(r, batch)
+            Op::template finish<false>(job, runs[r], inputs[r],
+                                       T::run_words(tile, point + slot + r * width, shared));
         }
     }
 }

@@ -13,26 +13,24 @@ struct Tuning {
 
     /* A *batch* is the runs of a thread that are loaded together, and whose code is unrolled. */
     static constexpr int batch_size(bool dense) {
-        if (loads && dense) /* one load of 16 bytes in flight is enough where set-up is short */
-            return Op::mixed ? 2 : 1;
+        if (loads && dense) /* one load of 16 bytes is enough where there is time for the set-up */
+            return Op::mixed || (Op::width == 8 && Op::words > 0) ? 2 : 1;
         if (loads)
             return Op::inputs == X_ALONE && Op::words > 0 ? 4 : 2;
         if (Op::words == 0) /* with 1, thread blocks cannot start fast enough */
             return 2;
-        const bool lengthy = Op::source == NORMAL || (Op::source == NUMBER && !Op::tuned);
+        const bool lengthy = !Op::tuned && (Op::source == NORMAL || Op::source == NUMBER);
         const int elements = Op::words > 1                  ? 4
                              : lengthy                      ? 8
                              : Op::lead_type == ISODROP_BIT ? 32
                                                             : 16;
-        return std::min(elements / Op::width, 4);
+        return std::clamp(elements / Op::width, 1, 4);
     }
 
     static constexpr int dense_batch = batch_size(true), batch = batch_size(false);
 
-    /* The runs of a thread in the staged walk, which are one batch. */
-    static constexpr int staged_runs = Op::lead_type == ISODROP_BIT ? 8
-                                       : Op::inputs == ALL_INPUTS   ? 2
-                                                                    : 4;
+    /* The runs of a thread in the staged walk: whole batches. */
+    static constexpr int staged_runs = Op::width == 8 ? 8 : 4;
 
     static int dense_runs(const plan &plan) {
         return runs(plan, dense_batch, loads || Op::words == 0 ? 1 : 16);
@@ -40,7 +38,7 @@ struct Tuning {
     static int row_runs(const plan &plan) {
         return runs(plan, batch, !loads ? 16 : Op::width == 8 ? 8 : 1);
     }
-    static int general_runs(const plan &plan) { return runs(plan, 1, 4); }
+    static int general_runs(const plan &plan) { return runs(plan, 1, 8); }
 
     /* The tiles that a thread goes down. */
     static int tiles(const plan &plan) {
