@@ -1,5 +1,5 @@
 AC_PREREQ([2.69])
-AC_INIT([isodrop], [1.0.0])
+AC_INIT([isodrop], [1.1.0])
 AC_CONFIG_SRCDIR([include/isodrop/isodrop.h])
 AC_CONFIG_AUX_DIR([build-aux])
 AC_CONFIG_MACRO_DIR([m4])
@@ -27,7 +27,8 @@ AC_OPENMP
 AS_IF([test "x$enable_openmp" = xno], [openmp="no (one thread)"], [
   openmp="yes (the program's runtime, or else the system's)"
   AC_DEFINE([USE_OPENMP], [1], [Whether the CPU backend uses threads.])])
-AS_CASE([$host_os], [linux*], [linux=yes], [linux=no])
+AS_CASE([$host_os], [darwin*], [linux=no], [linux=yes])
+AM_CONDITIONAL([LINUX], [test $linux = yes])
 AM_CONDITIONAL([TEST_THREADS], [test $linux = yes && test -n "$OPENMP_CFLAGS"])
 AM_CONDITIONAL([X86_64], [test "x$host_cpu" = xx86_64])
 AM_CONDITIONAL([AARCH64], [test "x$host_cpu" = xaarch64])

@@ -22,6 +22,7 @@ int main(void) {
     must(isodrop_open(ISODROP_AUTO, -1, &context));
     printf("backend: %s (%s)\n", isodrop_backend_name(isodrop_backend_of(context)),
            isodrop_device_name(context));
+    print_auto_reason(context);
 
     float *host = host_alloc(BYTES);
     const isodrop_tensor x = isodrop_vector(device_alloc(context, BYTES), ISODROP_F32, N);

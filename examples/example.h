@@ -14,6 +14,12 @@ static inline void must(isodrop_status status) {
     }
 }
 
+/* A program that asks for ISODROP_AUTO should say so when it gets no GPU, and why. */
+static inline void print_auto_reason(const isodrop_context *context) {
+    if (*isodrop_auto_reason(context))
+        puts(isodrop_auto_reason(context));
+}
+
 static inline void *host_alloc(size_t bytes) {
     void *memory = calloc(bytes ? bytes : 1, 1);
     if (!memory) {

@@ -32,9 +32,11 @@ static inline void report(const isodrop_context *context, uint64_t digest) {
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &ranks);
     MPI_Allreduce(MPI_IN_PLACE, &digest, 1, MPI_UINT64_T, MPI_SUM, MPI_COMM_WORLD);
-    if (rank == 0)
+    if (rank == 0) {
+        print_auto_reason(context);
         printf("backend: %s\nranks: %d\ndigest: %016" PRIx64 "\n",
                isodrop_backend_name(isodrop_backend_of(context)), ranks, digest);
+    }
 }
 
 #endif

@@ -15,19 +15,23 @@ AS_IF([test -z "$NVCC"], [nvcc_missing="nvcc was not found"],
 
   AS_IF([test -n "$with_cuda_arch"], [cuda_archs=$(echo "$with_cuda_arch" | sed 's/,/ /g; s/sm_//g')], [
     cuda_archs=
-    for arch in 75 80 90 100 120; do
+    for arch in 70 75 80 90 100 120; do
       "$NVCC" --list-gpu-code | grep -qx "sm_$arch" && cuda_archs="${cuda_archs:+$cuda_archs }$arch"
     done])
   dnl nvcc compiles the architectures side by side.
-  CUDA_GENCODE=--threads=0
+  CUDA_GENCODE="--threads=0 -Wno-deprecated-gpu-targets"
   for arch in $cuda_archs; do
     CUDA_GENCODE="$CUDA_GENCODE -gencode=arch=compute_$arch,code=sm_$arch"
   done
-  dnl PTX of the last, for GPUs that are newer than all of them.
+  dnl A GPU with no machine code here takes the newest PTX that it can run. The first architecture's
+  dnl serves those between the defaults, such as sm_87, and the last one's serves later GPUs.
+  first_arch=${cuda_archs%% *}
+  AS_IF([test -z "$with_cuda_arch"],
+    [CUDA_GENCODE="$CUDA_GENCODE -gencode=arch=compute_$first_arch,code=compute_$first_arch"])
   CUDA_GENCODE="$CUDA_GENCODE -gencode=arch=compute_$arch,code=compute_$arch"
 
   ISODROP_LINK_KERNEL([$NVCC $CUDA_GENCODE $NVCCFLAGS], [cuda_runtime.h], [$CUDA_LIBS],
-    [nvcc_missing="$NVCC cannot build a kernel for \"$cuda_archs\", or is older than 12.5; see config.log"])
+    [nvcc_missing="$NVCC cannot build a kernel for \"$cuda_archs\", or is older than 12.0; see config.log"])
 ])
 ])
 
@@ -36,8 +40,8 @@ AC_DEFUN([ISODROP_LINK_KERNEL], [
 AC_MSG_CHECKING([whether a kernel with $2 compiles and links])
 cat >conftest.cu <<EOF
 @%:@include <$2>
-@%:@if defined(CUDART_VERSION) && CUDART_VERSION < 12050
-@%:@error "isodrop needs CUDA 12.5 or later"
+@%:@if defined(CUDART_VERSION) && CUDART_VERSION < 12000
+@%:@error "isodrop needs CUDA 12.0 or later"
 @%:@endif
 __global__ void kernel(int *out) { *out = 1; }
 int main() { kernel<<<1, 1>>>(nullptr); }
@@ -54,7 +58,7 @@ AC_ARG_WITH([cuda],
   [], [with_cuda=auto])
 AC_ARG_WITH([cuda-arch],
   [AS_HELP_STRING([--with-cuda-arch=LIST],
-    [NVIDIA architectures, the last also as PTX (default: those of 75,80,90,100,120 that nvcc knows)])])
+    [NVIDIA architectures, the last also as PTX (default: those of 70,75,80,90,100,120 that nvcc knows, the first and last also as PTX)])])
 AC_ARG_VAR([NVCC], [NVIDIA's CUDA compiler])
 AC_ARG_VAR([NVCCFLAGS], [more flags for nvcc])
 

@@ -27,7 +27,8 @@ def build_libraries(source: Path, stage: Path) -> list[Path]:
     configure = ["./configure", "--disable-static", "--libdir=/usr/local/lib"]
     commands.append([*configure, *options("ISODROP_CONFIGURE_FLAGS")])
     jobs = [] if "MAKEFLAGS" in os.environ else [f"-j{len(os.sched_getaffinity(0))}"]
-    commands.append(["make", *jobs, "install-libLTLIBRARIES", f"DESTDIR={stage}"])
+    goals = ["install-libLTLIBRARIES", "install-moduleexecLTLIBRARIES"]
+    commands.append(["make", *jobs, *goals, f"DESTDIR={stage}"])
     for command in commands:
         subprocess.run(command, cwd=source, check=True)
     (core,) = stage.rglob("libisodrop.so.?")

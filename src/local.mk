@@ -12,14 +12,22 @@ libisodrop_la_SOURCES = \
 	src/cpu/backend.c src/cpu/body.h src/cpu/cpu.h src/cpu/masks.h src/cpu/loops.h src/cpu/normals.h \
 	src/cpu/segment.h src/cpu/transfer.h src/cpu/walks.h src/cpu/words.h src/hip/runtimes.h
 libisodrop_la_SOURCES += src/cpu/openmp.c src/cpu/openmp.h src/cpu/team.c src/cpu/team.h
-libisodrop_la_CPPFLAGS = $(AM_CPPFLAGS) -DMODULE_DIR='"$(libdir)"'
+libisodrop_la_CPPFLAGS = $(AM_CPPFLAGS) -DMODULE_DIR='"$(moduleexecdir)"'
 # So that the static library links into a shared one.
 libisodrop_la_CFLAGS = $(AM_CFLAGS) -fPIC -ffp-contract=off
 libisodrop_la_LIBADD = src/cpu/libportable.la -lm -ldl -lpthread
+libisodrop_la_LDFLAGS = -version-info 2:0:1 -no-undefined
+if LINUX
 # nodelete: modules, the OpenMP runtime and the record of a fork last as long as the process.
-libisodrop_la_LDFLAGS = -version-info 1:0:0 -no-undefined -Wl,-z,nodelete \
-	-Wl,--version-script=$(srcdir)/src/isodrop.map
-EXTRA_libisodrop_la_DEPENDENCIES = src/isodrop.map
+libisodrop_la_LDFLAGS += -Wl,-z,nodelete -Wl,--version-script=$(srcdir)/src/isodrop.map
+else
+# macOS has no symbol versions, and takes a plain list.
+libisodrop_la_LDFLAGS += -export-symbols src/isodrop.symbols
+endif
+src/isodrop.symbols: src/isodrop.map
+	$(AM_V_GEN)sed -n 's/^ *\(isodrop_.*\);$$/\1/p' $< >$@
+CLEANFILES += src/isodrop.symbols
+EXTRA_libisodrop_la_DEPENDENCIES = src/isodrop.symbols
 EXTRA_DIST += src/isodrop.map
 
 # The kernels, once for each instruction set. With traps masked, selects may vectorise.
@@ -46,6 +54,10 @@ src_cpu_libneon_la_SOURCES = src/cpu/neon.c
 src_cpu_libneon_la_CFLAGS = $(KERNEL_CFLAGS)
 endif
 
+# A module serves one release, so each release has a folder. "exec" tells Automake that it holds code.
+moduleexecdir = $(libdir)/$(PACKAGE)-$(PACKAGE_VERSION)
+moduleexec_LTLIBRARIES =
+
 # Both GPU modules compile the same sources, each with its own vendor.h.
 GPU_UNITS = apply generate map backend vendor
 MODULE_LDFLAGS = -module -shared -avoid-version -export-symbols-regex '^isodrop_module$$'
@@ -60,7 +72,7 @@ EXTRA_DIST += \
 	src/hip/vendor.h
 
 if HAVE_CUDA
-lib_LTLIBRARIES += isodrop-cuda.la
+moduleexec_LTLIBRARIES += isodrop-cuda.la
 isodrop_cuda_la_SOURCES =
 isodrop_cuda_la_DEPENDENCIES = $(GPU_UNITS:%=src/cuda/%.lo)
 isodrop_cuda_la_LIBADD = $(isodrop_cuda_la_DEPENDENCIES) $(CUDA_LIBS)
@@ -68,7 +80,7 @@ isodrop_cuda_la_LDFLAGS = $(MODULE_LDFLAGS)
 endif
 
 if HAVE_HIP
-lib_LTLIBRARIES += isodrop-hip.la
+moduleexec_LTLIBRARIES += isodrop-hip.la
 isodrop_hip_la_SOURCES =
 isodrop_hip_la_DEPENDENCIES = $(GPU_UNITS:%=src/hip/%.lo)
 isodrop_hip_la_LIBADD = $(isodrop_hip_la_DEPENDENCIES) $(HIP_LIBS)

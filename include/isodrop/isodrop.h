@@ -15,7 +15,7 @@
 #include <stdint.h>
 
 #define ISODROP_VERSION_MAJOR 1
-#define ISODROP_VERSION_MINOR 0
+#define ISODROP_VERSION_MINOR 1
 #define ISODROP_VERSION_PATCH 0
 #define ISODROP_MAX_RANK 8
 
@@ -101,6 +101,13 @@ int isodrop_device_of(const isodrop_context *context);
 /* The GPU's model, or the CPU's instruction set as ISODROP_CPU_ISA spells it; "" for NULL.
  * The text outlives the context. */
 const char *isodrop_device_name(const isodrop_context *context);
+
+/* Why ISODROP_AUTO passed over a GPU when it opened this context, for people to read: a line such
+ * as "cuda: no device: ..." for each backend, or one that names ISODROP_BACKEND, with no final
+ * newline.
+ * "" if it took its first choice, if the backend was named, and for NULL. The text lasts until the
+ * context is closed. */
+const char *isodrop_auto_reason(const isodrop_context *context);
 
 /* A cudaStream_t or hipStream_t; NULL is the legacy default stream. The CPU ignores it. */
 isodrop_status isodrop_set_stream(isodrop_context *context, void *stream);

@@ -29,9 +29,21 @@ static isodrop_status open_named(isodrop_backend kind, int device, isodrop_conte
     return context->backend->open(device, &context->target, why);
 }
 
-static isodrop_status open_auto(int device, isodrop_context *context, failure *why) {
+/* A line for each GPU backend that ISODROP_AUTO passed over. */
+typedef struct reasons {
+    char text[2 * sizeof(failure)];
+} reasons;
+
+static void add_reason(reasons *passed, const char *line) {
+    const size_t used = strlen(passed->text);
+    (void)snprintf(passed->text + used, sizeof passed->text - used, "%s%s", used ? "\n" : "", line);
+}
+
+static isodrop_status open_auto(int device, isodrop_context *context, reasons *passed,
+                                failure *why) {
     const char *wanted = getenv("ISODROP_BACKEND");
     if (wanted && *wanted && strcmp(wanted, "auto") != 0) {
+        (void)snprintf(passed->text, sizeof passed->text, "ISODROP_BACKEND: is %s", wanted);
         for (isodrop_backend kind = ISODROP_CPU; kind <= ISODROP_HIP; kind++)
             if (strcmp(wanted, isodrop_backend_name(kind)) == 0)
                 return open_named(kind, device, context, why);
@@ -41,6 +53,7 @@ static isodrop_status open_auto(int device, isodrop_context *context, failure *w
         const isodrop_status status = open_named(kind, device, context, why);
         if (status != ISODROP_ERROR_UNAVAILABLE)
             return status;
+        add_reason(passed, why->text);
     }
     return open_named(ISODROP_CPU, device, context, why);
 }
@@ -48,13 +61,17 @@ static isodrop_status open_auto(int device, isodrop_context *context, failure *w
 static isodrop_status open_context(isodrop_backend kind, int device, isodrop_context **context,
                                    failure *why) {
     isodrop_context opened;
+    reasons passed;
+    passed.text[0] = '\0';
     TRY(check_given(context, "context", why));
-    TRY(kind == ISODROP_AUTO ? open_auto(device, &opened, why)
+    TRY(kind == ISODROP_AUTO ? open_auto(device, &opened, &passed, why)
                              : open_named(kind, device, &opened, why));
-    isodrop_context *kept = malloc(sizeof *kept);
+    const size_t text_bytes = strlen(passed.text) + 1;
+    isodrop_context *kept = malloc(sizeof *kept + text_bytes);
     if (!kept)
         return FAIL(why, ISODROP_ERROR_MEMORY, "context: out of memory");
     *kept = opened;
+    kept->auto_reason = memcpy(kept + 1, passed.text, text_bytes);
     *context = kept;
     return ISODROP_OK;
 }
@@ -70,7 +87,8 @@ void isodrop_close(isodrop_context *context) {
 
 static isodrop_status count_devices(isodrop_backend kind, int *devices, failure *why) {
     isodrop_context chosen;
-    TRY(kind == ISODROP_AUTO ? open_auto(-1, &chosen, why)
+    reasons passed = {""};
+    TRY(kind == ISODROP_AUTO ? open_auto(-1, &chosen, &passed, why)
                              : find_backend(kind, &chosen.backend, why));
     return chosen.backend->count(devices, why);
 }
@@ -92,6 +110,10 @@ int isodrop_device_of(const isodrop_context *context) {
 
 const char *isodrop_device_name(const isodrop_context *context) {
     return context ? context->target.name : "";
+}
+
+const char *isodrop_auto_reason(const isodrop_context *context) {
+    return context ? context->auto_reason : "";
 }
 
 isodrop_status isodrop_set_stream(isodrop_context *context, void *stream) {

@@ -9,6 +9,7 @@ struct isodrop_context {
     isodrop_backend kind;
     const backend *backend;
     target target;
+    const char *auto_reason;
 };
 
 typedef struct tensor_argument {

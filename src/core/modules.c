@@ -1,8 +1,10 @@
 /* Loads the GPU backends, each once and for good. */
 #include "config.h"
 
-#include "../hip/runtimes.h"
 #include "core.h"
+#ifdef HIP_RUNTIME
+#include "../hip/runtimes.h"
+#endif
 
 #include <dlfcn.h>
 #include <libgen.h>
@@ -10,13 +12,13 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #define UNAVAILABLE(why, ...) FAIL(why, ISODROP_ERROR_UNAVAILABLE, __VA_ARGS__)
 
 typedef struct module {
     const char *name;
     bool built;
-    const char *runtime; /* the soname of a shared runtime that the module links */
     const backend *table;
     failure why; /* where there is no table */
 } module;
@@ -29,10 +31,7 @@ static module cuda = {.name = "cuda",
 
 static module hip = {.name = "hip",
 #ifdef HAVE_HIP
-                     .built = true,
-#endif
-#ifdef HIP_RUNTIME
-                     .runtime = HIP_RUNTIME
+                     .built = true
 #endif
 };
 
@@ -49,40 +48,60 @@ __attribute__((constructor)) static void find_library_folder(void) {
 }
 #endif
 
-static bool find_in(const char *folder, const module *module, char path[PATH_MAX]) {
+/* Where an installed library has its modules, from its own folder. */
+#define RELEASE_FOLDER "/" PACKAGE "-" PACKAGE_VERSION
+
+static bool find_in(const char *folder, const char *subfolder, const module *module,
+                    char path[PATH_MAX]) {
     char given[PATH_MAX];
     return folder &&
-           snprintf(given, sizeof given, "%s/isodrop-%s.so", folder, module->name) < PATH_MAX &&
+           snprintf(given, sizeof given, "%s%s/isodrop-%s.so", folder, subfolder, module->name) <
+               PATH_MAX &&
            realpath(given, path);
 }
 
+/* Whoever starts a set-user-ID program must not choose the code that it loads. */
+static const char *trusted_variable(const char *name) {
+#ifdef __APPLE__
+    return issetugid() ? NULL : getenv(name);
+#else
+    return secure_getenv(name);
+#endif
+}
+
 static isodrop_status find(const module *module, char path[PATH_MAX], failure *why) {
-    const char *override = secure_getenv("ISODROP_MODULE_DIR");
+    const char *override = trusted_variable("ISODROP_MODULE_DIR");
     if (override && *override)
-        return find_in(override, module, path)
+        return find_in(override, "", module, path)
                    ? ISODROP_OK
                    : UNAVAILABLE(why,
                                  "%s: module isodrop-%s.so is missing from %s (ISODROP_MODULE_DIR)",
                                  module->name, module->name, override);
-    if (find_in(library_folder, module, path) || find_in(MODULE_DIR, module, path))
+    /* In a build folder and in a Python wheel, the modules lie beside the library. */
+    if (find_in(library_folder, RELEASE_FOLDER, module, path) ||
+        find_in(library_folder, "", module, path) || find_in(MODULE_DIR, "", module, path))
         return ISODROP_OK;
     return UNAVAILABLE(why, "%s: module isodrop-%s.so is missing from %s%s%s", module->name,
                        module->name, library_folder ? library_folder : "",
-                       library_folder ? " and " : "", MODULE_DIR);
+                       library_folder ? RELEASE_FOLDER ", its parent and " : "", MODULE_DIR);
 }
 
-/* The loader shares a runtime of the same soname. One of another soname would get a second beside
- * it, to which the application's streams and pointers mean nothing. */
+/* The loader shares a HIP runtime of the module's soname. One of another soname would get a second
+ * beside it, to which the application's streams and pointers mean nothing. */
 static isodrop_status check_one_runtime(const module *module, failure *why) {
-    if (!module->runtime || dlopen(module->runtime, RTLD_LAZY | RTLD_NOLOAD))
+#ifdef HIP_RUNTIME
+    if (module != &hip || dlopen(HIP_RUNTIME, RTLD_LAZY | RTLD_NOLOAD))
         return ISODROP_OK;
     const hip_runtimes others = loaded_hip_runtimes();
-    if (others.count == 0)
-        return ISODROP_OK;
-    return UNAVAILABLE(why,
-                       "hip: the process holds another HIP runtime (%s) than the module's (%s); "
-                       "build isodrop against that one",
-                       others.paths[0], module->runtime);
+    if (others.count > 0)
+        return UNAVAILABLE(
+            why,
+            "hip: the process holds another HIP runtime (%s) than the module's (%s); "
+            "build isodrop against that one",
+            others.paths[0], HIP_RUNTIME);
+#endif
+    (void)module, (void)why;
+    return ISODROP_OK;
 }
 
 static isodrop_status load(module *module, failure *why) {

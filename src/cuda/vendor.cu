@@ -3,26 +3,30 @@
 #include "vendor.h"
 
 #include <cuda.h>
+#include <dlfcn.h>
 
 namespace vendor {
 namespace {
 
-/* Found through the runtime, so that the module loads with no driver and can say so. */
+/* Looked up and not linked, so that the module loads with no driver and can say so. The runtime has
+ * opened the driver by the time that this is used. */
 struct Driver {
+    void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
     Error error = cudaSuccess;
 
     template <class Function>
     Function find(const char *name) {
-        void *found = nullptr;
-        if (error == cudaSuccess) /* as in CUDA 11.0, whose signatures are the ones declared */
-            error = cudaGetDriverEntryPointByVersion(name, &found, 11000, cudaEnableDefault);
-        if (error == cudaSuccess && !found)
+        void *found = library ? dlsym(library, name) : nullptr;
+        if (!found)
             error = cudaErrorInsufficientDriver;
         return reinterpret_cast<Function>(found);
     }
 
+/* In two steps, since <cuda.h> renames a function to the symbol that has the declared signature. */
+#define QUOTED(symbol) #symbol
+#define SYMBOL_OF(function) QUOTED(function)
 /* NOLINTNEXTLINE(bugprone-macro-parentheses): name is declared here */
-#define ENTRY(name) decltype(&cu##name) name = find<decltype(&cu##name)>("cu" #name)
+#define ENTRY(name) decltype(&cu##name) name = find<decltype(&cu##name)>(SYMBOL_OF(cu##name))
     ENTRY(CtxGetCurrent);
     ENTRY(CtxGetDevice);
     ENTRY(CtxPopCurrent);
@@ -34,7 +38,7 @@ struct Driver {
 };
 
 const Driver &driver() {
-    static const Driver found;
+    static const Driver found{};
     return found;
 }
 
@@ -44,6 +48,31 @@ Error as_error(CUresult result) {
 }
 
 } // namespace
+
+/* A driver runs the machine code of any toolkit of its major version, but PTX only of its own
+ * version or earlier. The runtime's messages name no version. */
+const char *describe(Error error) {
+    const bool for_ptx = error == cudaErrorUnsupportedPtxVersion;
+    if (error != cudaErrorInsufficientDriver && !for_ptx)
+        return cudaGetErrorString(error);
+    int found = 0;
+    (void)cudaDriverGetVersion(&found);
+    if (found == 0)
+        return "NVIDIA's driver (libcuda.so.1) was not found";
+    const int needed = for_ptx ? CUDART_VERSION : CUDART_VERSION / 1000 * 1000;
+    if (found >= needed)
+        return cudaGetErrorString(error);
+    const char *other_remedy = for_ptx          ? ", or build isodrop for this GPU's architecture"
+                               : found >= 12000 ? ", or build isodrop with an older toolkit"
+                                                : "";
+    static thread_local char text[192];
+    (void)snprintf(text, sizeof text,
+                   "the driver is for CUDA %d.%d, and this build needs one for CUDA %d.%d or "
+                   "later; update the driver%s",
+                   found / 1000, found % 1000 / 10, needed / 1000, needed % 1000 / 10,
+                   other_remedy);
+    return text;
+}
 
 Error start(Device &device) {
     CUcontext primary = nullptr;

@@ -27,6 +27,9 @@ inline isodrop_status check_architectures(int /* device */, int /* devices */, f
     return ISODROP_OK;
 }
 
+/* The text lasts until the thread's next call. */
+const char *describe(Error error);
+
 /* Fills in the device's name, reach and context. */
 Error start(Device &device);
 

@@ -27,7 +27,7 @@ isodrop_status check_not_exiting(isodrop_status status, failure *why) {
 /* HIP shares its last error with the application, which did nothing wrong: ours are taken back. */
 const char *take_reason(vendor::Error error) {
     (void)GPU(GetLastError)();
-    return GPU(GetErrorString)(error);
+    return vendor::describe(error);
 }
 
 isodrop_status checked(vendor::Error error, const char *doing, failure *why) {

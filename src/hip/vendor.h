@@ -25,6 +25,10 @@ isodrop_status check_runtime(isodrop_status status, failure *why);
 
 isodrop_status check_architectures(int device, int devices, failure *why);
 
+inline const char *describe(Error error) {
+    return hipGetErrorString(error);
+}
+
 Error start(Device &device);
 
 inline void stop(Device &) {}

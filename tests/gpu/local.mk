@@ -29,9 +29,9 @@ endif
 
 # ---- The loader, with fake modules ----
 
-if BUILDS_SHARED
+if BUILDS_MODULES
 check_LTLIBRARIES += tests/gpu/loader/working.la tests/gpu/loader/empty.la \
-	tests/gpu/loader/stale.la tests/gpu/loader/other.la
+	tests/gpu/loader/stale.la tests/gpu/loader/other.la tests/gpu/loader/libcuda.la
 # Without -rpath, libtool makes no shared object of a library that is never installed.
 FAKE_MODULE = -module -avoid-version -shared -rpath /nowhere
 tests_gpu_loader_working_la_SOURCES = tests/gpu/loader/fake.c
@@ -45,6 +45,8 @@ tests_gpu_loader_stale_la_CPPFLAGS = $(AM_CPPFLAGS) -DDEVICES=3 -DAGE=1
 tests_gpu_loader_stale_la_LDFLAGS = $(FAKE_MODULE)
 tests_gpu_loader_other_la_SOURCES = tests/gpu/loader/fake.c
 tests_gpu_loader_other_la_LDFLAGS = $(FAKE_MODULE)
+tests_gpu_loader_libcuda_la_SOURCES = tests/gpu/loader/old_driver.c
+tests_gpu_loader_libcuda_la_LDFLAGS = -module -version-info 1:0:0 -shared -rpath /nowhere
 
 gpu_tests += tests/gpu/modules
 tests_gpu_modules_SOURCES = tests/gpu/loader/loader.c

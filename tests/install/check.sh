@@ -37,6 +37,7 @@ expect "left by uninstall" "$(files_in "$scratch/undone")" ""
 mv "$scratch/staged$prefix" "$tree"
 expect "outside the prefix" "$(files_in "$scratch/staged")" ""
 expect "headers" "$(ls "$tree/include/isodrop")" "$(ls "$here/../../include/isodrop")"
+expect "libtool's files" "$(find "$tree" -name '*.la')" ""
 expect "man page" "$(ls "$tree/share/man/man1")" isodrop.1
 
 core=$lib/libisodrop.so
@@ -54,7 +55,7 @@ tool=$tree/bin/isodrop
 expect "tool" "$("$tool" --version)" "isodrop $version"
 expect "the tool's library" "$(loaded_by "$tool" --version)" "$(realpath "$core")"
 for module in "${modules[@]}"; do
-    file=$lib/$module.so
+    file=$lib/isodrop-$version/$module.so
     expect "exports of $module" "$(exports_of "$file")" isodrop_module
     expect "imports of $module from the core" "$(nm -D -u "$file" | grep isodrop)" ""
     expect "$module is found" "$(loaded_by "$tool" info | grep -F "$module.so")" "$file"
@@ -62,9 +63,17 @@ for module in "${modules[@]}"; do
         "$("$tool" info | grep "^${module#isodrop-} " | grep -Ev 'present|no driver|no device')" ""
 done
 
+mkdir "$scratch/elsewhere"
+for module in "${modules[@]}"; do
+    cp "$lib/isodrop-$version/$module.so" "$scratch/elsewhere"
+    expect "$module in ISODROP_MODULE_DIR" \
+        "$(ISODROP_MODULE_DIR=$scratch/elsewhere loaded_by "$tool" info | grep -F "$module.so")" \
+        "$scratch/elsewhere/$module.so"
+done
+
 mkdir "$scratch/user"
 cd "$scratch/user"
-cp "$here/consumer.c" "$here/CMakeLists.txt" .
+cp "$here"/{consumer.c,inline.c,CMakeLists.txt} "$here/../threads/host.c" .
 cp consumer.c consumer.cpp
 
 export PKG_CONFIG_PATH=$lib/pkgconfig
@@ -77,8 +86,10 @@ static="-static $(pkg-config --static --cflags --libs isodrop)"
     $CC -std=c99 $strict consumer.c $shared -o c
     $CXX -std=c++11 $strict consumer.cpp $shared -o cxx
     $CC -std=c99 $strict consumer.c $static -o static
+    $CC host.c $static -o threads
 }
-cmake -S . -B cmake -DCMAKE_PREFIX_PATH="$tree" -DVERSION="$version" >/dev/null
+backends=$(IFS=';' && echo "${modules[*]#isodrop-}")
+cmake -S . -B cmake -DCMAKE_PREFIX_PATH="$tree" -DVERSION="$version" -DBACKENDS="$backends" >/dev/null
 cmake --build cmake >/dev/null
 
 for program in {.,cmake}/{c,cxx,static}; do
@@ -87,6 +98,29 @@ for program in {.,cmake}/{c,cxx,static}; do
     [[ $program != */static ]] || library=
     expect "the library of $program" "$(loaded_by "$program")" "$library"
 done
+
+expect "a plugin that holds the static library" "$(cmake/with_plugin)" "$version $version"
+expect "the headers alone" "$(cmake/inline && loaded_by cmake/inline)" "in range"
+
+# status_of COMMAND...
+status_of() { "$@" >&2 && echo 0 || echo $?; }
+export OMP_NUM_THREADS=3
+expect "threads with -static" "$(status_of ./threads has_threads)" 0
+expect "threads with isodrop::static" "$(status_of cmake/threads no_runtime_until_threads)" 0
+
+# A program of the other compiler, with the other OpenMP runtime.
+# shellcheck disable=SC2086 # a list of words
+clang -fopenmp host.c $shared -o clang
+for scene in shares_the_runtime nested_call_adds_no_threads workers_inherit_float_modes; do
+    expect "clang: $scene" "$(status_of ./clang $scene)" 0
+done
+expect "clang: bound threads" \
+    "$(OMP_PROC_BIND=true OMP_PLACES=threads status_of ./clang threads_stay_spread)" 0
+
+# The same installation, as if it had been built with no GPU.
+rm -rf "${lib:?}/isodrop-$version" cmake
+expect "CMake with no modules" \
+    "$(status_of cmake -S . -B cmake -DCMAKE_PREFIX_PATH="$tree" -DVERSION="$version" 2>/dev/null)" 0
 
 echo "install: $passed passed, $failed failed"
 [ "$failed" = 0 ]

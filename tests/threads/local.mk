@@ -11,7 +11,7 @@ tests_threads_openmp_CFLAGS = $(AM_CFLAGS) $(OPENMP_CFLAGS)
 tests_threads_openmp_LDFLAGS = -no-install
 tests_threads_openmp_LDADD = $(tests_threads_plain_LDADD)
 
-if BUILDS_SHARED
+if BUILDS_MODULES
 check_PROGRAMS += tests/threads/late
 tests_threads_late_SOURCES = tests/threads/host.c
 tests_threads_late_CPPFLAGS = $(AM_CPPFLAGS) -DLIBRARY='".libs/libisodrop.so"'

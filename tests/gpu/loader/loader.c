@@ -144,6 +144,44 @@ static void auto_takes_cuda_then_hip_then_the_cpu(void **state) {
     play(choice_of_auto, "empty.so");
 }
 
+/* Whether the reason starts with `first`, and has `lines` lines of which the last starts with
+ * `last`. */
+static int unless_reason(isodrop_backend asked, int lines, const char *first, const char *last) {
+    isodrop_context *context = NULL;
+    int faults = UNLESS_OK(isodrop_open(asked, -1, &context)), found = 0;
+    const char *reason = isodrop_auto_reason(context), *line = reason;
+    for (const char *c = reason; *c; c++)
+        if (c == reason || c[-1] == '\n')
+            found++, line = c;
+    faults += UNLESS(found == lines) + UNLESS(strncmp(reason, first, strlen(first)) == 0);
+    faults += UNLESS(strncmp(line, last, strlen(last)) == 0);
+    isodrop_close(context);
+    return faults;
+}
+
+static int reasons_with_no_gpu(const void *unused) {
+    const char *cuda = built[ISODROP_CUDA] ? "fake: no device" : "cuda: not built";
+    const char *hip =
+        built[ISODROP_HIP] ? "hip: module isodrop-hip.so is missing" : "hip: not built";
+    int faults = place_modules("empty.so", NULL) + unless_reason(ISODROP_AUTO, 2, cuda, hip);
+    (void)unused;
+    faults += unless_reason(ISODROP_CPU, 0, "", "") + UNLESS(*isodrop_auto_reason(NULL) == '\0');
+    setenv("ISODROP_BACKEND", "cpu", 1);
+    return faults + unless_reason(ISODROP_AUTO, 1, "ISODROP_BACKEND: is cpu", "");
+}
+
+static int no_reason_with_cuda(const void *unused) {
+    (void)unused;
+    const int faults = place_modules("working.so", NULL);
+    return built[ISODROP_CUDA] ? faults + unless_reason(ISODROP_AUTO, 0, "", "") : faults;
+}
+
+static void auto_says_why_it_passed_over_a_gpu(void **state) {
+    (void)state;
+    play(reasons_with_no_gpu, NULL);
+    play(no_reason_with_cuda, NULL);
+}
+
 static int choice_by_variable(const void *unused) {
     isodrop_context *context = NULL;
     int faults = place_modules("working.so", "working.so");
@@ -200,6 +238,24 @@ static void real_modules_load_and_the_working_folder_is_not_searched(void **stat
     play(real_modules, NULL);
 }
 
+#ifdef HAVE_CUDA
+/* The loader takes a library that is already open under the driver's soname for the driver. */
+static int old_driver(const void *unused) {
+    char path[PATH_MAX + 32];
+    (void)unused;
+    unsetenv("ISODROP_MODULE_DIR");
+    snprintf(path, sizeof path, "%s/libcuda.so.1", fakes);
+    int faults = UNLESS(dlopen(path, RTLD_NOW) != NULL);
+    faults += unless_unavailable(ISODROP_CUDA, ISODROP_CUDA, "the driver is for CUDA 11.4");
+    return faults + unless_error_has("needs one for CUDA 1") + unless_error_has(".0 or later");
+}
+
+static void an_old_driver_is_named_with_both_versions(void **state) {
+    (void)state;
+    play(old_driver, NULL);
+}
+#endif
+
 #ifdef HIP_RUNTIME
 static int other_hip_runtime(const void *unused) {
     (void)unused;
@@ -221,9 +277,13 @@ int main(void) {
     const struct CMUnitTest loader[] = {
         cmocka_unit_test(auto_passes_over_a_flawed_module_and_naming_it_says_why),
         cmocka_unit_test(auto_takes_cuda_then_hip_then_the_cpu),
+        cmocka_unit_test(auto_says_why_it_passed_over_a_gpu),
         cmocka_unit_test(isodrop_backend_steers_auto_only),
         cmocka_unit_test(the_first_outcome_is_kept),
         cmocka_unit_test(real_modules_load_and_the_working_folder_is_not_searched),
+#ifdef HAVE_CUDA
+        cmocka_unit_test(an_old_driver_is_named_with_both_versions),
+#endif
 #ifdef HIP_RUNTIME
         cmocka_unit_test(a_process_with_another_hip_runtime_gets_no_second),
 #endif
