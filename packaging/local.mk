@@ -34,7 +34,8 @@ uninstall-local: libisodrop.la
 EXTRA_DIST += $(package_files:=.in) packaging/relative.sh LICENSE README.md docs quickstart \
 	tests/abi tests/install
 
-# For maintainers, and not in `make check`: they need CMake, pkg-config, clang and libabigail.
+# For maintainers, and not in `make check`: they need CMake, pkg-config, clang, gfortran and
+# libabigail.
 .PHONY: check-install check-abi renew-abi
 check-install: all
 	MAKE='$(MAKE)' CC='$(CC)' CXX='$(CXX)' $(srcdir)/tests/install/check.sh \

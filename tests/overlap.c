@@ -54,6 +54,31 @@ static void views_that_cross_in_place(test_target *target) {
     assert_memory_equal(host_copy(target, a, sizeof values), expected, sizeof values);
 }
 
+/* A table whose rows are 4 values and then room for 2 ids, which a view of the values skips. */
+static void outputs_and_ids(test_target *target) {
+    const int64_t zeros[12] = {0};
+    int64_t *table = device_copy(target, zeros, sizeof zeros);
+    const isodrop_tensor values = isodrop_matrix(table, ISODROP_F64, 2, 4, 6);
+    const isodrop_tensor bits = isodrop_matrix(table, ISODROP_BIT, 2, 4, 4);
+    isodrop_draw draw = isodrop_at(1, 2, 3);
+    draw.global_shape[0] = draw.global_shape[1] = 4;
+    for (int place = 0; place < 10; place++) {
+        draw.ids[0] = table + place;
+        if (place != 4)
+            EXPECT_REFUSED("out", "ids of axis 0", isodrop_uniform, target->context, &draw, 0, 1,
+                           &values);
+    }
+    draw.ids[0] = table;
+    EXPECT_REFUSED("mask", "ids of axis 0", isodrop_mask, target->context, &draw, 0.5, &bits);
+    assert_memory_equal(host_copy(target, table, sizeof zeros), zeros, sizeof zeros);
+
+    draw.shared_axes = 1; /* which leaves its ids unread */
+    assert_ok(isodrop_uniform(target->context, &draw, 0, 1, &values));
+    draw.shared_axes = 0;
+    draw.ids[0] = table + 4;
+    assert_ok(isodrop_uniform(target->context, &draw, 0, 1, &values));
+}
+
 /* ---- Random views, against the reference ---- */
 
 enum { SMALL_BYTES = 8192, NOBODY = -1 };
@@ -163,9 +188,7 @@ static void views_too_tangled_to_judge(test_target *target) {
 }
 
 const test_entry overlap_tests[] = {
-    TEST(slices_of_one_array, ON_BACKENDS),
-    TEST(views_that_cross_in_place, ON_BACKENDS),
-    TEST(random_views, ON_HOST),
-    TEST(views_too_tangled_to_judge, ON_HOST),
-    {0},
+    TEST(slices_of_one_array, ON_BACKENDS),    TEST(views_that_cross_in_place, ON_BACKENDS),
+    TEST(outputs_and_ids, ON_BACKENDS),        TEST(random_views, ON_HOST),
+    TEST(views_too_tangled_to_judge, ON_HOST), {0},
 };

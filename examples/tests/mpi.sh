@@ -50,6 +50,20 @@ run "$best" 1 mpi_dropout 1 "$work/resumed"
 check "$(field digest)" = "$digest"
 cmp "$work/whole" "$work/resumed" || status=1
 
+if [ -x examples/mpi_particles ]; then
+    run cpu 1 mpi_particles
+    digest=$(field digest)
+    check -n "$digest"
+    # 1, give or take 0.010, which is about four standard errors.
+    variance=$(field 'variance per step' | tr -d .)
+    check "$variance" -ge 990
+    check "$variance" -le 1010
+    for ranks in 2 3; do
+        run "$best" $ranks mpi_particles
+        check "$(field digest)" = "$digest"
+    done
+fi
+
 run cpu 1 mpi_ising
 digest=$(field digest) magnetisation=$(field magnetisation)
 check -n "$digest"

@@ -181,7 +181,8 @@ typedef struct isodrop_key {
  * Refused: a size that is too small, above 4096, or larger with a tail that is not zero; a shard
  * that leaves its global shape; an origin or ids with no global shape; entries, ids or shared bits
  * beyond the tensor's rank; a global tensor of 2^64 positions or more, or of more than a count that
- * is set; a device_key or ids that are misaligned or out of the GPU's reach.
+ * is set; a device_key or ids that are misaligned or out of the GPU's reach; ids that an output
+ * overlaps.
  * A draw of version 1.0, which ends before `ids`, stays valid. */
 typedef struct isodrop_draw {
     uint32_t size;        /* sizeof(isodrop_draw), so that fields can be appended */

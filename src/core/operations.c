@@ -26,10 +26,10 @@ __attribute__((noinline)) static isodrop_status plan_and_run(const isodrop_conte
 
     TRY(check_given(context, "context", why));
     TRY(isodrop_plan_tensors(call, &plan, why));
-    if (plan.count)
-        TRY(isodrop_check_overlap(&plan, why));
     if (plan_words(&plan))
         TRY(isodrop_plan_draw(call->draw, &plan, why));
+    if (plan.count)
+        TRY(isodrop_check_overlap(&plan, why));
     if (call->prepare)
         TRY(call->prepare(call, &plan, why));
     if (!plan.count)

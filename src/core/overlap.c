@@ -80,6 +80,19 @@ static isodrop_status check_pair(const plan *plan, const footprint prints[TENSOR
                   input ? " without being exactly it" : ", another output");
 }
 
+static isodrop_status check_ids(const plan *plan, const footprint *print, int output,
+                                failure *why) {
+    for (int axis = 0; axis < plan->rank; axis++) {
+        const plan_axis *along = &plan->axes[axis];
+        if (!along->ids)
+            continue;
+        const view ids = footprint_of_bytes(along->ids, along->length * sizeof *along->ids).view;
+        if (spans_meet(&print->view, &ids) && isodrop_views_collide(&print->view, &ids, false))
+            return REFUSE(why, "%s: overlaps the draw's ids of axis %d", plan->names[output], axis);
+    }
+    return ISODROP_OK;
+}
+
 isodrop_status isodrop_check_overlap(const plan *plan, failure *why) {
     footprint prints[TENSORS];
     for (int operand = 0; operand < TENSORS; operand++)
@@ -91,6 +104,7 @@ isodrop_status isodrop_check_overlap(const plan *plan, failure *why) {
             continue;
         if (!prints[output].unique)
             return REFUSE(why, "%s: overlaps itself, judged by its strides", plan->names[output]);
+        TRY(check_ids(plan, &prints[output], output, why));
         for (int other = 0; other < TENSORS; other++)
             if (plan->data[other] && other != output)
                 TRY(check_pair(plan, prints, output, other, why));

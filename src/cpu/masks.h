@@ -1,13 +1,14 @@
 /* Writes a segment's mask from its words, and reads a stored mask back as words. */
 #include "body.h"
 
-#include <endian.h>
-
 /* Eight bytes of 0 or 1 as eight bits: the product gathers them in its top byte. */
 static inline unsigned pack_bits(const uint8_t *bytes) {
     uint64_t eight;
     memcpy(&eight, bytes, sizeof eight);
-    return (unsigned)(le64toh(eight) * 0x0102040810204080U >> 56);
+#if __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__
+    eight = __builtin_bswap64(eight);
+#endif
+    return (unsigned)(eight * 0x0102040810204080U >> 56);
 }
 
 /* One thread writes all bits of a byte, in rising order, so the lowest clears the rest. */

@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.19)
-project(consumer C CXX)
+project(consumer C CXX Fortran)
 
 foreach(request 999 0.1...0.9 0.1...<${VERSION})
   find_package(isodrop ${request} QUIET)
@@ -41,3 +41,6 @@ target_link_libraries(inline_with_library PRIVATE isodrop::isodrop)
 
 add_executable(threads host.c)
 target_link_libraries(threads PRIVATE isodrop::static)
+
+add_executable(noise noise.f90 ${isodrop_FORTRAN_SOURCE})
+target_link_libraries(noise PRIVATE isodrop::isodrop)

@@ -36,7 +36,8 @@ expect "left by uninstall" "$(files_in "$scratch/undone")" ""
 "$MAKE" -s install DESTDIR="$scratch/staged" >/dev/null
 mv "$scratch/staged$prefix" "$tree"
 expect "outside the prefix" "$(files_in "$scratch/staged")" ""
-expect "headers" "$(ls "$tree/include/isodrop")" "$(ls "$here/../../include/isodrop")"
+expect "headers" "$(ls "$tree/include/isodrop")" \
+    "$({ ls "$here/../../include/isodrop" && echo isodrop.f90; } | sort)"
 expect "libtool's files" "$(find "$tree" -name '*.la')" ""
 expect "man page" "$(ls "$tree/share/man/man1")" isodrop.1
 
@@ -75,6 +76,7 @@ mkdir "$scratch/user"
 cd "$scratch/user"
 cp "$here"/{consumer.c,inline.c,CMakeLists.txt} "$here/../threads/host.c" .
 cp consumer.c consumer.cpp
+sed -n '/^program noise/,/^end program/p' "$here/../../docs/fortran.md" >noise.f90
 
 export PKG_CONFIG_PATH=$lib/pkgconfig
 expect "pkg-config" "$(pkg-config --modversion isodrop)" "$version"
@@ -107,6 +109,13 @@ status_of() { "$@" >&2 && echo 0 || echo $?; }
 export OMP_NUM_THREADS=3
 expect "threads with -static" "$(status_of ./threads has_threads)" 0
 expect "threads with isodrop::static" "$(status_of cmake/threads no_runtime_until_threads)" 0
+
+# The manual's Fortran program, by the manual's command. CMake builds it too.
+# shellcheck disable=SC2086 # a list of words
+gfortran -std=f2008 -Wall -Werror "$(pkg-config --variable=fortran_source isodrop)" noise.f90 \
+    $shared -o noise
+expect "Fortran" "$(./noise | wc -w)" 3
+expect "Fortran with CMake" "$(cmake/noise)" "$(./noise)"
 
 # A program of the other compiler, with the other OpenMP runtime.
 # shellcheck disable=SC2086 # a list of words
