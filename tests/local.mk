@@ -46,6 +46,7 @@ tests_suite_SOURCES = \
 	tests/refusals.c \
 	tests/reports.c \
 	tests/rounding.c \
+	tests/stack.c \
 	tests/statistics.c \
 	tests/suite.c tests/suite.h \
 	tests/values.c

@@ -5,7 +5,7 @@
  *
  * A call that returns ISODROP_ERROR_ARGUMENT has written nothing. The library never prints and
  * never aborts, but an OpenMP runtime does both if it cannot start a thread. A call on the CPU
- * needs up to 64 KiB of stack, in the calling thread and in each worker. This header is C99 and
+ * needs up to 128 KiB of stack, in the calling thread and in each worker. This header is C99 and
  * C++.
  */
 #ifndef ISODROP_ISODROP_H
