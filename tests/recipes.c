@@ -147,6 +147,18 @@ static void nd4j_value_at_any_index(test_target *target) {
     }
 }
 
+/* From docs/guide.md: the gradient is added into dx by making dx the residual. */
+static void backward_that_accumulates(test_target *target) {
+    enum { N = 501 };
+    const isodrop_draw draw = isodrop_at(48, 0, 0);
+    const isodrop_tensor dy = constant_vector(target, ISODROP_BF16, N, 3);
+    const isodrop_tensor dx = constant_vector(target, ISODROP_F32, N, 5);
+    assert_ok(isodrop_bias_dropout_add(target->context, &draw, 0.75, 0, &dy, NULL, &dx, &dx, NULL));
+    const float *found = fetch(target, &dx);
+    for (uint64_t i = 0; i < N; i++)
+        assert_true(found[i] == 5 + 12 * ref_keep(draw.key, i, 0.75));
+}
+
 const test_entry recipe_tests[] = {
     TEST(cupy_samples_on_ranks_that_move_an_offset, ON_BACKENDS),
     TEST(chainer_dropout_with_a_float_mask, ON_BACKENDS),
@@ -154,5 +166,6 @@ const test_entry recipe_tests[] = {
     TEST(jmll_train_and_test, ON_BACKENDS),
     TEST(nerv_pitched_rows_then_a_threshold, ON_BACKENDS),
     TEST(nd4j_value_at_any_index, ON_BACKENDS),
+    TEST(backward_that_accumulates, ON_BACKENDS),
     {0},
 };
