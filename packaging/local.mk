@@ -32,7 +32,7 @@ uninstall-local: libisodrop.la
 	rm -f '$(DESTDIR)$(moduleexecdir)'/isodrop-*.so
 
 EXTRA_DIST += $(package_files:=.in) packaging/relative.sh LICENSE README.md docs quickstart \
-	tests/abi tests/install
+	tests/install
 
 # For maintainers, and not in `make check`: they need CMake, pkg-config, clang, gfortran and
 # libabigail.

@@ -33,6 +33,9 @@ static void large_dropout(test_target *target) {
     case_alias(&c, ROLE_OUT, ROLE_RESIDUAL);
     c.operand[ROLE_RESIDUAL].shift = 1;
     check_streaming(target, &c, 1, 3);
+    c = streaming_vector(OP_TRAIN, ISODROP_F32);
+    case_give(&c, ROLE_X, ISODROP_BF16);
+    check_streaming(target, &c, 2, 0);
 }
 
 static void large_generated_outputs(test_target *target) {

@@ -10,6 +10,8 @@ check_PROGRAMS += tests/abi/program-1.0
 TESTS += tests/abi/program-1.0
 tests_abi_program_1_0_SOURCES = tests/abi/1.0/program.c
 tests_abi_program_1_0_LDFLAGS = -no-install
+EXTRA_DIST += tests/abi/1.0/isodrop/isodrop.h tests/abi/1.0/libisodrop.abi tests/abi/baseline.sh \
+	tests/abi/compatible.suppr tests/abi/libisodrop.abi
 
 if HAVE_TESTS
 # The reference and the harness. Link libisodrop.la after it.

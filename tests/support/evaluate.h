@@ -9,8 +9,6 @@
 extern "C" {
 #endif
 
-typedef api_call test_call;
-
 /* To standard error. The call need not be valid. */
 void call_print(const api_call *call);
 
