@@ -148,8 +148,10 @@ DEVICE void draw_marks(const Job &job, const Staged &walk, uint64_t first, uint3
         kept = __brev(kept) >> (32 - 4 * blocks);
         if (shared)
             kept = 0 - (kept >> key.phase(index) & 1);
-        const uint32_t dropped =
-            ~isodrop_appended_keeps_(kept, UINT32_MAX, job.threshold) & UINT32_MAX >> (32 - points);
+        /* Not all ones shifted right: for AMD, clang turns that into an instruction that takes a
+         * width of 32 for 0. */
+        const uint32_t existing = (2U << (points - 1)) - 1;
+        const uint32_t dropped = ~isodrop_appended_keeps_(kept, existing, job.threshold) & existing;
         const int outside = max(-start, 0);
         marks.mark(lead + (piece.offset + start + outside) * int(copies) + int(piece.copy),
                    int(copies), dropped >> outside);
