@@ -43,6 +43,7 @@ include tools/local.mk
 include examples/local.mk
 include tests/local.mk
 include tests/gpu/local.mk
+include tests/amd/local.mk
 include tests/threads/local.mk
 include bench/local.mk
 include python/local.mk

@@ -1,6 +1,7 @@
 dnl Sets hip_home and HIP_LIBS. The runtime lies in ../lib from hipcc, or where the linker looks
 dnl anyway. But with ROCm from pip, hipcc is a script in the environment's bin: hipconfig, beside it,
-dnl knows the real folder. There the runtime may have its soname only.
+dnl knows the real folder. There the runtime may have its soname only. With new dtags,
+dnl LD_LIBRARY_PATH can name another.
 AC_DEFUN([ISODROP_HIP_LIBS], [
 hipcc_file=$(command -v "$HIPCC")
 hip_home=$(dirname "$(dirname "$(readlink -f "$hipcc_file")")")
@@ -9,7 +10,7 @@ for home in "$hip_home" "$(HIP_PLATFORM=amd "$(dirname "$hipcc_file")/hipconfig"
   for runtime in "$home"/lib/libamdhip64.so "$home"/lib/libamdhip64.so.*; do
     AS_IF([test -n "$home" && test -e "$runtime"], [
       hip_home=$home
-      hip_link="-L$home/lib -Wl,-rpath,$home/lib -l:$(basename "$runtime")"
+      hip_link="-L$home/lib -Wl,--enable-new-dtags,-rpath,$home/lib -l:$(basename "$runtime")"
       break 2])
   done
 done
@@ -72,6 +73,12 @@ AS_IF([test -z "$HIPCC"], [hip_missing="hipcc was not found"],
       [hip_runtime=$($OBJDUMP -p conftest | sed -n 's/.*NEEDED *\(libamdhip64.*\)/\1/p')
        AC_DEFINE_UNQUOTED([HIP_RUNTIME], ["$hip_runtime"], [The runtime that the HIP module links.])])])
   hip_details="$HIPCC; $hip_archs"
+
+  dnl For the interpreter in tests/amd.
+  AC_SUBST([HIP_ARCHS], [$built_archs])
+  AC_SUBST([HIP_RUNTIME], [$hip_runtime])
+  AC_SUBST([HIP_LLVM_BIN],
+    [$(dirname "$(command -v "$($HIP_COMPILER $HIPFLAGS -print-prog-name=llvm-objdump 2>&AS_MESSAGE_LOG_FD)")")])
 ])
 ])
 
