@@ -1,4 +1,5 @@
-"""Checks the AMD machine code in a HIP module, which CI has no GPU to run.
+"""Reads the AMD machine code in a HIP module, for faults of speed, which no interpreter shows, and
+for known causes of wrong bits, since most architectures are not interpreted.
 
 Usage: machine_code.py LLVM_BIN MODULE ARCHITECTURE...
 """
@@ -15,9 +16,12 @@ from pathlib import Path
 BUNDLE = b"__CLANG_OFFLOAD_BUNDLE__"
 # In a kernel descriptor: where COMPUTE_PGM_RSRC1 lies, and its two FLOAT_DENORM_MODE fields.
 RSRC1, KEEP_SUBNORMALS = 48, 0xF << 16
-# Mangled names of U8 integers, and of bit and byte masks alone. Their runs of 8 elements are short
-# of 16 bytes, since Philox bounds them and not memory.
-NARROW_OUTPUT = re.compile("IntegerIh|plan_mask[12]")
+# The mangled name of a kernel of the dense walk, with the isodrop_dtype of its output and of its x.
+DENSE = re.compile(r"5denseI9OperationIL14operation_name\d+EL13isodrop_dtype(\d)ELS\d*_(\d)E")
+TYPE_BYTES = dict(zip("123456789", [4, 8, 2, 2, 4, 8, 4, 1, 1], strict=True))
+# Scalar registers spill to the lanes of a vector register, not to memory. A dense kernel may fill
+# one such register. The other walks hold the strides of every operand, and may fill more.
+MOST_DENSE_SPILLS = 64
 
 
 @dataclass
@@ -69,24 +73,27 @@ def field(name: str, text: str) -> str:
     return found[1] if found else "missing"
 
 
+def dense_faults_of(kernel: Kernel, out_bytes: int, x_bytes: int) -> Iterator[str]:
+    if (spills := int(field("sgpr_spill_count", kernel.metadata))) > MOST_DENSE_SPILLS:
+        yield f"spills {spills} scalar registers"
+    # A run has 16 bytes of the wider type, but 8 elements at most: Philox bounds bytes and bits.
+    for access, size in (("load", x_bytes), ("store", out_bytes)):
+        widths = set(re.findall(rf"\b(?:global|flat)_{access}_(\w+)", kernel.code))
+        expected = size == max(out_bytes, x_bytes, 2) and (widths or access == "store")
+        if expected and not widths & {"dwordx4", "b128"}:
+            yield f"has no 16-byte {access}"
+
+
 def faults_of(kernel: Kernel) -> Iterator[str]:
-    spills = ["private_segment_fixed_size", "vgpr_spill_count"]
-    # Scalar registers spill to lanes of a vector register, not to memory. The walk of last resort,
-    # which holds every axis of every operand, may do that.
-    if "flat" not in kernel.name:
-        spills.append("sgpr_spill_count")
-    for name in spills:
+    for name in ("private_segment_fixed_size", "vgpr_spill_count"):
         if (value := field(name, kernel.metadata)) != "0":
             yield f"{name} is {value}"
     if kernel.rsrc1 & KEEP_SUBNORMALS != KEEP_SUBNORMALS:
         yield "flushes subnormals"
     if re.search(r"\bv_(fma|mad)_mix", kernel.code):
         yield "has fma_mix, which loses -0"
-    if "dense" in kernel.name and not NARROW_OUTPUT.search(kernel.name):
-        for access in ("load", "store"):
-            widths = set(re.findall(rf"\b(?:global|flat)_{access}_(\w+)", kernel.code))
-            if (widths or access == "store") and not widths & {"dwordx4", "b128"}:
-                yield f"has no 16-byte {access}"
+    if types := DENSE.search(kernel.name):
+        yield from dense_faults_of(kernel, TYPE_BYTES[types[1]], TYPE_BYTES[types[2]])
 
 
 def main(llvm: str, module: str, *architectures: str) -> int:
@@ -94,7 +101,7 @@ def main(llvm: str, module: str, *architectures: str) -> int:
     for architecture in architectures:
         objects = code_objects(Path(module).read_bytes(), architecture)
         kernels = [kernel for code in objects for kernel in kernels_in(code, Path(llvm))]
-        dense = sum("dense" in kernel.name for kernel in kernels)
+        dense = sum(bool(DENSE.search(kernel.name)) for kernel in kernels)
         faults = [f"{kernel.name}: {fault}" for kernel in kernels for fault in faults_of(kernel)]
         print(f"{architecture}: {len(kernels)} kernels, {dense} dense, {len(faults)} faults")
         for fault in faults:

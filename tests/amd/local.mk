@@ -1,7 +1,7 @@
-# `make check-amd` runs the HIP module's machine code with no GPU; docs/backends.md describes it.
+# `make check-amd` runs the HIP module's machine code with no GPU; docs/amd.md describes it.
 # Nothing here is part of `make check`, which needs no LLVM tools and would test a real GPU.
-EXTRA_DIST += tests/amd/check.sh tests/amd/faults.cu tests/amd/runtime/runtime.cu \
-	tests/amd/runtime/symbols.map
+EXTRA_DIST += tests/amd/check.sh tests/amd/faults.cu tests/amd/offload.c \
+	tests/amd/runtime/runtime.cu tests/amd/runtime/symbols.map
 
 # ---- The stand-in for libamdhip64, under the soname that the module asks for ----
 

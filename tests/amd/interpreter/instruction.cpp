@@ -112,7 +112,8 @@ bool apply_modifier(Instruction &instruction, string_view opcode, string_view te
     else if (is_packed && take_prefix(text, "neg_hi:"))
         instruction.negates[1] = parse_flags(text);
     else
-        return text == "dst_unused:UNUSED_PAD" || text == "clamp"; // clamp chose the table's row
+        // The first is the default, and the others show in the table's row and in the operands.
+        return text == "dst_unused:UNUSED_PAD" || text == "clamp" || text == "offen";
     return true;
 }
 

@@ -47,7 +47,7 @@ std::vector<u32> user_registers(const Descriptor &descriptor, const void *packet
                                 const void *arguments) {
     const struct {
         int bit;
-        const void *pointer; // null for what only scratch memory and queues need
+        const void *pointer; // null for what the interpreter does without
     } pairs[] = {{0, nullptr},   {0, nullptr}, {1, packet}, {2, nullptr},
                  {3, arguments}, {4, nullptr}, {5, nullptr}};
     std::vector<u32> registers;
@@ -62,8 +62,6 @@ void check_supported(const Descriptor &descriptor) {
     constexpr u32 NEAREST_WITH_SUBNORMALS = 0xf0;
     if (bit_field(descriptor.resources1, 12, 8) != NEAREST_WITH_SUBNORMALS)
         throw std::runtime_error("the kernel flushes subnormals, or does not round to nearest");
-    if (descriptor.scratch_bytes)
-        throw std::runtime_error("the kernel uses scratch memory, which is not modelled");
     if (descriptor.preloaded_arguments)
         throw std::runtime_error("the kernel preloads its arguments, which is not modelled");
 }
@@ -125,13 +123,15 @@ void run_blocks(const CodeObject &code, const Kernel &kernel, const Launch &laun
     static std::array<Wave, MOST_WAVES> waves; // 2 MiB
     const std::vector<u32> threads = thread_numbers(launch);
     const size_t count = (threads.size() + LANES - 1) / LANES;
-    std::vector<u8> shared;
+    std::vector<u8> shared, scratch[MOST_WAVES];
     for (u64 block = count_of(launch.blocks); block-- > 0;) {
         shared.assign(kernel.descriptor.shared_bytes + launch.shared_bytes, POISON);
         for (size_t i = 0; i < count; i++) {
             waves[i].code = &code;
             waves[i].memory = &memory;
             waves[i].shared = &shared;
+            waves[i].scratch = &scratch[i];
+            scratch[i].assign(size_t{LANES} * kernel.descriptor.scratch_bytes, POISON);
             start(waves[i], kernel, user, coordinates(block, launch.blocks), &threads[i * LANES],
                   std::min<size_t>(LANES, threads.size() - i * LANES));
         }

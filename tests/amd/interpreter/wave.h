@@ -26,7 +26,8 @@ struct Wave {
     const Instruction *next;
     const CodeObject *code;
     const Memory *memory;
-    std::vector<u8> *shared; // the block's memory, which AMD calls LDS
+    std::vector<u8> *shared;  // the block's memory, which AMD calls LDS
+    std::vector<u8> *scratch; // the lanes' own memory, one after another
 
     u64 pair(int first) const { return s[first] | u64{s[first + 1]} << 32; }
     void set_pair(int first, u64 x) {

@@ -14,7 +14,7 @@ void for_active_lanes(const Wave &wave, Body body) {
         body(__builtin_ctzll(left));
 }
 
-// Where each active lane's bytes are. Both kinds check them.
+// Where each active lane's bytes are. Every kind checks them.
 using Places = Lanes<u8 *>;
 using Locate = Places (*)(const Wave &, const Instruction &, const Operand &address, i64 offset,
                           size_t bytes);
@@ -41,6 +41,24 @@ Places in_shared(const Wave &wave, const Instruction &, const Operand &address, 
         if (place + bytes > wave.shared->size())
             throw std::runtime_error("an access is outside the block's shared memory");
         places[lane] = wave.shared->data() + place;
+    });
+    return places;
+}
+
+// Scratch memory is each lane's own, for its spills and arrays. On gfx90a buffer instructions reach
+// it, whose scalar offset counts the bytes of all lanes together. HIP has no other use for them.
+template <bool BY_BUFFER>
+Places in_scratch(const Wave &wave, const Instruction &instruction, const Operand &address,
+                  i64 offset, size_t bytes) {
+    const u32 base = read_uniform<u32>(wave, instruction.operands[BY_BUFFER ? 3 : 2]);
+    const Lanes<u32> own = read<u32>(wave, address);
+    const size_t each = wave.scratch->size() / LANES;
+    Places places;
+    for_active_lanes(wave, [&](int lane) {
+        const u32 place = (BY_BUFFER ? base / LANES : base) + own[lane] + offset;
+        if (place + bytes > each)
+            throw std::runtime_error("an access is outside the lane's scratch memory");
+        places[lane] = wave.scratch->data() + lane * each + place;
     });
     return places;
 }
@@ -74,19 +92,21 @@ void load(Wave &wave, const Instruction &instruction) {
         locate(wave, instruction, operands[1], instruction.offset, COUNT * sizeof(T)));
 }
 
-template <Locate locate, class T, int COUNT, int FIRST_BIT>
+template <Locate locate, class T, int COUNT, int FIRST_BIT, bool DATA_FIRST = false>
 void store(Wave &wave, const Instruction &instruction) {
     const auto &operands = instruction.operands;
     copy_out<T, COUNT, FIRST_BIT>(
-        wave, operands[1].number,
-        locate(wave, instruction, operands[0], instruction.offset, COUNT * sizeof(T)));
+        wave, operands[!DATA_FIRST].number,
+        locate(wave, instruction, operands[DATA_FIRST], instruction.offset, COUNT * sizeof(T)));
 }
 
-// Global and shared memory have different names for the same sizes.
+// Shared memory has other names than the rest for the same sizes.
 template <class T, int COUNT = 1>
 void add_load(Table &table, const std::string &global, const std::string &shared) {
     for (const char *prefix : {"global_load_", "flat_load_"})
         table.special(prefix + global, load<in_global, T, COUNT>);
+    table.special("scratch_load_" + global, load<in_scratch<false>, T, COUNT>);
+    table.special("buffer_load_" + global, load<in_scratch<true>, T, COUNT>);
     table.special("ds_read_" + shared, load<in_shared, T, COUNT>);
 }
 
@@ -94,6 +114,8 @@ template <class T, int COUNT = 1, int FIRST_BIT = 0>
 void add_store(Table &table, const std::string &global, const std::string &shared) {
     for (const char *prefix : {"global_store_", "flat_store_"})
         table.special(prefix + global, store<in_global, T, COUNT, FIRST_BIT>);
+    table.special("scratch_store_" + global, store<in_scratch<false>, T, COUNT, FIRST_BIT>);
+    table.special("buffer_store_" + global, store<in_scratch<true>, T, COUNT, FIRST_BIT, true>);
     table.special("ds_write_" + shared, store<in_shared, T, COUNT, FIRST_BIT>);
 }
 
@@ -123,7 +145,8 @@ void add_two_accesses(Table &table, const std::string &suffix) {
 template <class Combine>
 void update(Wave &wave, const Instruction &instruction) {
     const auto &operands = instruction.operands;
-    const Places places = in_shared(wave, instruction, operands[0], instruction.offset, sizeof(u32));
+    const Places places =
+        in_shared(wave, instruction, operands[0], instruction.offset, sizeof(u32));
     for_active_lanes(wave, [&](int lane) {
         u32 word = 0;
         std::memcpy(&word, places[lane], sizeof word);
