@@ -42,15 +42,15 @@ static void the_word_decides_exactly(test_target *target) {
         expect_pair(target, ISODROP_BF16, sign * 0x1p-149, 0xffff, 0x10000, sign * 0x1p-133,
                     sign * 0.0);
         expect_pair(target, ISODROP_BF16, sign * 0x1.ffp127, 0x7fffffff, 0x80000000,
-                    sign * INFINITY, sign * 0x1.fep127);
+                    sign * HUGE_VAL, sign * 0x1.fep127);
         expect_pair(target, ISODROP_F16, sign * (1 + 0x1p-23), 0x7ffff, 0x80000,
                     sign * (1 + 0x1p-10), sign);
         expect_pair(target, ISODROP_F16, sign * 0x1.fp-56, 0, 1, sign * 0x1p-24, sign * 0.0);
         expect_pair(target, ISODROP_F16, sign * 0x1.fp-57, 0, 1, sign * 0.0, sign * 0.0);
-        expect_pair(target, ISODROP_F16, sign * 65528, 0xbfffffff, 0xc0000000, sign * INFINITY,
+        expect_pair(target, ISODROP_F16, sign * 65528, 0xbfffffff, 0xc0000000, sign * HUGE_VAL,
                     sign * 65504);
         /* StochasticRounding.jl#48: an infinity became a NaN. No word moves a value of the type. */
-        const double exact[] = {sign * 0.0, sign * 1.5, sign * INFINITY};
+        const double exact[] = {sign * 0.0, sign * 1.5, sign * HUGE_VAL};
         for (size_t i = 0; i < 2 * LENGTH(exact); i++)
             expect_pair(target, ISODROP_F16 + (int)i % 2, exact[i / 2], 0, UINT32_MAX, exact[i / 2],
                         exact[i / 2]);

@@ -50,14 +50,14 @@ const operation operations[] = {
 };
 
 #define NHWC .out = "0231"
-#define NEAR_2_TO_34(distance) .offset = (UINT64_C(1) << 34) - (distance)
+#define NEAR_2_TO_34(distance) ((UINT64_C(1) << 34) - (distance))
 
 const walk walks[] = {
     {"dense", .layout = {4, .shape = {4, 8, 8, 16}}},
     {"many threads", {1, .shape = {(1 << 17) + 5}}, .only = 1 << OP_NORMAL | 1 << OP_BACKWARD},
     {"in place", {2, .shape = {3, 1001}}, .in_place = true},
     {"odd offset across 2^64", {1, .shape = {4099}}, .offset = UINT64_MAX - 2000},
-    {"misaligned across 2^34", {1, {5003}, .shift = 1}, NEAR_2_TO_34(1002)},
+    {"misaligned across 2^34", {1, {5003}, .shift = 1}, .offset = NEAR_2_TO_34(1002)},
     {"pitched", .layout = {2, {37, 136}, .out = "0a1"}},
     {"odd pitch", .layout = {2, {41, 131}, .out = "0pp1"}},
     {"shard", .layout = {2, {33, 128}, .global_shape = {70, 400}, .origin = {5, 136}}},
@@ -80,7 +80,7 @@ const walk walks[] = {
      .offset = 1},
     {"misaligned at an odd offset", {1, {12301}, .shift = 1}, .offset = 2},
     {"ragged shard across 2^34", {2, {43, 197}, .global_shape = {50, 395}, .origin = {2, 198}},
-     NEAR_2_TO_34(9000)},
+     .offset = NEAR_2_TO_34(9000)},
     {"shard of three axes",
      .layout = {3, {5, 19, 24}, .global_shape = {6, 20, 51}, .origin = {1, 1, 26}}},
     {"one number for all", .layout = {1, {1101}, .shared_axes = 1}},
