@@ -1,8 +1,9 @@
 ! Brownian motion of particles that are dealt out to the ranks like cards. A particle's steps depend
 ! on its id and not on its rank, so any number of ranks, on any backend, prints the same digest:
 !
-!     mpirun -n 1 mpi_particles
-!     mpirun -n 3 mpi_particles
+!     make examples/mpi_particles
+!     mpirun -n 1 examples/mpi_particles
+!     mpirun -n 3 examples/mpi_particles
 program mpi_particles
     use, intrinsic :: iso_c_binding
     use mpi_f08

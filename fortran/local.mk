@@ -14,10 +14,12 @@ link_fortran = $(AM_V_GEN)$(MKDIR_P) $@.parts && \
 	$(LIBTOOL) $(AM_V_lt) --tag=CC --mode=link $(1) $(FCFLAGS) $(LDFLAGS) -no-install \
 	$@.parts/*.o $(filter %.la,$^) -o $@
 
+# Built only for `make check`, so that no Fortran compiler can fail the library's build.
+check_DATA =
 if HAVE_FORTRAN
 check_LTLIBRARIES += tests/fortran/libin_c.la
 tests_fortran_libin_c_la_SOURCES = tests/fortran/in_c.c
-check_DATA = tests/fortran/compare
+check_DATA += tests/fortran/compare
 TESTS += tests/fortran/check.sh
 endif
 tests/fortran/compare: fortran/isodrop.f90 tests/fortran/compare.f90 tests/fortran/libin_c.la \
@@ -25,7 +27,7 @@ tests/fortran/compare: fortran/isodrop.f90 tests/fortran/compare.f90 tests/fortr
 	$(call link_fortran,$(FC))
 
 if HAVE_MPI_FORTRAN
-noinst_DATA = examples/mpi_particles
+check_DATA += examples/mpi_particles
 endif
 examples/mpi_particles: fortran/isodrop.f90 examples/mpi_particles.f90 libisodrop.la
 	$(call link_fortran,$(MPIFC))

@@ -88,6 +88,6 @@ done
 for ranks in 1 2 3 4; do
     run "$best" $ranks mpi_langevin
     check "$(field digest)" = "$digest"
-    [ $ranks = 1 ] || check "$(field crossings)" -gt 10000
+    [ "$ranks" = 1 ] || check "$(field crossings)" -gt 10000
 done
 exit $status
