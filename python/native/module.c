@@ -10,13 +10,14 @@
 #include <string.h>
 
 enum { MAX_OPERANDS = 5 };
+#define UNKNOWN_OPERATION ((isodrop_status)(-1))
 
 typedef struct {
     const char *name;
     isodrop_backend backend; /* ISODROP_AUTO until the first array is read */
     int device;
     isodrop_draw draw;
-    double real[3];
+    double real[4];
     long long integer[2];
     unsigned flags;
     isodrop_tensor storage[MAX_OPERANDS];
@@ -100,17 +101,21 @@ static bool read_axes(const call *c, PyObject *tuple, int64_t *axes) {
     return !PyErr_Occurred();
 }
 
-/* (capsule of bytes, shape, bytes that the shape needs) */
+/* (capsule of bytes, shape) */
 static bool read_bit_mask(call *c, PyObject *tuple, isodrop_tensor *mask) {
     PyObject *capsule = NULL, *lengths = NULL;
-    long long bytes = 0;
-    int64_t shape[ISODROP_MAX_RANK];
-    if (!PyArg_ParseTuple(tuple, "OOL", &capsule, &lengths, &bytes) ||
-        !read_array(c, capsule, mask) || !read_axes(c, lengths, shape))
+    int64_t shape[ISODROP_MAX_RANK] = {0};
+    if (!PyArg_ParseTuple(tuple, "OO", &capsule, &lengths) || !read_array(c, capsule, mask) ||
+        !read_axes(c, lengths, shape))
         return false;
-    if (!is_vector(mask, ISODROP_U8, bytes))
+    const int rank = (int)PyTuple_Size(lengths);
+    int64_t bits = 1;
+    bool overflow = false;
+    for (int axis = 0; axis < rank; axis++)
+        overflow |= __builtin_mul_overflow(bits, shape[axis], &bits);
+    if (overflow || !is_vector(mask, ISODROP_U8, bits / 8 + (bits % 8 > 0)))
         return refuse(c, PyExc_ValueError, "mask: n bits need ceil(n / 8) adjacent uint8 values");
-    *mask = isodrop_dense(mask->data, ISODROP_BIT, (int)PyTuple_Size(lengths), shape);
+    *mask = isodrop_dense(mask->data, ISODROP_BIT, rank, shape);
     return true;
 }
 
@@ -129,12 +134,28 @@ static bool read_operands(call *c, PyObject *list) {
            (is_key(c, c->operand[0]) && (!c->operand[1] || is_key(c, c->operand[1])));
 }
 
+/* A capsule or None for each axis of the first operand. */
+static bool read_ids(call *c, PyObject *tuple) {
+    for (Py_ssize_t axis = 0; axis < PyTuple_Size(tuple) && axis < ISODROP_MAX_RANK; axis++) {
+        PyObject *item = PyTuple_GetItem(tuple, axis);
+        isodrop_tensor ids;
+        if (item == Py_None)
+            continue;
+        if (!read_array(c, item, &ids))
+            return false;
+        if (!is_vector(&ids, ISODROP_I64, c->operand[0]->shape[axis]))
+            return refuse(c, PyExc_ValueError, "ids: an axis of length n needs n adjacent int64");
+        c->draw.ids[axis] = ids.data;
+    }
+    return !PyErr_Occurred();
+}
+
 static bool read_draw(call *c, PyObject *tuple) {
     unsigned long long seed = 0, subsequence = 0, offset = 0, count = 0;
     unsigned shared_axes = 0;
-    PyObject *device_key = Py_None, *global_shape = NULL, *origin = NULL;
-    if (!PyArg_ParseTuple(tuple, "|KKKKIOOO", &seed, &subsequence, &offset, &count, &shared_axes,
-                          &device_key, &global_shape, &origin))
+    PyObject *device_key = Py_None, *global_shape = NULL, *origin = NULL, *ids = NULL;
+    if (!PyArg_ParseTuple(tuple, "|KKKKIOOOO", &seed, &subsequence, &offset, &count, &shared_axes,
+                          &device_key, &global_shape, &origin, &ids))
         return false;
     c->draw = isodrop_at(seed, subsequence, offset);
     c->draw.count = count;
@@ -145,14 +166,14 @@ static bool read_draw(call *c, PyObject *tuple) {
             return false;
         c->draw.device_key = key.data;
     }
-    return !origin || (read_axes(c, global_shape, c->draw.global_shape) &&
-                       read_axes(c, origin, c->draw.origin));
+    return !ids || (read_axes(c, global_shape, c->draw.global_shape) &&
+                    read_axes(c, origin, c->draw.origin) && read_ids(c, ids));
 }
 
 static bool read_numbers(call *c, PyObject *tuple) {
     if (named(c, "uniform_int"))
         return PyArg_ParseTuple(tuple, "LL", &c->integer[0], &c->integer[1]);
-    return PyArg_ParseTuple(tuple, "|ddd", &c->real[0], &c->real[1], &c->real[2]);
+    return PyArg_ParseTuple(tuple, "|dddd", &c->real[0], &c->real[1], &c->real[2], &c->real[3]);
 }
 
 static isodrop_status dispatch(isodrop_context *context, const call *c) {
@@ -175,6 +196,16 @@ static isodrop_status dispatch(isodrop_context *context, const call *c) {
         return isodrop_uniform(context, draw, real[0], real[1], t[0]);
     if (named(c, "uniform_int"))
         return isodrop_uniform_int(context, draw, c->integer[0], c->integer[1], t[0]);
+    if (named(c, "normal"))
+        return isodrop_normal(context, draw, real[0], real[1], t[0]);
+    if (named(c, "log_normal"))
+        return isodrop_log_normal(context, draw, real[0], real[1], t[0]);
+    if (named(c, "exponential"))
+        return isodrop_exponential(context, draw, real[0], t[0]);
+    if (named(c, "truncated_normal"))
+        return isodrop_truncated_normal(context, draw, real[0], real[1], real[2], real[3], t[0]);
+    if (named(c, "stochastic_round"))
+        return isodrop_stochastic_round(context, draw, t[0], t[1], t[2]);
     if (named(c, "mask"))
         return isodrop_mask(context, draw, p, t[0]);
     if (named(c, "threshold"))
@@ -183,7 +214,9 @@ static isodrop_status dispatch(isodrop_context *context, const call *c) {
         return isodrop_fill(context, real[0], t[0]);
     if (named(c, "advance"))
         return isodrop_advance(context, t[0]->data, draw->count, t[1] ? t[1]->data : NULL);
-    return isodrop_synchronize(context);
+    if (named(c, "synchronize"))
+        return isodrop_synchronize(context);
+    return UNKNOWN_OPERATION;
 }
 
 /* A context for each call costs little, and leaves nothing for threads or forks to share. */
@@ -219,6 +252,8 @@ static PyObject *run(PyObject *Py_UNUSED(module), PyObject *args) {
     PyEval_RestoreThread(thread);
     if (status == ISODROP_OK)
         Py_RETURN_NONE;
+    if (status == UNKNOWN_OPERATION)
+        return PyErr_Format(PyExc_ValueError, "isodrop_%s: there is no such operation", c.name);
     if (status != ISODROP_ERROR_ARGUMENT)
         return PyErr_Format(PyExc_RuntimeError, "%s", isodrop_last_error());
     if (!c.unknown_type)
@@ -232,6 +267,14 @@ static PyObject *run(PyObject *Py_UNUSED(module), PyObject *args) {
 static PyObject *writable(PyObject *Py_UNUSED(module), PyObject *capsule) {
     const DLManagedTensorVersioned *managed = versioned(capsule);
     return PyBool_FromLong(managed && !(managed->flags & (DLPACK_READ_ONLY | DLPACK_IS_COPIED)));
+}
+
+static PyObject *mark_bfloat16(PyObject *Py_UNUSED(module), PyObject *capsule) {
+    DLManagedTensorVersioned *managed = PyCapsule_GetPointer(capsule, "dltensor_versioned");
+    if (!managed)
+        return NULL;
+    managed->dl_tensor.dtype.code = kDLBfloat;
+    return Py_NewRef(capsule);
 }
 
 static PyObject *version(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none)) {
@@ -252,6 +295,7 @@ PyMODINIT_FUNC PyInit__native(void) {
     static PyMethodDef methods[] = {
         {"run", run, METH_VARARGS, NULL},
         {"writable", writable, METH_O, NULL},
+        {"mark_bfloat16", mark_bfloat16, METH_O, NULL},
         {"version", version, METH_NOARGS, NULL},
         {"device_count", device_count, METH_VARARGS,
          "How many devices the backend 'cpu', 'cuda' or 'hip' has; 0 if it is missing."},

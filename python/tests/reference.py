@@ -5,9 +5,21 @@ import math
 import numpy as np
 
 
-def words(key, shape, k=0):
-    """Word k of every element of a dense array, as uint64."""
-    position = np.arange(math.prod(shape), dtype=np.uint64) + np.uint64(key.offset)
+def indices(shape, global_shape=None, origin=None, ids=None, shared_axes=()):
+    """Each element's row-major index in the global array, modulo 2^64."""
+    index = np.zeros(shape, np.uint64)
+    for axis, coordinates in enumerate(np.indices(shape, sparse=True)):
+        if axis not in shared_axes:
+            if ids and axis in ids:
+                coordinates = np.array([int(i) for i in ids[axis]], np.int64)[coordinates]
+            index *= np.uint64((global_shape or shape)[axis])
+            index += (coordinates + (origin[axis] if origin else 0)).astype(np.uint64)
+    return index
+
+
+def words(key, shape, k=0, **placement):
+    """Word k of every element, as uint64."""
+    position = indices(shape, **placement).ravel() + np.uint64(key.offset)
     block = (position >> 2) + np.uint64(k << 62)
     low = 2**32 - 1
     c = [block & low, block >> 32]
@@ -26,8 +38,8 @@ def unit(key, shape, dtype="float32"):
     return ((words(key, shape) >> 8) * 2.0**-24).astype(dtype)
 
 
-def keep(key, shape, p):
-    return words(key, shape) >> 8 >= math.ceil(p * 2**24)
+def keep(key, shape, p, **placement):
+    return words(key, shape, **placement) >> 8 >= math.ceil(p * 2**24)
 
 
 def dropout(x, p, key, mask_shape=None):

@@ -37,9 +37,14 @@ def layer_keys(seed, count):
     return [isodrop.Key(*pair) for pair in numbers.tolist()]
 
 
-def factors(key, shape, p, like):
+def factors(key, shape, p, like, **placement):
     """What dropout multiplies by, for use in PyTorch's own differentiable operations."""
-    return torch.tensor(reference.keep(key, shape, p) / (1 - p)).to(like)
+    return torch.tensor(reference.keep(key, shape, p, **placement) / (1 - p)).to(like)
+
+
+def key_tensor(key, device="cpu"):
+    fields = np.array([key.seed, key.subsequence, key.offset], "uint64")
+    return torch.tensor(fields.view("int64"), device=device)
 
 
 def selective():

@@ -126,12 +126,16 @@ def test_only_the_key_is_saved(device):
     assert [t.nbytes for t in saved] == [24]
 
 
-def test_compiled_transforms_raise():
+def test_compiled_transforms_run_eagerly_or_raise():
     def derivative(x):
-        return torch.func.jvp(dropout, (x,), (x,))[1]
+        return torch.func.jvp(lambda t: dropout(t, 0.3), (x,), (x,))[1]
 
+    x = torch.ones(50)
     with pytest.raises(RuntimeError, match=r"torch\.func"):
-        torch.compile(derivative, backend="aot_eager")(torch.ones(9))
+        torch.compile(derivative, fullgraph=True, backend="aot_eager")(x)
+    torch.manual_seed(7)
+    y = torch.compile(derivative, backend="aot_eager")(x)
+    assert_close(y, factors(layer_keys(7, 1)[0], x.shape, 0.3, x))
 
 
 def test_compiled_forward_mode_raises():

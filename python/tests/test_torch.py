@@ -6,6 +6,8 @@ import pytest
 import torch
 from torch.autograd import forward_ad
 from torch.fx.experimental.proxy_tensor import make_fx
+from torch.jit._script import script as jit_script
+from torch.jit._trace import trace as jit_trace
 from torch.testing import assert_close
 from torch.utils.checkpoint import checkpoint
 from torch.utils.flop_counter import FlopCounterMode
@@ -186,20 +188,15 @@ def test_traced_graph_draws_new_masks(device):
         assert_bits(graph(x), reference.dropout(host(x), 0.3, key))
 
 
-@pytest.mark.filterwarnings("ignore:.*torch.jit.trace.*")
+@pytest.mark.filterwarnings("ignore:.*torch.jit.*")
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [
-        (lambda x: torch.vmap(dropout, randomness="different")(x), RuntimeError, "vmap"),
-        (lambda x: torch.func.grad(lambda t: dropout(t).sum())(x), RuntimeError, "torch.func"),
-        (lambda x: torch.jit.trace(Dropout(), x), RuntimeError, "repeat"),
-        (lambda x: torch.fx.symbolic_trace(Dropout()), TypeError, "not a tensor"),
-        (
-            lambda x: torch.autograd.functional.jacobian(dropout, x, vectorize=True),
-            RuntimeError,
-            None,
-        ),
-        (lambda x: dropout(x.to_sparse()), RuntimeError, None),
+        (lambda x: jit_trace(Dropout(), x), RuntimeError, "repeat"),
+        (lambda x: jit_script(torch.nn.Sequential(Dropout())), RuntimeError, "torch.compile"),
+        (lambda x: dropout(x.to_sparse()), RuntimeError, "to_dense"),
+        (lambda x: dropout(x.view(2, 3, *[1] * 7)), ValueError, "flatten"),
+        (lambda x: dropout(x.numpy()), TypeError, "not a tensor"),
         (lambda x: dropout(x.to(torch.complex64)), TypeError, "dtype"),
         (lambda x: dropout2d(x[0]), ValueError, "channel"),
         (lambda x: bias_dropout_add(x[0], None, x), ValueError, "residual: "),

@@ -1,4 +1,4 @@
-"""Uniform random numbers and dropout on DLPack arrays, with the same bits on CPU and GPU.
+"""Random numbers and dropout on DLPack arrays, with the same bits on CPU and GPU.
 
 An element's number depends only on a key and on its row-major index in the global array.
 isodrop.torch has layers with autograd.
@@ -16,9 +16,14 @@ from ._operations import (
     dropout_backward,
     dropout_backward_masked,
     dropout_test,
+    exponential,
     fill,
+    log_normal,
     mask,
+    normal,
+    stochastic_round,
     threshold,
+    truncated_normal,
     uniform,
     uniform_int,
 )
@@ -38,9 +43,14 @@ __all__ = [
     "dropout_backward",
     "dropout_backward_masked",
     "dropout_test",
+    "exponential",
     "fill",
+    "log_normal",
     "mask",
+    "normal",
+    "stochastic_round",
     "threshold",
+    "truncated_normal",
     "uniform",
     "uniform_int",
 ]

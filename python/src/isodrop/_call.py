@@ -1,7 +1,6 @@
 """One call of the C library on arrays: their stream, their capsules, and the draw."""
 
 import dataclasses
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -37,7 +36,9 @@ class Call:
         array = _array(operand)
         library = library_of(array)
         # Another library's work on its array would not be ordered with this stream.
-        foreign = type(library) is not type(self.library)
+        foreign = library.name != self.library.name
+        if library.distributed and not self.library.distributed:
+            raise TypeError("a DTensor beside plain arrays: make all or none of them DTensors")
         if foreign and None not in (self.stream, library.stream(array)):
             raise TypeError("GPU arrays of two libraries: convert one with from_dlpack")
         try:
@@ -49,7 +50,7 @@ class Call:
             raise TypeError(str(error)) from error
         if array is operand:
             return capsule
-        return capsule, tuple(operand.shape), -(-math.prod(operand.shape) // 8)
+        return capsule, Place.integers("mask: shape", operand.shape)
 
     def reads(self, *operands: Any) -> None:
         self.operands += map(self._export, operands)
@@ -57,10 +58,12 @@ class Call:
     def writes(self, name: str, operand: Any) -> None:
         self.operands.append(self._export(operand, name))
 
-    def result(self, out: Any, fresh: bool = False) -> Any:
+    def result(self, out: Any, fresh: bool = False, dtype: Any = None) -> Any:
         """Adds out, or else a new array like x. A fresh one is ours even if it claims read-only."""
         if out is None:
-            out, fresh = self.library.empty_like(self.x), True
+            out, fresh = self.library.empty_like(self.x, dtype), True
+        elif dtype is not None:
+            raise TypeError("out: it leaves no choice of dtype")
         self.operands.append(self._export(out, "" if fresh else "out"))
         return out
 
@@ -84,14 +87,27 @@ class Call:
         flags: int = 0,
     ) -> None:
         if isinstance(key, Generator):
-            with key._lock:  # advance only once the call has been accepted
+            with key._held():  # advance only once the call has been accepted
+                positions = Place(self.x.shape, **placement).positions()
                 self.run_with_key(operation, key.key, placement, numbers, flags)
-                key.take(Place(self.x.shape, **placement).positions())
+                key.take(positions)
             return
         if not isinstance(key, Key):
             raise TypeError(f"key: a {type(key).__name__} is neither a Key nor a Generator")
-        draw: tuple[object, ...] = (key.seed, key.subsequence, key.offset, key.count)
-        if placement:
-            place = Place(self.x.shape, **placement)
-            draw += (place.shared, self._export(place.device_key), place.global_shape, place.origin)
+        draw = (key.seed, key.subsequence, key.offset, key.count, *self._placed(placement))
         self.run(operation, numbers, flags, draw)
+
+    def _placed(self, placement: Placement) -> tuple[object, ...]:
+        return self._export_place(Place(self.x.shape, **placement)) if placement else ()
+
+    def _export_place(self, place: Place) -> tuple[object, ...]:
+        ids = tuple(self._export(place.ids.get(axis)) for axis in range(len(place.shape)))
+        return place.shared, self._export(place.device_key), place.global_shape, place.origin, ids
+
+
+def call_on(x: Any) -> Call:
+    if library_of(_array(x)).distributed:
+        from ._dtensor import ShardCall
+
+        return ShardCall(x)
+    return Call(x)

@@ -3,13 +3,16 @@
 import dataclasses
 import math
 import operator
+import os
+import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypedDict
 
 
 def unsigned(name: str, value: int) -> int:
-    value = operator.index(value)
+    if type(value) is not int:  # torch.compile would take the result for a constant
+        value = operator.index(value)
     if not 0 <= value < 2**64:
         raise ValueError(f"{name}: {value} is outside [0, 2**64)")
     return value
@@ -33,6 +36,34 @@ class Key:
             object.__setattr__(self, name, unsigned(name, getattr(self, name)))
 
 
+# A child leaves its parent's locks alone, since the threads that hold them do not follow a fork.
+_forks = 0
+
+
+def _count_fork() -> None:
+    global _forks
+    _forks += 1
+
+
+os.register_at_fork(after_in_child=_count_fork)
+
+
+def _refuse_jax_staging() -> None:
+    core = sys.modules.get("jax.core")
+    if core is None:
+        return
+    from jax.extend.core import take_current_trace
+
+    with take_current_trace() as trace:
+        while hasattr(trace, "parent_trace") and "DynamicJaxpr" not in type(trace).__name__:
+            trace = trace.parent_trace  # grad and vmap run their function at every call
+    if "DynamicJaxpr" in type(trace).__name__:
+        raise TypeError(
+            "key: jax.jit runs this code once, and would repeat one draw of the Generator. "
+            "Draw outside the compiled function, and pass the array in"
+        )
+
+
 class Generator:
     """A key that moves. Given in place of a key, it advances by the global array's positions.
 
@@ -41,11 +72,16 @@ class Generator:
 
     def __init__(self, seed: int, subsequence: int = 0, offset: int = 0) -> None:
         self.key = Key(seed, subsequence, offset)
-        self._lock = threading.RLock()
+        self._locks: dict[int, threading.RLock] = {}
+
+    def _held(self) -> threading.RLock:
+        """The lock to hold from reading the key until it has advanced."""
+        _refuse_jax_staging()
+        return self._locks.setdefault(_forks, threading.RLock())
 
     def take(self, count: int) -> Key:
         """Reserves count positions. Every rank of a sharded array passes the count of the whole."""
-        with self._lock:
+        with self._held():
             taken = dataclasses.replace(self.key, count=count)
             self.key = Key(taken.seed, taken.subsequence, (taken.offset + taken.count) % 2**64)
         return taken
@@ -66,12 +102,16 @@ class Placement(TypedDict, total=False):
     """The shape of the whole, if the array is a shard."""
     origin: Sequence[int] | None
     """Where the shard starts in the whole."""
+    ids: Mapping[int, Any] | None
+    """For some axes, int64 vectors: element k has the coordinate origin + ids[k] in the whole."""
     device_key: Any
     """3 int64 values on the array's device, added to the key when the kernel runs."""
 
 
 class Place:
-    """A Placement, checked against an array's shape."""
+    """A Placement, checked against an array's shape. Its integers are Python's, and cannot wrap."""
+
+    integer_types: tuple[type, ...] = (int,)
 
     def __init__(
         self,
@@ -79,26 +119,59 @@ class Place:
         shared_axes: int | Sequence[int] = (),
         global_shape: Sequence[int] | None = None,
         origin: Sequence[int] | None = None,
+        ids: Mapping[int, Any] | None = None,
         device_key: Any = None,
     ) -> None:
-        rank = len(shape)
+        self.shape = self.integers("shape", shape)
         self.device_key = device_key
-        self.global_shape = _per_axis("global_shape", global_shape, rank)
-        self.origin = _per_axis("origin", origin, rank)
-        self.whole = self.global_shape if any(self.global_shape) else shape
+        self.global_shape = self._per_axis("global_shape", global_shape)
+        self.origin = self._per_axis("origin", origin)
         self.shared = 0
-        for axis in shared_axes if isinstance(shared_axes, Sequence) else [shared_axes]:
-            if not -rank <= axis < rank:
-                raise ValueError(f"shared_axes: an array of rank {rank} has no axis {axis}")
-            self.shared |= 1 << operator.index(axis) % rank
+        for axis in shared_axes if is_sequence(shared_axes) else [shared_axes]:  # type: ignore[union-attr]
+            self.shared |= 1 << self._axis("shared_axes", axis)
+        if not isinstance(ids, Mapping) and ids is not None:
+            raise TypeError(f"ids: a {type(ids).__name__} is not a dict from axis to array")
+        self.ids = {self._axis("ids", axis): values for axis, values in (ids or {}).items()}
+        if len(self.ids) != len(ids or {}):
+            raise ValueError("ids: two entries name one axis")
+        if any(values is None for values in self.ids.values()):
+            raise TypeError("ids: None is not an array")
+
+    @classmethod
+    def integers(cls, name: str, values: Any) -> tuple[int, ...]:
+        """From one integer or a sequence of them, of any library."""
+        values = values if is_sequence(values) else [values]
+        return tuple([cls._integer(name, value) for value in values])
+
+    @classmethod
+    def _integer(cls, name: str, value: Any) -> Any:
+        if isinstance(value, cls.integer_types):
+            return value
+        try:
+            return operator.index(value)
+        except TypeError:
+            raise TypeError(f"{name}: {value!r} is not an integer") from None
+
+    def _axis(self, name: str, value: Any) -> int:
+        if type(value) is not int and "bool" in str(getattr(value, "dtype", type(value))):
+            raise TypeError(f"{name}: give the numbers of axes, not booleans")
+        axis, rank = self._integer(name, value), len(self.shape)
+        if not -rank <= axis < rank:
+            raise ValueError(f"{name}: an array of rank {rank} has no axis {axis}")
+        return int(axis % rank)
+
+    def _per_axis(self, name: str, values: Sequence[int] | None) -> tuple[int, ...]:
+        if values is None:
+            return ()
+        entries, rank = self.integers(name, values), len(self.shape)
+        if len(entries) != rank:
+            raise ValueError(f"{name}: {len(entries)} entries for an array of rank {rank}")
+        return entries
 
     def positions(self) -> int:
-        return math.prod(n for axis, n in enumerate(self.whole) if not self.shared >> axis & 1)
+        whole = self.global_shape if any(self.global_shape) else self.shape
+        return math.prod(n for axis, n in enumerate(whole) if not self.shared >> axis & 1)
 
 
-def _per_axis(name: str, values: Sequence[int] | None, rank: int) -> tuple[int, ...]:
-    if values is None:
-        return ()
-    if len(values) != rank:
-        raise ValueError(f"{name}: {len(values)} entries for an array of rank {rank}")
-    return tuple(map(operator.index, values))
+def is_sequence(value: object) -> bool:
+    return isinstance(value, Iterable) and getattr(value, "ndim", 1) > 0

@@ -15,7 +15,9 @@ _LEGACY_STREAM = {_DLPACK_CUDA: 1, _DLPACK_MANAGED: 1, _DLPACK_ROCM: 0}
 class Library:
     """Any producer of DLPack. Its stream is unknown, so calls use the legacy one and wait."""
 
+    name = "dlpack"
     must_wait = True
+    distributed = False
 
     def stream(self, array: Any) -> int | None:
         """None on the CPU."""
@@ -34,23 +36,39 @@ class Library:
             raise ValueError(f"{name}: the array is read-only")
         return capsule
 
-    def empty_like(self, array: Any) -> Any:
-        return _namespace(array).empty_like(array, device=array.device)
+    def empty_like(self, array: Any, dtype: Any = None) -> Any:
+        xp = _namespace(array)
+        return xp.empty_like(array, dtype=self.dtype(xp, dtype), device=array.device)
 
     def empty(self, like: Any, shape: tuple[int, ...], dtype: Any) -> Any:
         xp = _namespace(like)
-        return xp.empty(shape, dtype=_dtype(xp, dtype), device=like.device)
+        return xp.empty(shape, dtype=self.dtype(xp, dtype), device=like.device)
+
+    def dtype(self, xp: Any, dtype: Any) -> Any:
+        return getattr(xp, dtype, dtype) if isinstance(dtype, str) else dtype
 
 
 class NumPy(Library):
+    name = "numpy"
+
     def stream(self, array: Any) -> None:
         return None
 
     def export(self, array: Any) -> object:
+        if type(array) is not numpy.ndarray and numpy.ma.is_masked(array):
+            raise TypeError("isodrop would ignore a masked array's mask: pass its data or filled()")
+        if array.dtype.kind == "V" and array.dtype.name == "bfloat16":  # that of ml_dtypes
+            return _native.mark_bfloat16(self.export(array.view("uint16")))
         return array.__dlpack__(max_version=(1, 0))
+
+    def dtype(self, xp: Any, dtype: Any) -> Any:
+        if isinstance(dtype, str) and dtype == "bfloat16" and "ml_dtypes" not in sys.modules:
+            raise TypeError("dtype: NumPy has bfloat16 only once ml_dtypes has been imported")
+        return super().dtype(xp, dtype)
 
 
 class CuPy(Library):
+    name = "cupy"
     must_wait = False
 
     def __init__(self) -> None:
@@ -62,55 +80,19 @@ class CuPy(Library):
     def export(self, array: Any) -> object:
         return array.__dlpack__(stream=-1, max_version=(1, 0))
 
-    def empty_like(self, array: Any) -> Any:
+    def empty_like(self, array: Any, dtype: Any = None) -> Any:
         with array.device:
-            return self.cupy.empty_like(array)
+            return self.cupy.empty_like(array, dtype)
 
     def empty(self, like: Any, shape: tuple[int, ...], dtype: Any) -> Any:
         with like.device:
             return self.cupy.empty(shape, dtype)
 
 
-class PyTorch(Library):
-    must_wait = False
-
-    def __init__(self) -> None:
-        self.torch = sys.modules["torch"]
-
-    def stream(self, array: Any) -> int | None:
-        # torch.cuda.current_stream takes about as long as a launch.
-        return (
-            self.torch._C._cuda_getCurrentRawStream(array.get_device()) if array.is_cuda else None
-        )
-
-    def export(self, array: Any) -> object:
-        if array.requires_grad and self.torch.is_grad_enabled():
-            raise TypeError("the tensor requires grad: use isodrop.torch, or detach it")
-        # Tensor.__dlpack__ is ten times slower, and refuses all devices but the current one.
-        return self.torch.utils.dlpack.to_dlpack(array.resolve_neg() if array.is_neg() else array)
-
-    def export_output(self, name: str, array: Any) -> object:
-        if array.is_neg():
-            raise ValueError(f"{name}: a lazily negated view is read-only")
-        capsule = self.export(array)
-        self.torch.autograd.graph.increment_version(array)  # in case autograd has saved it
-        return capsule
-
-    def empty_like(self, array: Any) -> Any:
-        return self.torch.empty_like(array)
-
-    def empty(self, like: Any, shape: tuple[int, ...], dtype: Any) -> Any:
-        return like.new_empty(shape, dtype=_dtype(self.torch, dtype))
-
-
 def _namespace(array: Any) -> Any:
     if not hasattr(array, "__array_namespace__"):
         raise TypeError(f"out: needed, as a {type(array).__name__} has no __array_namespace__")
     return array.__array_namespace__()
-
-
-def _dtype(xp: Any, dtype: Any) -> Any:
-    return getattr(xp, dtype, dtype) if isinstance(dtype, str) else dtype
 
 
 def library_of(array: object) -> Library:
@@ -120,11 +102,18 @@ def library_of(array: object) -> Library:
 
 @functools.cache
 def _library_for(kind: type) -> Library:
-    """Imports nothing: an array's library is already loaded."""
+    """Loads no library: that of an array is already there."""
     if issubclass(kind, numpy.ndarray):
         return NumPy()
     if issubclass(kind, getattr(sys.modules.get("torch"), "Tensor", ())):
-        return PyTorch()
+        from ._pytorch import DTensors, PyTorch
+
+        return DTensors() if hasattr(kind, "device_mesh") else PyTorch()
+    if issubclass(kind, getattr(sys.modules.get("jax.core"), "Tracer", ())):
+        raise TypeError(
+            "a JAX tracer has no memory: call isodrop outside jit, grad and vmap, "
+            "and pass in the array that it returns, such as a mask"
+        )
     if issubclass(kind, getattr(sys.modules.get("cupy"), "ndarray", ())):
         return CuPy()
     if hasattr(kind, "__dlpack__"):

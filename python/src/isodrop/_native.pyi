@@ -8,10 +8,15 @@ Operation: TypeAlias = Literal[
     "dropout_backward_masked",
     "dropout_test",
     "dropout_train",
+    "exponential",
     "fill",
+    "log_normal",
     "mask",
+    "normal",
+    "stochastic_round",
     "synchronize",
     "threshold",
+    "truncated_normal",
     "uniform",
     "uniform_int",
 ]
@@ -28,12 +33,15 @@ def run(
     """Calls isodrop_<operation> on the operands' device, with everything in the C order.
 
     A draw is (seed, subsequence, offset, count, shared axes as bits, device key, global shape,
-    origin), and may stop early. An operand is a capsule, None, or (capsule, shape, bytes) for
-    a bit mask.
+    origin, ids by axis), and may stop before any of the first seven. An operand is a capsule, None,
+    or (capsule, shape) for a bit mask.
     """
 
 def writable(capsule: object, /) -> bool:
     """Whether the capsule says that it may be written, which an unversioned one cannot."""
+
+def mark_bfloat16(capsule: object, /) -> object:
+    """Relabels a versioned capsule of 16-bit integers, and returns it."""
 
 def version() -> str: ...
 def device_count(backend: Literal["cpu", "cuda", "hip"], /) -> int: ...

@@ -1,12 +1,13 @@
 """The public functions: one for each operation of the C library."""
 
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Sequence
 from typing import Any, TypeAlias, TypeVar, Unpack, cast
 
 import numpy
 
-from ._call import Call
-from ._keys import Generator, Key, Placement, unsigned
+from ._call import Call, call_on
+from ._keys import Generator, Key, Place, Placement, unsigned
 from ._libraries import library_of
 
 Array = TypeVar("Array")
@@ -27,12 +28,11 @@ def _generating(shape: Shape, dtype: Any, default: str, like: Any, out: Any) -> 
             raise TypeError("give one of shape, like and out")
         like = _HOST if like is None else like
         library = library_of(like)
-        lengths: Any = like.shape if shape is None else shape
-        lengths = tuple(lengths) if isinstance(lengths, Iterable) else (lengths,)
+        lengths = Place.integers("shape", like.shape if shape is None else shape)
         out = library.empty(like, lengths, default if dtype is None else dtype)
     elif shape is not None or dtype is not None or like is not None:
         raise TypeError("out: it leaves no choice of shape, dtype or like")
-    call = Call(out)
+    call = call_on(out)
     call.result(out, fresh)
     return call
 
@@ -90,6 +90,75 @@ def uniform_int(
     return call.x
 
 
+def normal(
+    key: Key | Generator,
+    shape: Shape = None,
+    mean: float = 0.0,
+    std: float = 1.0,
+    *,
+    dtype: Any = None,
+    like: Any = None,
+    out: Any = None,
+    **placement: Unpack[Placement],
+) -> Any:
+    """Normal values; float32 by default. The result is chosen as in bits."""
+    call = _generating(shape, dtype, "float32", like, out)
+    call.run_with_key("normal", key, placement, (mean, std))
+    return call.x
+
+
+def log_normal(
+    key: Key | Generator,
+    shape: Shape = None,
+    mean: float = 0.0,
+    std: float = 1.0,
+    *,
+    dtype: Any = None,
+    like: Any = None,
+    out: Any = None,
+    **placement: Unpack[Placement],
+) -> Any:
+    """exp of normal values: mean and std are those of the logarithm."""
+    call = _generating(shape, dtype, "float32", like, out)
+    call.run_with_key("log_normal", key, placement, (mean, std))
+    return call.x
+
+
+def exponential(
+    key: Key | Generator,
+    shape: Shape = None,
+    mean: float = 1.0,
+    *,
+    dtype: Any = None,
+    like: Any = None,
+    out: Any = None,
+    **placement: Unpack[Placement],
+) -> Any:
+    """Exponential values, never 0."""
+    call = _generating(shape, dtype, "float32", like, out)
+    call.run_with_key("exponential", key, placement, (mean,))
+    return call.x
+
+
+def truncated_normal(
+    key: Key | Generator,
+    shape: Shape = None,
+    mean: float = 0.0,
+    std: float = 1.0,
+    *,
+    lo: float = -math.inf,
+    hi: float = math.inf,
+    dtype: Any = None,
+    like: Any = None,
+    out: Any = None,
+    **placement: Unpack[Placement],
+) -> Any:
+    """Normal values given that they lie in [lo, hi). Mean and std are those before truncation."""
+    call = _generating(shape, dtype, "float32", like, out)
+    call.run_with_key("truncated_normal", key, placement, (mean, std, lo, hi))
+    return call.x
+
+
 def mask(
     key: Key | Generator,
     shape: Shape = None,
@@ -119,7 +188,7 @@ def threshold(
     x: Array, threshold: float, low: float, high: float, *, out: Array | None = None
 ) -> Array:
     """low where x < threshold, compared as exact reals; else high, also for a NaN."""
-    call = Call(x)
+    call = call_on(x)
     call.reads(x)
     y = call.result(out)
     call.run("threshold", (threshold, low, high))
@@ -131,6 +200,7 @@ def dropout(
     p: float,
     key: Key | Generator,
     *,
+    dtype: Any = None,
     out: Array | None = None,
     mask: Any = None,
     classic: bool = False,
@@ -140,11 +210,12 @@ def dropout(
     """Drops a share p of x to +0, and scales the rest by 1 / (1 - p).
 
     out may be x. A mask, if given, is written. With classic, the rest is not scaled. With
-    multiply, a dropped element is x * 0, so that NaN and infinity give NaN.
+    multiply, a dropped element is x * 0, so that NaN and infinity give NaN. The result's type may
+    differ from that of x, where one is float32 and the other has 16 bits.
     """
-    call = Call(x)
+    call = call_on(x)
     call.reads(x)
-    y = call.result(out)
+    y = call.result(out, dtype=dtype)
     call.writes("mask", mask)
     call.run_with_key("dropout_train", key, placement, (p,), _flags(classic, multiply))
     return cast(Array, y)
@@ -152,7 +223,7 @@ def dropout(
 
 def dropout_test(x: Array, p: float, *, out: Array | None = None, classic: bool = False) -> Array:
     """A copy of x; with classic, x * (1 - p)."""
-    call = Call(x)
+    call = call_on(x)
     call.reads(x)
     y = call.result(out)
     call.run("dropout_test", (p,), _flags(classic))
@@ -164,6 +235,7 @@ def dropout_backward(
     p: float,
     key: Key,
     *,
+    dtype: Any = None,
     out: Array | None = None,
     classic: bool = False,
     multiply: bool = False,
@@ -172,9 +244,9 @@ def dropout_backward(
     """The gradient of dropout, from the forward call's key and placement."""
     if isinstance(key, Generator):
         raise TypeError("key: a Generator has moved on; keep the Key that its take() returns")
-    call = Call(dy)
+    call = call_on(dy)
     call.reads(dy)
-    dx = call.result(out)
+    dx = call.result(out, dtype=dtype)
     call.run_with_key("dropout_backward", key, placement, (p,), _flags(classic, multiply))
     return cast(Array, dx)
 
@@ -184,14 +256,15 @@ def dropout_backward_masked(
     p: float,
     mask: Any,
     *,
+    dtype: Any = None,
     out: Array | None = None,
     classic: bool = False,
     multiply: bool = False,
 ) -> Array:
     """The gradient of dropout, from a stored mask."""
-    call = Call(dy)
+    call = call_on(dy)
     call.reads(mask, dy)
-    dx = call.result(out)
+    dx = call.result(out, dtype=dtype)
     call.run("dropout_backward_masked", (p,), _flags(classic, multiply))
     return cast(Array, dx)
 
@@ -203,18 +276,44 @@ def bias_dropout_add(
     p: float,
     key: Key | Generator,
     *,
+    dtype: Any = None,
     out: Array | None = None,
     mask: Any = None,
     classic: bool = False,
     multiply: bool = False,
     **placement: Unpack[Placement],
 ) -> Array:
-    """dropout(x + bias) + residual in one pass. Bias and residual broadcast to the shape of x."""
-    call = Call(x)
+    """dropout(x + bias) + residual in one pass.
+
+    Bias and residual broadcast to the shape of x, and have the result's type.
+    """
+    call = call_on(x)
     call.reads(x, bias, residual)
-    y = call.result(out)
+    y = call.result(out, dtype=dtype)
     call.writes("mask", mask)
     call.run_with_key("bias_dropout_add", key, placement, (p,), _flags(classic, multiply))
+    return cast(Array, y)
+
+
+def stochastic_round(
+    x: Array,
+    key: Key | Generator,
+    *,
+    addend: Array | None = None,
+    dtype: Any = None,
+    out: Array | None = None,
+    **placement: Unpack[Placement],
+) -> Array:
+    """Rounds the float32 x + addend up or down to 16 bits, so that the mean error is 0.
+
+    The result has the type of the addend, which may be out; with no addend, bfloat16 by default.
+    """
+    call = call_on(x)
+    call.reads(x, addend)
+    if out is None and dtype is None:
+        dtype = getattr(addend, "dtype", "bfloat16")
+    y = call.result(out, dtype=dtype)
+    call.run_with_key("stochastic_round", key, placement)
     return cast(Array, y)
 
 
@@ -223,7 +322,7 @@ def advance(generator: Any, count: int, *, saved: Any = None) -> None:
 
     Both arrays hold seed, subsequence and offset as int64. Pass saved as a device_key.
     """
-    call = Call(generator)
+    call = call_on(generator)
     call.writes("generator", generator)
     call.writes("saved", saved)
     call.run("advance", draw=(0, 0, 0, unsigned("count", count)))

@@ -1,153 +1,283 @@
 """y = dropout(x + bias) + residual, which is linear in all three, with its derivatives.
 
 Plain tensors call the library directly, since a custom operator's dispatch alone takes longer than
-PyTorch's dropout. Whatever traces or intercepts operators sees isodrop::dropout instead.
+PyTorch's dropout. Whatever traces or intercepts operators sees isodrop::placed_dropout instead.
+Everywhere, dtype is that of y, bias and residual, or None for that of x.
 """
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd import forward_ad
+from torch.compiler import is_compiling
 
 from .. import _native
-from .._libraries import PyTorch
-from ._keys import HostKey
+from .. import _torch_private as private
+from .._pytorch import capsule_of, require_memory, stream_of
+from ._draws import Draw
 
-_LIBRARY = PyTorch()
-_PLAIN = (Tensor, torch.nn.Parameter, type(None))
+PLAIN = (Tensor, torch.nn.Parameter)
 
 
-def is_plain(x: Tensor, bias: Tensor | None, residual: Tensor | None) -> bool:
-    """Whether the tensors are just their memory, and nothing is recording operators."""
+def is_plain(tensor: Tensor) -> bool:
+    """Whether the tensor is just its memory. Not for compiled code."""
     return (
-        not torch.compiler.is_compiling()
-        and type(x) in _PLAIN
-        and type(bias) in _PLAIN
-        and type(residual) in _PLAIN
-        and (x.is_cuda or x.is_cpu)
-        and not torch._C._len_torch_dispatch_stack()
+        type(tensor) in PLAIN
+        and (tensor.is_cuda or tensor.is_cpu)
+        and private.has_storage(tensor)
+        and not (tensor.is_nested or tensor.is_neg() or private.is_lazy_zero(tensor))
+        and not private.is_functionalized(tensor)
     )
 
 
 def _launch(
-    x: Tensor,
-    bias: Tensor | None,
-    residual: Tensor | None,
-    key: HostKey | Tensor,
-    p: float,
-    shared_axes: int,
-    inplace: bool = False,
+    x: Tensor, bias: Tensor | None, residual: Tensor | None, y: Tensor, draw: Draw, p: float
 ) -> Tensor:
-    export, stream = _LIBRARY.export, _LIBRARY.stream(x)
-    y = x if inplace else torch.empty_like(x)
-    draw = (*key, 0, shared_axes) if type(key) is tuple else (0, 0, 0, 0, shared_axes, export(key))
+    state, numbers = draw
+    native = tuple(numbers) if state is None and len(numbers) == 5 else draw.native(x.shape)
     if bias is None and residual is None:
-        _native.run("dropout_train", stream, draw, (p,), 0, [export(x), export(y)])
+        _native.run("dropout_train", stream_of(x), native, (p,), 0, [capsule_of(x), capsule_of(y)])
     else:
-        operands = [t if t is None else export(t) for t in (x, bias, residual, y)]
-        _native.run("bias_dropout_add", stream, draw, (p,), 0, operands)
+        operands = [t if t is None else capsule_of(t) for t in (x, bias, residual, y)]
+        _native.run("bias_dropout_add", stream_of(x), native, (p,), 0, operands)
     return y
 
 
-@torch.library.custom_op("isodrop::dropout", mutates_args=())
+@torch.library.custom_op("isodrop::placed_dropout", mutates_args=())
 def _operator(
-    x: Tensor, bias: Tensor | None, residual: Tensor | None, key: Tensor, p: float, shared_axes: int
+    x: Tensor,
+    bias: Tensor | None,
+    residual: Tensor | None,
+    state: Tensor | None,
+    numbers: Sequence[int],
+    p: float,
+    dtype: torch.dtype | None,
 ) -> Tensor:
-    with torch.no_grad():
-        return _launch(x, bias, residual, key, p, shared_axes)
+    if private.in_dual_level() and private.tangents_are_visible():
+        raise RuntimeError(_NO_TANGENT)
+    for tensor in (x, bias, residual):
+        if tensor is not None:
+            require_memory(tensor)
+    draw = Draw(state if state is None else state.contiguous(), numbers)
+    return _launch(x, bias, residual, torch.empty_like(x, dtype=dtype), draw, p)
 
 
 @_operator.register_fake
-def _(x: Tensor, *_: object) -> Tensor:
-    return torch.empty_like(x)
+def _(x: Tensor, *others: Any) -> Tensor:
+    return torch.empty_like(x, dtype=others[-1])
+
+
+# An operator would drop the tangent silently.
+_NO_TANGENT = "isodrop does not support forward-mode AD in compiled or traced code: run it eagerly"
+
+# Programs that were exported with isodrop 1.0 name this operator.
+_VERSION_1_0 = torch.library.Library("isodrop", "FRAGMENT")  # type: ignore[no-untyped-call]
+_VERSION_1_0.define(  # type: ignore[no-untyped-call]
+    "dropout(Tensor x, Tensor? bias, Tensor? residual, Tensor key, float p, SymInt shared_axes)"
+    " -> Tensor"
+)
+_VERSION_1_0.impl(  # type: ignore[no-untyped-call]
+    "dropout",
+    lambda x, bias, residual, key, p, shared: _operator(
+        x, bias, residual, key, (0, 0, 0, 0, shared), p, None
+    ),
+    "CompositeImplicitAutograd",
+)
 
 
 def _forward(
     x: Tensor,
     bias: Tensor | None,
     residual: Tensor | None,
-    key: HostKey | Tensor,
+    draw: Draw,
     p: float,
-    shared_axes: int,
+    dtype: torch.dtype | None,
 ) -> Tensor:
-    if is_plain(x, bias, residual):
-        return _launch(x, bias, residual, key, p, shared_axes)
-    if not isinstance(key, Tensor):  # only the backward pass is being traced
-        key = torch.tensor(key, dtype=torch.int64, device=x.device)
-    return _operator(x, bias, residual, key, p, shared_axes)  # type: ignore[no-any-return]
+    if (
+        is_plain(x)
+        and (bias is None or is_plain(bias))
+        and (residual is None or is_plain(residual))
+        and (draw.state is None or is_plain(draw.state))
+        and not private.operators_are_watched()
+    ):
+        y = torch.empty_like(x) if dtype is None else torch.empty_like(x, dtype=dtype)
+        return _launch(x, bias, residual, y, draw, p)
+    return _operator(x, bias, residual, *draw, p, dtype)  # type: ignore[no-any-return]
 
 
-def _remember(ctx: Any, inputs: tuple[Any, ...], output: object = None) -> None:
-    bias, residual = inputs[1:3]
-    ctx.shapes = (
+def _remember(
+    ctx: Any,
+    x: Tensor,
+    bias: Tensor | None,
+    residual: Tensor | None,
+    draw: Draw,
+    p: float,
+    dtype: torch.dtype | None,
+) -> None:
+    ctx.call = (
+        draw,
+        p,
+        dtype,
+        dtype and x.dtype,
         None if bias is None else bias.shape,
         None if residual is None else residual.shape,
     )
-    ctx.draw = inputs[3:6]
 
 
-def _backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
+def _gradients(ctx: Any, dy: Tensor, members: Tensor | None = None) -> tuple[Tensor | None, ...]:
+    draw, p, _, x_dtype, bias_shape, residual_shape = ctx.call
     needs = ctx.needs_input_grad
-    key, p, shared_axes = ctx.draw
-    dx = apply(dy, None, None, key, p, shared_axes) if needs[0] or needs[1] else None
-    dbias = dx.sum_to_size(ctx.shapes[0]) if dx is not None and needs[1] else None
-    dresidual = dy.sum_to_size(ctx.shapes[1]) if needs[2] else None
-    return dx if needs[0] else None, dbias, dresidual, None, None, None
+    sparse = dy.coalesce() if dy.is_sparse else None
+    dense = dy if dy.layout is torch.strided else dy.to_dense()
+    dx = dbias = dresidual = None
+    if needs[1]:  # summed before it is rounded to the type of x
+        dx = apply(dense, None, None, draw, p, None, members)
+        dbias = dx.sum_to_size(bias_shape)
+        dx = dx if x_dtype is None else dx.to(x_dtype)
+    elif needs[0]:
+        dx = apply(dense, None, None, draw, p, x_dtype, members)
+    if needs[2]:
+        dresidual = dense.sum_to_size(residual_shape)
+    if sparse is not None and dx is not None:  # as a sparse optimizer expects
+        dx = dx.sparse_mask(sparse)
+    return dx if needs[0] else None, dbias, dresidual
 
 
-_operator.register_autograd(_backward, setup_context=_remember)
+def _tangent(ctx: Any, tangents: Sequence[Any], members: Tensor | None = None) -> Tensor:
+    draw, p, dtype = ctx.call[:3]
+    return apply(tangents[0], tangents[1], tangents[2], draw, p, dtype, members)
+
+
+def _remember_operator(ctx: Any, inputs: tuple[Any, ...], output: object) -> None:
+    x, bias, residual, state, numbers, p, dtype = inputs[:7]
+    _remember(ctx, x, bias, residual, Draw(state, numbers), p, dtype)
+
+
+_operator.register_autograd(
+    lambda ctx, dy: (*_gradients(ctx, dy), None, None, None, None), setup_context=_remember_operator
+)
 
 
 class _Dropout(torch.autograd.Function):
     # A separate setup_context would make every call inspect this signature.
     @staticmethod
     def forward(ctx: Any, *inputs: Any) -> Tensor:
-        _remember(ctx, inputs)
+        _remember(ctx, *inputs)
         return _forward(*inputs)
 
-    backward = staticmethod(_backward)
+    @staticmethod
+    def backward(ctx: Any, dy: Tensor) -> Any:
+        return *_gradients(ctx, dy), None, None, None
 
     @staticmethod
     def jvp(ctx: Any, *tangents: Any) -> Tensor:
-        return apply(*tangents[:3], *ctx.draw)
+        return _tangent(ctx, tangents)
+
+
+_record = private.bare_apply(_Dropout)
 
 
 class _DropoutInPlace(_Dropout):
     @staticmethod
     def forward(ctx: Any, *inputs: Any) -> Tensor:
-        _remember(ctx, inputs)
-        ctx.mark_dirty(inputs[0])
-        return _launch(*inputs, True)  # type: ignore[call-arg]
+        _remember(ctx, *inputs)
+        x, _, _, draw, p, _ = inputs
+        ctx.mark_dirty(x)
+        return _launch(x, None, None, x, draw, p)
 
 
-# Function.apply without its Python wrapper, which serves only torch.func.
-_record: Callable[..., Tensor] = super(torch.autograd.Function, _Dropout).apply
+class _Transformed(torch.autograd.Function):
+    """For torch.func, which must see every tensor as an argument: the operator's, then members.
+
+    That is None or an empty tensor, batched by each vmap whose members get different masks.
+    """
+
+    @staticmethod
+    def forward(*inputs: Any) -> Tensor:
+        x, bias, residual, state, numbers, p, dtype, _ = inputs
+        return _forward(x, bias, residual, Draw(state, numbers.values), p, dtype)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: object) -> None:
+        x, bias, residual, state, numbers, p, dtype, ctx.members = inputs
+        _remember(ctx, x, bias, residual, Draw(state, numbers.values), p, dtype)
+
+    @staticmethod
+    def backward(ctx: Any, dy: Tensor) -> Any:
+        return *_gradients(ctx, dy, ctx.members), None, None, None, None, None
+
+    @staticmethod
+    def jvp(ctx: Any, *tangents: Any) -> Tensor:
+        return _tangent(ctx, tangents, ctx.members)
+
+    @staticmethod
+    def vmap(info: Any, axes: tuple[int | None, ...], *inputs: Any) -> tuple[Tensor, int]:
+        x, bias, residual, state, numbers, p, dtype, members = inputs
+        size, rank = info.batch_size, x.ndim - (axes[0] is not None)
+        terms = zip((x, bias, residual), axes[:3], strict=True)
+        x, bias, residual = (_batch_first(term, axis, size, rank) for term, axis in terms)
+        different = axes[-1] is not None
+        members = members.sum(axes[-1]) if different else members
+        if axes[3] is None:
+            draw = Draw(state, numbers.values).stacked(size, alike=not different)
+            return apply(x, bias, residual, draw, p, dtype, members), 0
+        if different:
+            raise RuntimeError("vmap: batched ids need a key, or randomness='same'")
+        results = []
+        for i, own in enumerate(state.movedim(axes[3], 0).contiguous()):
+            one, *others = (t if t is None else t[i] for t in (x, bias, residual))
+            results.append(apply(one, *others, Draw(own, numbers.values), p, dtype, members))  # type: ignore
+        return torch.stack(results) if results else x.to(dtype or x.dtype), 0
+
+
+class _Opaque:
+    """Keeps torch.func from taking a sequence apart."""
+
+    def __init__(self, values: Sequence[int]) -> None:
+        self.values = values
+
+
+def _batch_first(tensor: Any, axis: int | None, size: int, rank: int) -> Any:
+    """With the batch axis first, and then rank others."""
+    if tensor is None:
+        return None
+    tensor = tensor.expand(size, *tensor.shape) if axis is None else tensor.movedim(axis, 0)
+    return tensor[(slice(None), *[None] * (rank + 1 - tensor.ndim))]
 
 
 def apply(
     x: Tensor,
     bias: Tensor | None,
     residual: Tensor | None,
-    key: HostKey | Tensor,
+    draw: Draw,
     p: float,
-    shared_axes: int,
+    dtype: torch.dtype | None = None,
+    members: Tensor | None = None,
 ) -> Tensor:
-    dual = forward_ad._current_level >= 0
-    if (dual or torch.is_grad_enabled()) and not torch.compiler.is_compiling():
-        return _record(x, bias, residual, key, p, shared_axes)
-    if dual:  # a custom operator would drop the tangent silently
-        raise RuntimeError("isodrop does not support forward-mode AD in compiled code")
-    return _forward(x, bias, residual, key, p, shared_axes)
+    if is_compiling():
+        if private.in_transform():
+            raise RuntimeError("isodrop cannot be compiled under torch.func: drop fullgraph=True")
+        if private.in_dual_level():
+            raise RuntimeError(_NO_TANGENT)
+    elif not private.in_transform():
+        if torch.is_grad_enabled() or private.in_dual_level():
+            return _record(x, bias, residual, draw, p, dtype)
+        return _forward(x, bias, residual, draw, p, dtype)
+    elif not private.in_functionalize():
+        inputs = x, bias, residual, draw.state, _Opaque(draw.numbers), p, dtype, members
+        return _Transformed.apply(*inputs)  # type: ignore[no-any-return, no-untyped-call]
+    return _operator(x, bias, residual, draw.state, draw.numbers, p, dtype)  # type: ignore[no-any-return]
 
 
-def apply_in_place(x: Tensor, key: HostKey | Tensor, p: float, shared_axes: int) -> Tensor:
+def apply_in_place(x: Tensor, draw: Draw, p: float, members: Tensor | None = None) -> Tensor:
     # Autograd refuses a Function's write only after it is made, so doubtful ones go through copy_.
     if (
-        is_plain(x, None, None)
-        and not (x.requires_grad and (x.is_leaf or x._is_view()))
-        and not (x.is_neg() or x.is_inference() or forward_ad._current_level >= 0)
+        not (is_compiling() or private.operators_are_watched() or private.in_transform())
+        and is_plain(x)
+        and (draw.state is None or is_plain(draw.state))
+        and not (x.requires_grad and (x.is_leaf or private.is_view(x)))
+        and not (x.is_inference() or private.in_dual_level())
     ):
-        return _DropoutInPlace.apply(x, None, None, key, p, shared_axes)  # type: ignore
-    return x.copy_(apply(x, None, None, key, p, shared_axes))
+        return _DropoutInPlace.apply(x, None, None, draw, p, None)  # type: ignore
+    return x.copy_(apply(x, None, None, draw, p, None, members))

@@ -1,11 +1,10 @@
-"""Where a layer's key comes from.
+"""Where a layer's key comes from, if the caller gives none.
 
 Each call draws its key from PyTorch's CPU generator, whatever its device. So manual_seed,
 fork_rng and checkpoint govern our masks, and CPU and GPU get the same ones.
 """
 
 import threading
-from collections import OrderedDict
 from typing import Any, TypeAlias
 from weakref import WeakKeyDictionary
 
@@ -14,11 +13,10 @@ from torch import Tensor
 from torch.fx.experimental.proxy_tensor import ProxyTorchDispatchMode
 from torch.utils.checkpoint import CheckpointPolicy
 
-HostKey: TypeAlias = tuple[int, ...]
+from .. import _torch_private as private
+from ._recomputation import check_seed
 
-# The latest seeds of forward passes, oldest first. A recomputation must draw one of them.
-_recent: OrderedDict[int, None] = OrderedDict()
-_RECENT_LIMIT = 2**16
+HostKey: TypeAlias = tuple[int, ...]
 
 # For each key drawn during capture, the one that replays use in its place. A checkpoint may be
 # recomputed in another graph than its forward, where restoring the generator's state is not enough.
@@ -38,39 +36,28 @@ class _Scratch(threading.local):
 _scratch = _Scratch()
 
 
-def _within_backward() -> bool:
-    return torch._C._current_graph_task_id() != -1
-
-
 def draw() -> HostKey:
     """Seed, subsequence and offset. An offset of 0 takes the kernels' fastest path."""
     seed, subsequence = _scratch.pair.random_().tolist()
-    if not _within_backward():
-        _recent.pop(seed, None)
-        _recent[seed] = None
-        if len(_recent) > _RECENT_LIMIT:
-            _recent.popitem(last=False)
-    elif seed not in _recent:
-        raise RuntimeError(
-            f"isodrop cannot recompute this mask: none of the last {_RECENT_LIMIT} forward calls "
-            "had its key. A checkpoint must restore the CPU generator (preserve_rng_state=True), "
-            "and no other thread may draw from it meanwhile"
-        )
+    check_seed(seed)
     return seed, subsequence, 0
 
 
 def for_gpu(key: HostKey, index: int) -> HostKey | Tensor:
     """The key itself, unless a CUDA graph would freeze it; then one that each replay draws anew."""
-    if index != torch._C._cuda_getDevice():
+    if private.raw_stream(index):  # the default stream is never captured
         with torch.cuda.device(index):
-            return for_gpu(key, index)
-    if not torch.cuda.is_current_stream_capturing():
-        _captured.clear()
-        return key
+            if torch.cuda.is_current_stream_capturing():
+                return _for_replays(key)
+    _captured.clear()
+    return key
+
+
+def _for_replays(key: HostKey) -> Tensor:
     # Also drawn when recomputing, to keep PyTorch's own random operations in step.
     replayed = torch.zeros(3, dtype=torch.int64, device="cuda")
     replayed[:2].random_()
-    if not _within_backward():
+    if not private.in_backward():
         _captured[key] = replayed
     elif key not in _captured:
         raise RuntimeError(

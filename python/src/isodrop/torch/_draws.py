@@ -1,0 +1,175 @@
+"""A call's key and placement, fixed so that backward gets the mask of forward."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from .. import _torch_private as private
+from .._dtensor import TensorPlace, as_ids, is_dtensor
+from .._keys import Generator, Key, Placement
+from .._pytorch import capsule_of
+from . import _keys
+from ._recomputation import check_unchanged
+
+_SHARED = 4  # the index of shared_axes in Draw.numbers
+
+
+class Draw(NamedTuple):
+    """In the two kinds of argument that an operator can take."""
+
+    state: Tensor | None
+    """int64 values on the device that nobody else writes: any device key, then any ids by axis."""
+    numbers: Sequence[int]
+    """Seed, subsequence, offset and count, as int64, and the shared axes as bits. For a shard, then
+    the axes that have ids as bits, the global shape and the origin."""
+
+    def _shard(self) -> tuple[int, tuple[int, ...], tuple[int, ...]]:
+        id_axes, *entries = self.numbers[_SHARED + 1 :] or [0]
+        return id_axes, tuple(entries[: len(entries) // 2]), tuple(entries[len(entries) // 2 :])
+
+    def _tensors(self, shape: Sequence[int], id_axes: int) -> tuple[Any, dict[int, Tensor]]:
+        axes = [axis for axis in range(len(shape)) if id_axes >> axis & 1]
+        if self.state is None or not axes:
+            return self.state, {}
+        lengths = [shape[axis] for axis in axes]
+        if len(axes) == 1 and lengths[0] == self.state.shape[0]:
+            return None, {axes[0]: self.state}
+        key, *ids = self.state.split([self.state.shape[0] - sum(lengths), *lengths])  # type: ignore[no-untyped-call]
+        return key if key.shape[0] else None, dict(zip(axes, ids, strict=True))
+
+    def arguments(self, shape: Sequence[int]) -> tuple[Key, Placement]:
+        """For isodrop's array functions, on a tensor of the shape that the draw was made for."""
+        seed, subsequence, offset, count = (n % 2**64 for n in self.numbers[:_SHARED])
+        id_axes, global_shape, origin = self._shard()
+        device_key, ids = self._tensors(shape, id_axes)
+        return Key(seed, subsequence, offset, count=count), {
+            "global_shape": global_shape if any(global_shape) else tuple(shape),
+            "origin": origin or (0,) * len(shape),
+            "ids": ids,
+            "shared_axes": [a for a in range(len(shape)) if self.numbers[_SHARED] >> a & 1],
+            "device_key": device_key,
+        }
+
+    def native(self, shape: Sequence[int]) -> tuple[object, ...]:
+        """For _native.run."""
+        id_axes, global_shape, origin = self._shard()
+        device_key, ids = self._tensors(shape, id_axes)
+        key = None if device_key is None else capsule_of(device_key)
+        by_axis = tuple([capsule_of(ids[a]) if a in ids else None for a in range(len(shape))])
+        return *self.numbers[: _SHARED + 1], key, global_shape, origin, by_axis
+
+    def stacked(self, members: int, alike: bool) -> "Draw":
+        """For tensors with a first axis more, along which they get one mask or different ones."""
+        id_axes, global_shape, origin = self._shard()
+        numbers = (*self.numbers[:_SHARED], self.numbers[_SHARED] << 1 | alike)
+        if any(global_shape):
+            numbers += (id_axes << 1, members, *global_shape, 0, *origin)
+        return Draw(self.state, numbers)
+
+
+def _signed(value: int) -> int:
+    return value - 2**64 if value >= 2**63 else value
+
+
+def _copy(parts: Sequence[Tensor], device: torch.device) -> Tensor:
+    moved = []
+    for part in parts:
+        if part.is_cpu and device.type == "cuda":
+            if torch.cuda.is_current_stream_capturing():
+                raise RuntimeError("a CUDA graph would freeze this key or ids: put them on the GPU")
+            part = part.clone().to(device, non_blocking=True)  # pinned memory would be read late
+        moved.append(part if part.device == device else part.to(device))
+    return torch.cat(moved).long()
+
+
+# An operator, since a compiler would replace a plain copy by its source.
+@torch.library.custom_op("isodrop::snapshot", mutates_args=())
+def _snapshot(parts: Sequence[Tensor], device: torch.device) -> Tensor:
+    for part in parts:
+        check_unchanged(part)
+    return _copy(parts, device)
+
+
+@_snapshot.register_fake
+def _(parts: Sequence[Tensor], device: torch.device) -> Tensor:
+    return torch.empty(sum(part.shape[0] for part in parts), dtype=torch.int64, device=device)
+
+
+def _fixed(parts: list[Tensor], device: torch.device, traced: bool) -> Tensor | None:
+    if not parts:
+        return None
+    first = parts[0]
+    # The attribute is a promise that this dense int64 vector is never written again.
+    if len(parts) == 1 and getattr(first, "_isodrop_constant", False) and first.device == device:
+        return first
+    if not private.in_transform():
+        if traced or any(type(part) is not Tensor for part in parts):
+            return _snapshot(parts, device)  # type: ignore[no-any-return]
+        for part in parts:
+            check_unchanged(part)
+    return _copy(parts, device)
+
+
+def _key_tensor(name: str, value: Any) -> Tensor:
+    if isinstance(value, Generator):
+        raise TypeError(f"{name}: a checkpoint would advance a Generator twice; pass its take(n)")
+    if not isinstance(value, Tensor) or is_dtensor(value):
+        raise TypeError(f"{name}: a {type(value).__name__} is neither a Key nor a plain tensor")
+    if value.dtype != torch.int64 or value.shape != (3,):
+        raise ValueError(f"{name}: a key in a tensor must be 3 int64 values")
+    return value
+
+
+def _shard_numbers(place: TensorPlace) -> tuple[int, ...]:
+    if not place.global_shape or all(length == 0 for length in place.global_shape):
+        if (place.ids and all(place.shape)) or any(start != 0 for start in place.origin):
+            raise ValueError("ids and origin need a global_shape")
+        if not place.ids:
+            return ()
+    id_axes, zeros = sum([1 << axis for axis in place.ids]), (0,) * len(place.shape)
+    return id_axes, *(place.global_shape or zeros), *(place.origin or zeros)
+
+
+def _generator_key(device: torch.device, traced: bool) -> _keys.HostKey | Tensor:
+    if traced:
+        return _keys.draw_traced(device)
+    key = _keys.draw()
+    return _keys.for_gpu(key, device.index) if device.type == "cuda" else key
+
+
+def resolve(
+    shape: Sequence[int],
+    device: torch.device,
+    key: Key | Tensor | None,
+    placement: Placement,
+    traced: bool = False,
+) -> Draw:
+    """Checks the arguments of a call. With no key, draws one from PyTorch's CPU generator."""
+    if not torch.compiler.is_compiling():
+        if private.in_jit_trace():
+            raise RuntimeError("torch.jit.trace would repeat one mask: use torch.compile or eval()")
+        traced = traced or private.operators_are_watched()
+    else:
+        traced = True
+    place = TensorPlace(shape, **placement)
+    tail = (place.shared, *_shard_numbers(place))
+    ids = [as_ids(place.ids[axis], axis, shape[axis]) for axis in sorted(place.ids)]
+    if isinstance(key, Key):
+        fields = (key.seed, key.subsequence, key.offset, key.count)
+        keys = [] if place.device_key is None else [_key_tensor("device_key", place.device_key)]
+        return Draw(_fixed(keys + ids, device, traced), (*map(_signed, fields), *tail))
+    if place.device_key is not None:
+        raise TypeError("device_key: it is added to a Key; alone, pass it as the key")
+    if key is not None:
+        state = _fixed([_key_tensor("key", key), *ids], device, traced)
+        return Draw(state, (0, 0, 0, 0, *tail))
+    if private.in_transform():
+        with private.outside_transforms():
+            drawn = _generator_key(device, traced)
+    else:
+        drawn = _generator_key(device, traced)
+    if not isinstance(drawn, Tensor):
+        return Draw(_fixed(ids, device, traced), (*drawn, 0, *tail))
+    return Draw(_fixed([drawn, *ids], device, traced) if ids else drawn, (0, 0, 0, 0, *tail))

@@ -1,0 +1,122 @@
+"""Checks that a call which a checkpoint repeats gets the key that its forward pass had.
+
+Another key would give a wrong gradient and no sign of it. To compare the two, a repeated call must
+find its own forward pass among many, some perhaps with equal seeds. A non-reentrant checkpoint has
+an object that both passes see. Any other is an autograd node, which was made just before its
+forward pass ran, and nodes are numbered in the order in which a thread makes them.
+"""
+
+import dataclasses
+import threading
+from collections import OrderedDict
+from collections.abc import Iterator
+from weakref import WeakKeyDictionary
+
+from torch import Tensor
+from torch.utils.weak import WeakIdKeyDictionary
+
+from .. import _torch_private as private
+
+_SEEDS_KEPT, _DRAWS_KEPT = 2**16, 2**10
+
+
+@dataclasses.dataclass
+class _Region:
+    """What the forward pass of a non-reentrant checkpoint used."""
+
+    seeds: list[int] = dataclasses.field(default_factory=list)
+    versions: WeakIdKeyDictionary = dataclasses.field(default_factory=WeakIdKeyDictionary)
+
+
+@dataclasses.dataclass
+class _Use:
+    """The latest use of a tensor, and the last with other values, each as the next node number."""
+
+    version: int
+    latest: int = -1
+    outdated: int = -1
+
+
+class _Thread(threading.local):
+    previous_draw = -1  # as the next node number
+
+
+_thread = _Thread()
+_regions: WeakKeyDictionary[object, _Region] = WeakKeyDictionary()
+_still_to_repeat: WeakKeyDictionary[object, Iterator[int]] = WeakKeyDictionary()
+_uses = WeakIdKeyDictionary()
+
+# For each draw of a recent seed, the numbers of the nodes made since the thread's draw before it.
+_recent: OrderedDict[int, list[tuple[int, int]]] = OrderedDict()
+
+
+def _regions_now() -> tuple[list[_Region], _Region | None, object]:
+    """Those in their forward pass; then the one that repeats them, and its recomputation."""
+    running = []
+    for region, recomputation in private.checkpoint_regions():
+        record = _regions.get(region) or _regions.setdefault(region, _Region())
+        if recomputation is not None:
+            return running, record, recomputation
+        running.append(record)
+    return running, None, None
+
+
+def _node_drew(seed: int) -> bool:
+    running = private.running_node()
+    draws = _recent.get(seed, ())
+    if running is None:
+        return bool(draws)
+    node, number, backward_pass = running
+    # Compiled code repeats calls in any order. In the rest, later draws follow from the first.
+    if node.name() != "CompiledFunctionBackward" and node.metadata.get("isodrop") != backward_pass:
+        node.metadata["isodrop"] = backward_pass
+        return any(start <= number < end for start, end in draws)
+    return any(number < end for _, end in draws)
+
+
+def check_seed(seed: int) -> None:
+    """Notes a seed from PyTorch's generator, or refuses one that forward did not draw here."""
+    running, repeated, recomputation = _regions_now()
+    if repeated is not None:
+        right = seed == next(_still_to_repeat.setdefault(recomputation, iter(repeated.seeds)), None)
+    else:
+        right = not private.in_backward() or _node_drew(seed)
+    if not right:
+        raise RuntimeError(
+            "isodrop cannot recompute this mask: the forward pass had another key, or none. "
+            "A checkpoint must restore the CPU generator (preserve_rng_state=True), and no other "
+            "thread may draw from it meanwhile. A call that is given a key needs neither"
+        )
+    for region in running:
+        region.seeds.append(seed)
+    draws, now = _recent.pop(seed, []), private.next_node_number()
+    draws.append((_thread.previous_draw, now))
+    _thread.previous_draw = now
+    _recent[seed] = draws if len(draws) <= _DRAWS_KEPT else draws[1:]
+    if len(_recent) > _SEEDS_KEPT:
+        _recent.popitem(last=False)
+
+
+def check_unchanged(tensor: Tensor) -> None:
+    """Notes a tensor of keys or ids, or refuses one that has been written since forward read it."""
+    if tensor.is_inference():
+        return
+    base, version = private.base_and_version(tensor)
+    use = _uses.get(base) or _uses.setdefault(base, _Use(version))
+    if use.version != version:
+        use.version, use.outdated = version, use.latest
+    running, repeated, _ = _regions_now()
+    node = private.running_node()
+    if repeated is not None:
+        changed = repeated.versions.get(base, version) != version
+    else:
+        changed = node is not None and node[1] < use.outdated
+    if changed:
+        raise RuntimeError(
+            "isodrop cannot recompute this mask: its key or ids have been changed in place since "
+            "the forward pass. Change them after backward, or make a new tensor for each step"
+        )
+    for region in running:
+        region.versions.setdefault(base, version)
+    if node is None:
+        use.latest = private.next_node_number()
