@@ -1,5 +1,6 @@
 """Dropout layers for PyTorch that store no mask, and give the same masks on CPU and GPU."""
 
+from ._attention import scaled_dot_product_attention
 from .functional import (
     alpha_dropout,
     bias_dropout_add,
@@ -27,4 +28,5 @@ __all__ = [
     "dropout3d",
     "feature_alpha_dropout",
     "mask",
+    "scaled_dot_product_attention",
 ]

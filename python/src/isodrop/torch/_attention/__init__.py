@@ -1,0 +1,60 @@
+"""Attention whose dropout mask is isodrop's."""
+
+from typing import Any, Unpack
+
+import torch
+from torch import Tensor
+from torch.overrides import handle_torch_function, has_torch_function_unary
+
+from ... import _torch_private as private
+from ..._dtensor import is_dtensor
+from ..._keys import Key, Placement
+from .. import _draws
+from .._autograd import PLAIN
+from . import arguments, operators, sharded
+from .problem import Problem
+
+
+def scaled_dot_product_attention(
+    query: Tensor,
+    keys: Tensor,
+    value: Tensor,
+    /,
+    attn_mask: Tensor | None = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    *,
+    scale: float | None = None,
+    enable_gqa: bool = False,
+    key: Key | Tensor | None = None,
+    **placement: Unpack[Placement],
+) -> Tensor:
+    """PyTorch's attention, with the mask that dropout gives its [..., query, key] weights.
+
+    The key and the placement are those of dropout, and refer to the weights. They decide only what
+    is dropped: is_causal and attn_mask refer to the given tensors, as in PyTorch.
+    """
+    if not 0 <= dropout_p <= 1:
+        raise ValueError(f"dropout_p: {dropout_p} is outside [0, 1]")
+    tensors = query, keys, value
+    options: dict[str, Any] = {"scale": scale, "enable_gqa": enable_gqa}
+    if dropout_p == 0:
+        attend = torch.nn.functional.scaled_dot_product_attention
+        return attend(*tensors, attn_mask, 0.0, is_causal, **options)
+    if key is None and has_torch_function_unary(query):  # as in a converted model
+        given = *tensors, attn_mask, dropout_p, is_causal
+        return handle_torch_function(
+            scaled_dot_product_attention, (query,), *given, **options, **placement
+        )  # type: ignore[no-any-return]
+    if private.in_transform() or private.in_dual_level():
+        raise RuntimeError("isodrop's attention supports neither torch.func nor forward-mode AD")
+
+    def local(problem: Problem, placement: Placement) -> Tensor:
+        traced = type(problem.query) not in PLAIN
+        draw = _draws.resolve(problem.weights_shape, query.device, key, placement, traced)
+        return operators.apply(problem, draw)
+
+    problem = arguments.checked(*tensors, attn_mask, dropout_p, is_causal, scale, enable_gqa)
+    if is_dtensor(query) or is_dtensor(keys) or is_dtensor(value) or is_dtensor(problem.mask):
+        return sharded.attend(local, problem, placement)
+    return local(problem, placement)

@@ -1,0 +1,113 @@
+"""Checks the arguments of PyTorch's attention, and brings them into one form."""
+
+import math
+import sys
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .problem import Problem
+
+
+def _autocast(tensor: Tensor) -> Tensor:
+    kind = tensor.device.type
+    if (
+        tensor.is_floating_point()
+        and tensor.dtype != torch.float64
+        and kind != "meta"
+        and torch.is_autocast_enabled(kind)
+    ):
+        return tensor.to(torch.get_autocast_dtype(kind))
+    return tensor
+
+
+def _check_tensors(query: Tensor, keys: Tensor, value: Tensor) -> None:
+    if not query.is_floating_point() or not query.dtype == keys.dtype == value.dtype:
+        types = f"{query.dtype}, {keys.dtype} and {value.dtype}"
+        raise TypeError(f"query, keys and value need one float type, but have {types}")
+    if not query.device == keys.device == value.device:
+        raise ValueError("query, keys and value are on different devices")
+    if min(query.dim(), keys.dim(), value.dim()) < 2:
+        raise ValueError("query, keys and value need at least two axes")
+    if query.shape[-1] != keys.shape[-1]:
+        raise ValueError(f"keys: vectors of size {keys.shape[-1]} for queries of {query.shape[-1]}")
+    if keys.shape[-2] != value.shape[-2]:
+        raise ValueError(f"value: {value.shape[-2]} vectors for {keys.shape[-2]} keys")
+
+
+def _same_leading_axes(query: Tensor, keys: Tensor, value: Tensor, grouped: bool) -> list[Tensor]:
+    """Broadcasts the three. Keys and value keep fewer heads if they have equally many."""
+    if query.shape[:-2] == keys.shape[:-2] == value.shape[:-2]:
+        return [query, keys, value]
+    tensors = [query, keys, value]
+    shapes = [list(t.shape[:-2]) for t in tensors]
+    if grouped:
+        if not all(shapes) or any(s[-1] == 0 or shapes[0][-1] % s[-1] for s in shapes[1:]):
+            raise ValueError("enable_gqa: the heads of keys and value must divide the query's")
+        heads = shapes[0][-1]
+        if shapes[1][-1] != shapes[2][-1]:
+            tensors[1:] = [t.repeat_interleave(heads // t.shape[-3], -3) for t in tensors[1:]]
+        shapes = [shape[:-1] for shape in shapes]
+    try:
+        leading = torch.broadcast_shapes(*shapes)  # type: ignore[no-untyped-call]
+    except RuntimeError:
+        given = ", ".join(str(tuple(t.shape)) for t in tensors)
+        raise ValueError(
+            f"the leading axes of query, keys and value do not broadcast: {given}. "
+            "Fewer heads for keys and value need enable_gqa=True"
+        ) from None
+    return [t.expand(*leading, *t.shape[-3 if grouped else -2 :]) for t in tensors]
+
+
+def _checked_mask(mask: Tensor, query: Tensor, shape: tuple[int, ...]) -> Tensor:
+    if mask.dtype not in (torch.bool, torch.float32, query.dtype):
+        raise TypeError(f"attn_mask: {mask.dtype} is not bool, float32 or the query's type")
+    if mask.device != query.device:
+        raise ValueError("attn_mask: it is on another device than the query")
+    lacking = len(shape) - mask.dim()
+    if lacking < 0 or any(n != 1 and n != shape[lacking + a] for a, n in enumerate(mask.shape)):
+        raise ValueError(f"attn_mask: {tuple(mask.shape)} does not broadcast to weights of {shape}")
+    return mask[(None,) * lacking] if lacking else mask
+
+
+def is_causal_bias(mask: object) -> bool:
+    """Whether causal_lower_right or causal_upper_left made it. Their module is slow to import."""
+    module = sys.modules.get("torch.nn.attention.bias")
+    return module is not None and isinstance(mask, module.CausalBias)
+
+
+def checked(
+    query: Tensor,
+    keys: Tensor,
+    value: Tensor,
+    mask: Tensor | None,
+    p: float,
+    is_causal: bool,
+    scale: float | None,
+    grouped: bool,
+) -> Problem:
+    for tensor in (query, keys, value) if mask is None else (query, keys, value, mask):
+        if not isinstance(tensor, Tensor):
+            raise TypeError(f"a {type(tensor).__name__} is not a tensor")
+        if tensor.is_nested:
+            raise TypeError(
+                "isodrop's attention takes no nested tensors: pad them, and give a mask"
+            )
+    query, keys, value = _autocast(query), _autocast(keys), _autocast(value)
+    _check_tensors(query, keys, value)
+    query, keys, value = _same_leading_axes(query, keys, value, grouped)
+    shape = (*query.shape[:-1], keys.shape[-2])
+    diagonal = 0 if is_causal else None
+    if is_causal_bias(mask):
+        bias: Any = mask
+        if is_causal or (bias.seq_len_q, bias.seq_len_kv) != shape[-2:]:
+            raise ValueError(
+                f"attn_mask: a causal bias needs lengths {shape[-2:]}, and no is_causal"
+            )
+        mask, diagonal = None, shape[-1] - shape[-2] if bias.variant.name == "LOWER_RIGHT" else 0
+    elif mask is not None:
+        mask = _checked_mask(_autocast(mask), query, shape)
+    if scale is None:
+        scale = 1 / math.sqrt(max(query.shape[-1], 1))
+    return Problem(query, keys, value, mask, diagonal, float(scale), float(p))
