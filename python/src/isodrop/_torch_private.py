@@ -3,14 +3,28 @@
 Several have public forms that take too long for a function whose whole call is a few microseconds.
 """
 
+import functools
 import inspect
-from collections.abc import Callable
-from contextlib import AbstractContextManager
-from typing import Any
+import sys
+import threading
+import types
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch._higher_order_ops.wrap import tag_activation_checkpoint
 from torch.autograd import forward_ad
+from torch.fx.experimental.proxy_tensor import ProxyTorchDispatchMode
+from torch.nn import functional as F
+from torch.utils._python_dispatch import TorchDispatchMode as TorchDispatchMode
+from torch.utils._python_dispatch import _disable_current_modes
+from torch.utils.checkpoint import CheckpointFunction, CheckpointPolicy
+
+Mode = TypeVar("Mode")
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 _C: Any = torch._C
 _PRE_DISPATCH = _C.DispatchKey.PreDispatch
@@ -134,3 +148,159 @@ def jagged_like(like: Any, values: Tensor) -> Tensor:
         like._maybe_min_seqlen,
         like._maybe_max_seqlen,
     )
+
+
+# ---- Converted models: modes and operators
+
+push_function_mode: Callable[[object], None] = _C._push_on_torch_function_stack
+
+
+def pop_function_mode(kind: type[Mode]) -> Mode | None:
+    """Takes the innermost mode off the stack, if it is of this kind."""
+    depth = _C._len_torch_function_stack()
+    if depth and type(_C._get_function_stack_at(depth - 1)) is kind:
+        return _C._pop_torch_function_stack()  # type: ignore[no-any-return]
+    return None
+
+
+@contextmanager
+def unobserved() -> Iterator[None]:
+    """Hides work from every mode. A selective checkpoint expects to see the same work twice."""
+    with _C.DisableTorchFunction(), _disable_current_modes():  # type: ignore[no-untyped-call]
+        yield
+
+
+def arguments_of(operator: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
+    """All arguments of a call of an operator, by name."""
+    defaults = {argument.name: argument.default_value for argument in operator._schema.arguments}
+    return defaults | dict(zip(defaults, args, strict=False)) | kwargs
+
+
+def _never_overridden(tensors: object) -> bool:
+    return False
+
+
+# F.multi_head_attention_forward, but it shows a mode its inner calls instead of itself.
+multi_head_attention = types.FunctionType(
+    F.multi_head_attention_forward.__code__.replace(),
+    {**vars(F), "has_torch_function": _never_overridden},
+    argdefs=F.multi_head_attention_forward.__defaults__,
+)
+
+# ---- Converted models: compiling and recomputing
+
+# torch.compiler.disable would import the compiler with isodrop, which takes a second.
+never_compiled: Callable[[Function], Function] = torch._disable_dynamo
+
+# What a mode sees of a checkpoint while the compiler traces it.
+traced_checkpoint: object = tag_activation_checkpoint
+
+
+def run_once_in_order(*operators: Any) -> None:
+    """Keeps compiled code from dropping, reordering or recomputing calls of these operators.
+
+    The first argument of each is replaced with the result of the call before. PyTorch's own ordered
+    effects would do that too, but fail inside a compiled checkpoint.
+    """
+    last: WeakKeyDictionary[object, Tensor] = WeakKeyDictionary()
+
+    def trace(mode: Any, operator: Any, kinds: Any, args: tuple[Any, ...], kwargs: Any) -> Any:
+        args = last.get(mode.tracer, args[0]), *args[1:]
+        result = last[mode.tracer] = mode.__torch_dispatch__(operator, kinds, args, kwargs)
+        node = mode.tracer.graph.find_nodes(op="call_function", target=operator)[-1]
+        node.meta["recompute"] = CheckpointPolicy.MUST_SAVE
+        return result
+
+    for operator in operators:
+        operator.register_torch_dispatch(ProxyTorchDispatchMode, trace)
+        torch.fx.node.has_side_effect(operator._opoverload)
+
+
+def _running(*functions: Any) -> Iterator[dict[str, Any]]:
+    """The local variables of this thread's calls of these functions, innermost first."""
+    codes = [function.__code__ for function in functions]
+    frame = inspect.currentframe()
+    while frame is not None:
+        if frame.f_code in codes:
+            yield frame.f_locals
+        frame = frame.f_back
+
+
+def open_checkpoints() -> list[tuple[object, str]]:
+    """For each checkpoint in its forward pass, the object and attribute that hold its function."""
+    found = [(frame, "recompute_fn") for frame, again in checkpoint_regions() if again is None]
+    if not tangents_are_visible():  # as within any autograd.Function
+        found += [(call["ctx"], "run_function") for call in _running(CheckpointFunction.forward)]
+    return found
+
+
+# ---- Converted models: wrappers and parallelism
+
+
+def submodules(module: nn.Module) -> Iterable[nn.Module | None]:
+    """As Module.children, in a tenth of the time."""
+    return module._modules.values()
+
+
+def unwrapped(module: nn.Module) -> nn.Module:
+    """What is inside the wrappers for compiling, checkpoints and data parallelism."""
+    names = ["_orig_mod", "_checkpoint_wrapped_module", "_fsdp_wrapped_module"]
+    if isinstance(module, nn.DataParallel | nn.parallel.DistributedDataParallel):
+        names.append("module")
+    inner = next((module._modules[name] for name in names if name in module._modules), None)
+    return module if inner is None else unwrapped(inner)
+
+
+def has_parallel_style(module: nn.Module) -> bool:
+    """Whether the module has hooks that turn its inputs into DTensors, or its outputs back."""
+    for hook in (*module._forward_pre_hooks.values(), *module._forward_hooks.values()):
+        if (getattr(hook, "__module__", None) or "").startswith("torch.distributed.tensor"):
+            return True
+    return False
+
+
+def own_parameters(module: nn.Module) -> Iterable[Tensor | None]:
+    return module._parameters.values()
+
+
+def local_tensor(tensor: Tensor) -> Tensor:
+    """The very tensor that a DTensor holds, unseen by autograd; or else the tensor itself."""
+    return awaited(getattr(tensor, "_local_tensor", tensor))
+
+
+def is_collective(function: object) -> bool:
+    origin = getattr(function, "__module__", None) or ""
+    return "c10d" in origin or origin.startswith("torch.distributed")
+
+
+# ---- Converted models: torch.nn.init
+
+_trunc_normal_lock = threading.Lock()
+
+
+def tensor_being_initialized() -> Tensor | None:
+    """The argument of orthogonal_ or sparse_, which also draw into tensors of their own."""
+    return next((call["tensor"] for call in _running(nn.init.orthogonal_, nn.init.sparse_)), None)
+
+
+def hook_trunc_normal(hook: Callable[[Tensor, float, float, float, float], bool]) -> None:
+    """From now on, trunc_normal_ of PyTorch and of timm do nothing if the hook returns True.
+
+    No mode sees them. Their helpers are replaced, since callers have imported them by name.
+    """
+
+    def hooked(original: Callable[..., Tensor]) -> Callable[..., Tensor]:
+        @functools.wraps(original)
+        def fill(tensor: Tensor, mean: float, std: float, a: float, b: float, **more: Any) -> Tensor:
+            is_done = hook(tensor, mean, std, a, b)
+            return tensor if is_done else original(tensor, mean, std, a, b, **more)
+
+        vars(fill)["_isodrop_hook"] = hook
+        return fill
+
+    helpers = {"torch.nn.init": "_no_grad_trunc_normal_", "timm.layers.weight_init": "_trunc_normal_"}
+    with _trunc_normal_lock:
+        for module, name in helpers.items():
+            original = getattr(sys.modules.get(module), name, None)
+            if original is not None and not hasattr(original, "_isodrop_hook"):
+                setattr(sys.modules[module], name, hooked(original))
