@@ -71,7 +71,7 @@ def local_part(tensor: Any, grad_placements: Any = None) -> Tensor:
     local: Tensor = tensor.to_local(grad_placements=grad_placements)
     if tensor.device_mesh.get_coordinate() is None and tensor.ndim:
         return local.reshape([0] * tensor.ndim)
-    return private.awaited(local)
+    return local if local.requires_grad else private.awaited(local)  # waiting detaches it
 
 
 def as_ids(values: Any, axis: int, length: int) -> Tensor:

@@ -196,6 +196,13 @@ never_compiled: Callable[[Function], Function] = torch._disable_dynamo
 traced_checkpoint: object = tag_activation_checkpoint
 
 
+class _AlwaysSaved(dict[str, Any]):
+    """A node's metadata, in which a checkpoint cannot ask for the node to be recomputed."""
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        super().__setitem__(name, CheckpointPolicy.MUST_SAVE if name == "recompute" else value)
+
+
 def run_once_in_order(*operators: Any) -> None:
     """Keeps compiled code from dropping, reordering or recomputing calls of these operators.
 
@@ -208,7 +215,7 @@ def run_once_in_order(*operators: Any) -> None:
         args = last.get(mode.tracer, args[0]), *args[1:]
         result = last[mode.tracer] = mode.__torch_dispatch__(operator, kinds, args, kwargs)
         node = mode.tracer.graph.find_nodes(op="call_function", target=operator)[-1]
-        node.meta["recompute"] = CheckpointPolicy.MUST_SAVE
+        node.meta = _AlwaysSaved(node.meta, recompute=CheckpointPolicy.MUST_SAVE)
         return result
 
     for operator in operators:
@@ -291,14 +298,19 @@ def hook_trunc_normal(hook: Callable[[Tensor, float, float, float, float], bool]
 
     def hooked(original: Callable[..., Tensor]) -> Callable[..., Tensor]:
         @functools.wraps(original)
-        def fill(tensor: Tensor, mean: float, std: float, a: float, b: float, **more: Any) -> Tensor:
+        def fill(
+            tensor: Tensor, mean: float, std: float, a: float, b: float, **more: Any
+        ) -> Tensor:
             is_done = hook(tensor, mean, std, a, b)
             return tensor if is_done else original(tensor, mean, std, a, b, **more)
 
         vars(fill)["_isodrop_hook"] = hook
         return fill
 
-    helpers = {"torch.nn.init": "_no_grad_trunc_normal_", "timm.layers.weight_init": "_trunc_normal_"}
+    helpers = {
+        "torch.nn.init": "_no_grad_trunc_normal_",
+        "timm.layers.weight_init": "_trunc_normal_",
+    }
     with _trunc_normal_lock:
         for module, name in helpers.items():
             original = getattr(sys.modules.get(module), name, None)

@@ -1,0 +1,143 @@
+"""audit: the random operations of a forward pass that convert does not reach."""
+
+import contextlib
+import pickle
+import random
+import weakref
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy
+import torch
+from torch import Tensor, nn
+
+from ... import _torch_private as private
+from . import batches
+from .state import Batch, Site, named_modules, site_of
+
+
+class Finding(NamedTuple):
+    """A random operation, and the name of the module that ran it ("" is the model)."""
+
+    module: str
+    operation: str
+
+
+def audit(model: nn.Module, /, *args: Any, **kwargs: Any) -> list[Finding]:
+    """Runs model(*args, **kwargs), and lists the random operations that isodrop did not take over.
+
+    The model runs in its present mode, so call train() first. It needs no set_batch. Its batch and
+    buffers are left as they were, and so are the global generators.
+    """
+    observer = _Observer((args, kwargs))
+    with contextlib.ExitStack() as stack:
+        for name, module in named_modules(model):
+            if not isinstance(module, torch.jit.ScriptModule):  # it takes no hooks
+                observer.follow(name, module, stack)
+        stack.enter_context(_trial_batch(model, (args, kwargs), observer))
+        stack.enter_context(_restoring(model))
+        with torch.compiler.set_stance("force_eager"), torch.no_grad(), observer:
+            model(*args, **kwargs)
+    return list(observer.findings)
+
+
+def is_random(operator: Any, args: Any, kwargs: dict[str, Any]) -> bool:
+    """Whether this call reads one of PyTorch's generators."""
+    if torch.Tag.nondeterministic_seeded not in getattr(operator, "tags", ()):
+        return False
+    given = private.arguments_of(operator, args, kwargs)
+    switches = ("dropout", "dropout_p", "train", "training")
+    return all(given.get(name) is None or given[name] for name in switches)
+
+
+def _host_generators() -> dict[str, object]:
+    return {"random": random.getstate(), "numpy.random": pickle.dumps(numpy.random.get_state())}
+
+
+class _Observer(private.TorchDispatchMode):
+    supports_higher_order_operators = True
+
+    def __init__(self, inputs: object) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self.findings: dict[Finding, None] = {}
+        self.running = [""]
+        self.generators = _host_generators()
+        self.from_inputs = weakref.WeakSet(_storages(inputs))
+
+    def follow(self, name: str, module: nn.Module, stack: contextlib.ExitStack) -> None:
+        def enter(*_: object) -> None:
+            self._compare_generators()
+            self.running.append(name)
+
+        def leave(*_: object) -> None:
+            self._compare_generators()
+            self.running.pop()
+
+        stack.enter_context(module.register_forward_pre_hook(enter, prepend=True))
+        stack.enter_context(module.register_forward_hook(leave, always_call=True))
+
+    def _compare_generators(self) -> None:
+        before, self.generators = self.generators, _host_generators()
+        for name, state in before.items():
+            if state != self.generators[name]:
+                self.findings[Finding(self.running[-1], name)] = None
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if is_random(func, args, kwargs or {}):
+            self.findings[Finding(self.running[-1], str(func.overloadpacket))] = None
+        result = func(*args, **(kwargs or {}))
+        if any(storage in self.from_inputs for storage in _storages((args, kwargs))):
+            self.from_inputs.update(_storages(result))
+        return result
+
+    def witness(self, site: Site, x: Tensor, rows: int) -> None:
+        """A table of positions passes for a folded batch if its length happens to divide."""
+        is_folded = site.run.batch is not None and rows != site.run.batch.size
+        if is_folded and not any(storage in self.from_inputs for storage in _storages(x)):
+            operation = "dropout from a tensor that seems to have no batch: see batch_axis"
+            self.findings[Finding(self.running[-1], operation)] = None
+
+
+def _storages(value: object) -> list[torch.UntypedStorage]:
+    tensors = map(private.local_tensor, batches.tensors_in(value))
+    return [tensor.untyped_storage() for tensor in tensors if tensor.layout == torch.strided]
+
+
+@contextlib.contextmanager
+def _trial_batch(model: nn.Module, inputs: object, observer: _Observer) -> Iterator[None]:
+    """Gives each conversion a batch of the inputs' size meanwhile."""
+    before = {run: run.batch for run in batches.runs_of(model)}
+    sites = (site for _, module in named_modules(model) if (site := site_of(module)))
+    outermost = next(sites, None)
+    lengths = batches.batch_lengths(outermost, inputs) if outermost else []
+    for run, batch in before.items():
+        fits = batch is not None and (batch.size in lengths or not lengths)
+        size = batch.size if batch and fits else [*lengths, 1][0]
+        run.batch = Batch(batch.step if batch else 0, torch.arange(size, device="cpu"), {})
+        run.witness = observer.witness
+    try:
+        yield
+    finally:
+        for run, batch in before.items():
+            run.batch, run.witness = batch, None
+
+
+@contextlib.contextmanager
+def _restoring(model: nn.Module) -> Iterator[None]:
+    """Puts back the buffers, such as running statistics, and the global generators."""
+    buffers = [
+        (buffer, buffer.detach().clone())
+        for buffer in model.buffers()
+        if not nn.parameter.is_lazy(buffer)
+    ]
+    gpus = {tensor.get_device() for tensor in model.parameters() if tensor.is_cuda}
+    python_state, numpy_state = random.getstate(), numpy.random.get_state()
+    try:
+        with torch.random.fork_rng(gpus, device_type="cuda"):
+            yield
+    finally:
+        random.setstate(python_state)
+        numpy.random.set_state(numpy_state)
+        for buffer, saved in buffers:
+            if buffer.shape == saved.shape:
+                buffer.data.copy_(saved)

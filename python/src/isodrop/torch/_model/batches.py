@@ -1,0 +1,119 @@
+"""set_batch, and the check that a model's inputs fit it."""
+
+import operator
+from collections.abc import Mapping, Sequence
+
+import torch
+from torch import Tensor, nn
+
+from ... import _torch_private as private
+from . import local_shards
+from .state import Batch, Run, Site, site_of
+
+
+@private.never_compiled
+def set_batch(model: nn.Module, step: int, samples: Sequence[int] | Tensor) -> None:
+    """Names the step and the samples of the micro-batch that a converted model gets next.
+
+    samples numbers its rows within the step's global batch: a range, a list, or an int64 tensor on
+    any device. The model may be wrapped, or be a part of what was converted.
+    """
+    step = operator.index(step)
+    if not 0 <= step < 2**63:
+        raise ValueError(f"step: {step} is outside [0, 2**63)")
+    if torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing():  # type: ignore[no-untyped-call]
+        raise RuntimeError("a CUDA graph would repeat this step: call set_batch before each replay")
+    numbers = _numbers(samples)
+    runs = runs_of(model)
+    if not runs:
+        raise ValueError("model: it is not converted. Call isodrop.torch.convert(model) first")
+    for run in runs:
+        run.batch = Batch(step, numbers, run.batch.graph_inputs if run.batch else {})
+        run.batch.refresh_graph_inputs()
+
+
+def _numbers(samples: Sequence[int] | Tensor) -> Tensor:
+    """A copy, which the caller's later writes do not reach."""
+    if not isinstance(samples, Tensor):
+        try:
+            values = [operator.index(sample) for sample in samples]
+        except TypeError:
+            raise TypeError("samples: give a range, a list of integers or a tensor") from None
+        samples = torch.tensor(values, dtype=torch.int64, device="cpu")
+    if samples.dtype != torch.int64 or samples.dim() != 1:
+        raise TypeError(
+            f"samples: need int64 with one axis, not {samples.dtype} {tuple(samples.shape)}"
+        )
+    if samples.is_cpu and bool((samples < 0).any()):  # on a GPU, looking would make the host wait
+        raise ValueError("samples: a number is negative")
+    return samples.clone()
+
+
+def runs_of(model: nn.Module) -> list[Run]:
+    """The conversions found in the model, each told whether tensor parallelism splits it."""
+    if not isinstance(model, nn.Module):
+        raise TypeError(f"model: a {type(model).__name__} is not a torch.nn.Module")
+    modules = _modules_in(model)
+    sites = [site for module in modules if (site := site_of(module))]
+    runs = list({site.run: None for site in sites})
+    if len(runs) > 1:
+        _refuse_twins(sites)
+    is_distributed = torch.distributed.is_available() and torch.distributed.is_initialized()
+    unsplit = [run for run in runs if not run.tensor_parallel]
+    if is_distributed and unsplit and local_shards.is_tensor_parallel(modules):
+        for run in unsplit:
+            run.tensor_parallel = True
+    if any(run.tensor_parallel for run in runs):
+        local_shards.start_marking()
+    return runs
+
+
+def _modules_in(model: nn.Module) -> list[nn.Module]:
+    """As Module.modules, which would take a millisecond of each step."""
+    modules, seen = [model], {id(model), id(None)}
+    for module in modules:
+        for child in private.submodules(module):
+            if id(child) not in seen:
+                seen.add(id(child))
+                modules.append(child)  # type: ignore[arg-type]
+    return modules
+
+
+def _refuse_twins(sites: list[Site]) -> None:
+    owners: dict[int, Run] = {}
+    for site in sites:
+        if owners.setdefault(site.first_seed, site.run) is not site.run:
+            raise ValueError(
+                f"model: it holds two conversions with seed {site.run.seed}, which would share "
+                "their masks. Convert the whole, or give each part a seed of its own"
+            )
+
+
+def tensors_in(value: object) -> list[Tensor]:
+    if isinstance(value, Tensor):
+        return [value] if value.dim() and not value.is_nested else []
+    if isinstance(value, Mapping):
+        value = list(value.values())
+    if isinstance(value, list | tuple):
+        return [tensor for item in value for tensor in tensors_in(item)]
+    return []
+
+
+def batch_lengths(site: Site, inputs: object) -> list[int]:
+    """The lengths that could be the batch size. A model may move its inputs' batch axis."""
+    tensors, axis = tensors_in(inputs), site.batch_axis
+    if axis is None:
+        return []
+    lengths = [tensor.shape[axis] for tensor in tensors if 0 < axis < tensor.dim()]
+    return lengths + [tensor.shape[0] for tensor in tensors]
+
+
+def check_fit(site: Site, lengths: Sequence[int]) -> None:
+    """Further in, twice the rows would pass for a batch that the model has folded."""
+    batch = site.run.batch
+    if batch and lengths and batch.size not in lengths:
+        raise ValueError(
+            f"set_batch named {batch.size} samples, but the model got a batch of {lengths[0]}. "
+            "Call set_batch before each micro-batch, with one number for each of its rows. If the "
+            "batch is not on the first axis, tell convert with batch_axis"
+        )

@@ -1,0 +1,174 @@
+"""Finds the shard that a plain tensor is, under tensor parallelism.
+
+Parallel layers hand over DTensor.to_local() by default, which says nothing of its place, so all
+ranks would draw the first shard's mask. Once a model has such layers, to_local marks its sharded
+results. A Scope passes the mark on through each operation, until a collective joins the shards.
+"""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from ... import _dtensor
+from ... import _torch_private as private
+from . import checkpoints
+from .state import Site
+
+_MARK = "_isodrop_shard"
+_PRODUCTS = ("matmul", "__matmul__", "bmm", "einsum")
+
+REMEDY = "Pass DTensors to it: give the parallel styles before it use_local_output=False"
+
+
+class Mark(NamedTuple):
+    """The shard that a tensor was computed from."""
+
+    shape: tuple[int, ...]
+    whole: tuple[int, ...]
+    origin: tuple[int, ...] | None
+    """None if it is not one block of the whole."""
+    is_weights: bool = False
+    """Whether a softmax has made attention weights of it."""
+
+
+class Cut(NamedTuple):
+    """The axis on which a tensor is a shard, its start there, and the length of the whole."""
+
+    axis: int
+    start: int
+    whole: int
+
+
+def is_tensor_parallel(modules: Sequence[nn.Module]) -> bool:
+    """Whether a layer may hand over a shard. Those that only FSDP has sharded never do."""
+    has_fsdp = any(hasattr(kind, "reshard") for kind in set(map(type, modules)))
+    for module in modules:
+        if private.has_parallel_style(module):
+            return True
+        # Transformers splits a layer by replacing its forward.
+        may_be_split = not has_fsdp or "forward" in vars(module)
+        if may_be_split and any(map(_dtensor.is_dtensor, private.own_parameters(module))):
+            return True
+    return False
+
+
+# Compiled code marks nothing. Once it has called to_local, any plain tensor may be a shard.
+_has_unmarked = False
+
+
+def _note_unmarked() -> bool:
+    global _has_unmarked
+    _has_unmarked = True
+    return True
+
+
+@functools.cache
+def start_marking() -> None:
+    from torch.distributed.tensor import DTensor
+
+    to_local = DTensor.to_local
+    torch.compiler.assume_constant_result(_note_unmarked)  # type: ignore[no-untyped-call]  # so it runs while tracing
+
+    @functools.wraps(to_local)
+    def marking(self: DTensor, *args: Any, **kwargs: Any) -> Tensor:
+        local = to_local(self, *args, **kwargs)
+        if torch.compiler.is_compiling():
+            _note_unmarked()
+            return local
+        vars(local).pop(_MARK, None)
+        if local.shape != self.shape:
+            held = _dtensor._held(self)
+            is_block = all(len(spans) == 1 for spans in held)
+            origin = tuple(spans[0][0] for spans in held) if is_block else None
+            setattr(local, _MARK, Mark(tuple(local.shape), tuple(self.shape), origin))
+        return local
+
+    DTensor.to_local = marking  # type: ignore[method-assign]
+
+
+def _first_mark(values: Sequence[Any]) -> Mark | None:
+    for value in values:
+        mark = _first_mark(value) if type(value) in (list, tuple) else None
+        mark = vars(value).get(_MARK) if isinstance(value, Tensor) else mark
+        if mark:
+            return mark
+    return None
+
+
+@private.never_compiled
+def pass_on(function: Callable[..., Any], inputs: Sequence[Any], result: object) -> None:
+    name = getattr(function, "__name__", "")
+    if name == "all_reduce" and private.is_collective(function) and isinstance(inputs[0], Tensor):
+        vars(inputs[0]).pop(_MARK, None)  # it works in place
+    outputs = result if isinstance(result, list | tuple) else [result]
+    outputs = [output for output in outputs if isinstance(output, Tensor)]
+    mark = _first_mark(inputs) if outputs else None
+    if mark is None or private.is_collective(function):
+        return
+    if name == "linear" and not _first_mark(inputs[:1]) and mark.origin is not None:
+        mark = Mark(mark.shape[:1], mark.whole[:1], mark.origin[:1])  # a weight's rows are features
+    if name == "softmax" or name in _PRODUCTS:
+        mark = mark._replace(is_weights=name == "softmax")
+    for output in outputs:
+        # x.to(y) may return x itself, which is no more a shard than it was.
+        if name.endswith("_") or not any(output is value for value in inputs):
+            setattr(output, _MARK, mark)
+
+
+def _cut(mark: Mark, shape: Sequence[int], is_weights: bool) -> Cut | None:
+    axes = [axis for axis, length in enumerate(mark.shape) if length != mark.whole[axis]]
+    if len(axes) != 1 or mark.origin is None:
+        return None
+    axis = axes[0]
+    start, length, whole = mark.origin[axis], mark.shape[axis], mark.whole[axis]
+    is_features = axis == len(mark.shape) - 1
+    if is_weights or mark.is_weights:  # the features have become heads
+        if not is_features or len(shape) != 4 or not length or length % shape[1]:
+            return None
+        width = length // shape[1]
+        return None if start % width else Cut(1, start // width, whole // width)
+    if is_features:
+        return Cut(len(shape) - 1, start, whole) if shape[-1] == length else None
+    is_alike = len(shape) == len(mark.shape) and tuple(shape[: axis + 1]) == mark.shape[: axis + 1]
+    return Cut(axis, start, whole) if is_alike else None
+
+
+@private.never_compiled
+def _find_now(scope: checkpoints.Enclosing, x: Tensor, is_weights: bool) -> Cut | None:
+    def look() -> Cut | None:
+        site, mark = scope.site, _first_mark([x])
+        if _has_unmarked and mark is None and not site.run.witness:  # audit compiles nothing
+            _require_whole(site)
+        site.met_shards = site.met_shards or mark is not None
+        cut = mark and _cut(mark, x.shape, is_weights)
+        if mark and not cut:
+            raise RuntimeError(
+                f"{site} drops from a plain tensor of shape {tuple(x.shape)} that comes from a "
+                f"shard {mark.shape} of {mark.whole}, and isodrop cannot tell its place. {REMEDY}"
+            )
+        return cut
+
+    # A recomputation's inputs have lost their marks.
+    return checkpoints.remembered(scope.site, "cut", look, scope)
+
+
+def find(scope: checkpoints.Enclosing, x: Tensor, is_weights: bool) -> Cut | None:
+    """Where x is cut from a larger tensor. For attention weights, x is the query."""
+    if not scope.site.run.tensor_parallel or _dtensor.is_dtensor(x):
+        return None
+    if not torch.compiler.is_compiling():
+        return _find_now(scope, x, is_weights)
+    _require_whole(scope.site)
+    return None
+
+
+def _require_whole(site: Site) -> None:
+    if site.met_shards is not False:
+        raise RuntimeError(
+            f"{site} drops from a plain tensor under tensor parallelism, and compiled code cannot "
+            f"tell whether it is a shard. {REMEDY}. If it is none, let isodrop.torch.audit see so "
+            "before the first compiled call"
+        )

@@ -1,0 +1,146 @@
+"""The key and the ids for a module's next draw: in eager mode, in a CUDA graph, or compiled.
+
+Compiled code takes them through operators, so that it holds no step, name, count or batch size.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from ... import _torch_private as private
+from ..._keys import Key
+from .._draws import _signed
+from . import batches, checkpoints
+from .state import Batch, Site, first_only, site_with, unfold
+
+
+class Ticket(NamedTuple):
+    seed: int
+    batch: Batch
+    captured: Tensor | None
+    """In a CUDA graph, what pack returns. Each replay computes it anew."""
+
+
+def _fold(site: Site, batch: Batch, rows: int, period: int) -> int:
+    """How many rows belong to each sample."""
+    if rows == batch.size or not period:
+        return 1
+    if not batch.size or rows % batch.size:
+        raise ValueError(
+            f"set_batch named {batch.size} samples, but {site} drops from a tensor with {rows} on "
+            "its batch axis. Call set_batch before each micro-batch, with one number for each of "
+            "its rows. If that tensor has the batch on another axis, or has none, tell convert: "
+            f"batch_axis={{'{site.name}': 1}} or batch_axis={{'{site.name}': None}}"
+        )
+    if rows // batch.size > period:
+        raise ValueError(
+            f"{site} drops from a tensor with {rows // batch.size} rows for each sample, and at "
+            f"most {period} of that shape fit: reshape it so that the batch has its own axis"
+        )
+    return rows // batch.size
+
+
+def _pack(base: Tensor, seed: int, fold: int) -> Tensor:
+    """A tensor of its own with the key, then the ids."""
+    packed = torch.add(base, first_only(base.device, len(base)), alpha=_signed(seed))
+    return packed if fold == 1 else torch.cat([packed[:3], unfold(packed[3:], fold)])
+
+
+def _issue(site: Site, device: torch.device, rows: int, period: int) -> Ticket:
+    batch = site.run.batch
+    if batch is None:
+        raise RuntimeError(
+            f"{site} needs to know the step and the samples in order to train. Call "
+            "isodrop.torch.set_batch(model, step, samples) before each micro-batch, or model.eval()"
+        )
+    fold = _fold(site, batch, rows, period)
+    # A replay stands for the first calls after set_batch, however many warm-ups came before.
+    is_captured = device.type == "cuda" and torch.cuda.is_current_stream_capturing()
+    if not is_captured:
+        batch.captured_draws.clear()
+    draws = batch.captured_draws if is_captured else batch.draws
+    count = draws.get(site.name, 0)
+    draws[site.name] = count + 1
+    seed = (site.first_seed + count) % 2**64
+    if not is_captured:
+        return Ticket(seed, batch, None)
+    base = batch.graph_inputs.get((device, batch.size, period))
+    if base is None:
+        raise RuntimeError("run the model once on a batch of this size before a graph captures it")
+    with private.unobserved():
+        return Ticket(seed, batch, _pack(base, seed, fold))
+
+
+def _ticket(
+    site: Site, device: torch.device, rows: int, period: int, scope: checkpoints.Enclosing | None
+) -> tuple[Ticket, int]:
+    ticket = checkpoints.remembered(site, "key", lambda: _issue(site, device, rows, period), scope)
+    return ticket, _fold(site, ticket.batch, rows, period)
+
+
+@private.never_compiled
+def _take_now(
+    scope: checkpoints.Enclosing, device: torch.device, rows: int, period: int
+) -> tuple[Key | Tensor, Tensor]:
+    (seed, batch, captured), fold = _ticket(scope.site, device, rows, period, scope)
+    if captured is not None:
+        return captured[:3], captured[3:]
+    return Key(seed, batch.step), batch.ids(device, period, fold)
+
+
+@torch.library.custom_op("isodrop::take", mutates_args=(), tags=[torch.Tag.cudagraph_unsafe])
+def _take(after: Tensor, handle: Tensor, device: torch.device, rows: int, period: int) -> Tensor:
+    (seed, batch, captured), fold = _ticket(site_with(handle), device, rows, period, None)
+    if captured is not None:
+        return captured.clone()  # compiled code reuses a result's memory
+    return _pack(batch.packed(device, period), seed, fold)
+
+
+@_take.register_fake
+def _(after: Tensor, handle: Tensor, device: torch.device, rows: int, period: int) -> Tensor:
+    return torch.empty(3 + rows, dtype=torch.int64, device=device)
+
+
+@torch.library.custom_op("isodrop::check_fit", mutates_args=(), tags=[torch.Tag.cudagraph_unsafe])
+def _check_fit(after: Tensor, handle: Tensor, lengths: Sequence[int]) -> Tensor:
+    _check_fit_now(site_with(handle), lengths)
+    return torch.empty(0, device="cpu")
+
+
+@_check_fit.register_fake
+def _(after: Tensor, handle: Tensor, lengths: Sequence[int]) -> Tensor:
+    return torch.empty(0, device="cpu")
+
+
+@private.never_compiled
+def _check_fit_now(site: Site, lengths: Sequence[int]) -> None:
+    if not checkpoints.is_recomputing():
+        batches.check_fit(site, lengths)
+
+
+private.run_once_in_order(_take, _check_fit)
+
+
+def _distinct() -> Tensor:
+    """The compiler merges calls with equal arguments, but never two empty tensors."""
+    return torch.empty(0, device="cpu")
+
+
+def take(
+    scope: checkpoints.Enclosing, device: torch.device, rows: int, period: int
+) -> tuple[Key | Tensor, Tensor]:
+    """The key of the module's next draw, and an id for each row: sample * period + row in it."""
+    if not torch.compiler.is_compiling():
+        return _take_now(scope, device, rows, period)
+    packed = _take(_distinct(), scope.site.handle, device, rows, period)
+    return packed[:3], packed[3:]
+
+
+def check_inputs(site: Site, inputs: object) -> None:
+    lengths = batches.batch_lengths(site, inputs)
+    if not torch.compiler.is_compiling():
+        _check_fit_now(site, lengths)
+    elif lengths:
+        _check_fit(_distinct(), site.handle, lengths)

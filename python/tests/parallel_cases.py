@@ -1,0 +1,303 @@
+"""parallel_cases.py FOLDER [CASE]...: compares models on four processes with one process.
+
+The processes talk by gloo over loopback. Each leaves FOLDER/CASE.RANK, which is empty or holds the
+failure. They are forked once for all cases, since importing takes longer than the cases do.
+"""
+
+import datetime
+import functools
+import os
+import sys
+import traceback
+from pathlib import Path
+
+import pytest
+import torch
+import torch.distributed as dist
+from torch import nn
+from torch.distributed.device_mesh import init_device_mesh
+from torch.distributed.fsdp import fully_shard
+from torch.distributed.pipelining import PipelineStage, Schedule1F1B
+from torch.distributed.tensor import DTensor, Partial, Replicate, Shard, distribute_tensor
+from torch.distributed.tensor.parallel import (
+    ColwiseParallel,
+    PrepareModuleInput,
+    PrepareModuleOutput,
+    RowwiseParallel,
+    SequenceParallel,
+    parallelize_module,
+)
+from torch.testing import assert_close
+from torch.utils.checkpoint import checkpoint
+from torch.utils.data import DistributedSampler
+
+import isodrop.torch as iso
+import model_reference
+import model_zoo as zoo
+
+PROCESSES = 4
+
+
+@functools.cache
+def mesh(*shape):
+    return init_device_mesh("cpu", shape, mesh_dim_names=("data", "tensor")[-len(shape) :])
+
+
+def on_meta(name):
+    with torch.device("meta"):
+        return iso.convert(zoo.MODELS[name].build(), seed=5).train()
+
+
+def materialize(model):
+    model.to_empty(device="cpu")
+    getattr(model, "tie_weights", lambda: None)()
+    return zoo.initialize(model)
+
+
+def compare(name, model, samples=range(zoo.BATCH), replicas=1):
+    """Weights and masks bit for bit, and gradients to rounding. Replicas average theirs."""
+    inner, alone = getattr(model, "module", model), zoo.build(name)
+    zoo.assert_same_weights(inner, alone)
+    masks, expected_masks = zoo.record_masks(inner), zoo.record_masks(alone)
+    zoo.backward(name, alone)
+    zoo.backward(name, model, samples)
+    gradients = {key: value * replicas for key, value in zoo.gradients(inner).items()}
+    zoo.assert_same_gradients(gradients, zoo.gradients(alone))
+    assert masks.keys() == expected_masks.keys()
+    for module, calls in expected_masks.items():
+        for actual, expected in zip(masks[module], calls, strict=False):
+            expected = expected[list(samples)]
+            for axis, length in enumerate(actual.shape):  # a plain shard
+                if parts := expected.shape[axis] // length - 1:
+                    expected = expected.chunk(parts + 1, axis)[dist.get_rank() % (parts + 1)]
+            assert torch.equal(actual, expected), module
+
+
+def ddp(name, size):
+    group, _ = dist.new_subgroups(size)
+    samples = list(DistributedSampler(range(zoo.BATCH), size, dist.get_rank(group)))
+    model = nn.parallel.DistributedDataParallel(zoo.build(name), process_group=group)
+    compare(name, model, samples, size)
+
+
+def shard_layers(model, over):
+    for layers in [module for module in model.modules() if hasattr(module, "__getitem__")]:
+        for layer in layers:
+            if type(layer).__name__.endswith(("Block", "BertLayer")):
+                fully_shard(layer, mesh=over)
+    fully_shard(model, mesh=over)
+
+
+def fsdp(name, checkpoints=False):
+    model = on_meta(name)
+    if checkpoints:
+        model.gradient_checkpointing_enable({"use_reentrant": False})
+    shard_layers(model, mesh(4))
+    compare(name, materialize(model), [3 - dist.get_rank()], 4)
+
+
+def bert_plan(**rows):
+    plan = {f"attention.self.{part}": ColwiseParallel() for part in ("query", "key", "value")}
+    plan["intermediate.dense"] = ColwiseParallel(input_layouts=rows.get("output_layouts"))
+    return plan | dict.fromkeys(["attention.output.dense", "output.dense"], RowwiseParallel(**rows))
+
+
+def tensor_parallel_bert(reentrant=None):
+    """With PyTorch's defaults, attention gets plain tensors with some of the heads."""
+    model = on_meta("bert")
+    if reentrant is not None:
+        model.gradient_checkpointing_enable({"use_reentrant": reentrant})
+    for layer in model.encoder.layer:
+        parallelize_module(layer, mesh(4), bert_plan())
+    compare("bert", materialize(model))
+
+
+def tensor_parallel_llama(attention):
+    model = zoo.build("llama", attention=attention)
+    plan = {f"{part}_proj": ColwiseParallel() for part in "qkv"} | {"o_proj": RowwiseParallel()}
+    for layer in model.layers:
+        parallelize_module(layer.self_attn, mesh(2, 2)["tensor"], plan)
+    zoo.backward("llama", model)
+    zoo.assert_same_gradients(zoo.gradients(model), zoo.expected_gradients("llama"))
+
+
+def tensor_parallel_and_fsdp(local):
+    """The MLP drops from its sharded features, and the parameters are strided shards."""
+    model = on_meta("vit")
+    plan = {"fc1": ColwiseParallel(use_local_output=local), "fc2": RowwiseParallel()}
+    for block in model.blocks:
+        parallelize_module(block.mlp, mesh(2, 2)["tensor"], plan)
+    shard_layers(model, mesh(2, 2)["data"])
+    compare("vit", materialize(model), range(dist.get_rank() // 2, zoo.BATCH, 2), 2)
+
+
+def sequence_parallel(local):
+    model, over = zoo.build("bert"), mesh(2, 2)["tensor"]
+    spread = PrepareModuleInput(
+        input_kwarg_layouts={},
+        input_layouts=(Replicate(), None, None),
+        desired_input_layouts=(Shard(1), None, None),
+        use_local_output=True,
+    )
+    gather = PrepareModuleOutput(output_layouts=Shard(1), desired_output_layouts=Replicate())
+    plan = bert_plan(output_layouts=Shard(1))
+    plan["attention.self"] = PrepareModuleInput(
+        input_layouts=Shard(1), desired_input_layouts=Replicate(), use_local_output=True
+    )
+    for part in ["LayerNorm"] if local else ["LayerNorm", "dropout"]:
+        for parent in ("attention.output", "output"):
+            plan[f"{parent}.{part}"] = SequenceParallel(use_local_output=True)
+    for layer in model.encoder.layer:
+        parallelize_module(layer, over, plan)
+    parallelize_module(model.encoder.layer[0], over, spread)
+    parallelize_module(model.encoder.layer[-1], over, gather)
+    compare("bert", model)
+
+
+class Attention(nn.Module):
+    def __init__(self, between=lambda x: x):
+        super().__init__()
+        self.up, self.down, self.between = nn.Linear(8, 16), nn.Linear(16, 8), between
+
+    def forward(self, x):
+        heads = self.between(self.up(x)).unflatten(-1, (-1, 2)).transpose(1, 2)
+        heads = nn.functional.scaled_dot_product_attention(heads, heads, heads, dropout_p=0.3)
+        return self.down(heads.transpose(1, 2).flatten(2))
+
+
+def small_attention(local=None, **options):
+    model = iso.convert(Attention(**options))
+    with iso.initializing(model):
+        model.up.reset_parameters()
+        model.down.reset_parameters()
+    if local is not None:
+        plan = {"up": ColwiseParallel(use_local_output=local), "down": RowwiseParallel()}
+        parallelize_module(model, mesh(4), plan)
+    iso.set_batch(model, 0, [1, 0])
+    return model
+
+
+def attention_over_dtensors(compiled):
+    x, model = torch.arange(48.0).sin().view(2, 3, 8), small_attention(local=False)
+    model = torch.compile(model, backend="aot_eager", fullgraph=True) if compiled else model
+    assert_close(model(x), small_attention()(x))
+
+
+def refusals():
+    x = torch.ones(2, 3, 8)
+    lost = small_attention(local=True, between=lambda x: nn.functional.dropout(x[..., :2]))
+    with pytest.raises(RuntimeError, match=r"cannot tell its place.*use_local_output=False"):
+        lost(x)
+    with pytest.raises(RuntimeError, match=r"compiled code cannot tell.*use_local_output=False"):
+        torch.compile(small_attention(local=True), backend="eager")(x)
+
+
+class Stage(nn.Module):
+    """A part of a converted ViT. The schedule cuts samples into micro-batches with the inputs."""
+
+    def __init__(self, model, number):
+        super().__init__()
+        self.model, self.number = model, number
+
+    def forward(self, x, samples):
+        iso.set_batch(self.model, 3, samples)
+        if self.number == 0:
+            return self.model._pos_embed(self.model.patch_embed(x))
+        x = checkpoint(self.model.blocks[self.number - 1], x, use_reentrant=False)
+        return self.model.forward_head(self.model.norm(x)) if self.number == 3 else x
+
+
+def pipeline():
+    rank, model = dist.get_rank(), zoo.build("vit")
+    stage = PipelineStage(Stage(model, rank), rank, PROCESSES, torch.device("cpu"))
+    schedule = Schedule1F1B(stage, 4, lambda y, _: zoo.loss_of("vit", y), scale_grads=False)
+    images = zoo.inputs("vit", range(zoo.BATCH))[0] if rank == 0 else []
+    schedule.step(*images, samples=torch.arange(zoo.BATCH), target=torch.zeros(zoo.BATCH))
+    gradients, expected = zoo.gradients(model), zoo.expected_gradients("vit")
+    zoo.assert_same_gradients(gradients, {name: expected[name] for name in gradients})
+    assert len(gradients) >= 4
+
+
+def placements():
+    """Uneven, empty, replicated and partial shards, filled and dropped from."""
+
+    def filled(weight):
+        model = nn.ParameterDict({"weight": weight})
+        with iso.initializing(model, seed=1):
+            nn.init.trunc_normal_(weight)
+            first = zoo.whole(weight.detach()).clone()
+            weight.data.uniform_()
+        return first, zoo.whole(weight.detach())
+
+    x, over = torch.ones(3, 5, 2), mesh(2, 2)
+    expected = filled(nn.Parameter(x.clone()))
+    tensors = [DTensor.from_local(x / 2, over, [Partial(), Replicate()])]
+    for layout in [(Shard(0), Shard(0)), (Shard(1), Shard(2)), (Replicate(), Shard(1))]:
+        tensors.append(distribute_tensor(x, over, layout))
+    for tensor in tensors:
+        assert_close(filled(nn.Parameter(tensor.clone())), expected, rtol=0, atol=0)
+        model = iso.convert(nn.Dropout(0.5))
+        iso.set_batch(model, 0, [9, 2, 4])
+        kept = model_reference.keep("", [9, 2, 4], (5, 2), 0.5)
+        assert torch.equal(model(tensor).full_tensor(), 2.0 * kept)
+
+
+def local_fills():
+    weight = nn.Parameter(distribute_tensor(torch.zeros(8, 4), mesh(4), [Shard(0)]))
+    plain = nn.Parameter(torch.zeros(8, 4))
+    with torch.no_grad(), iso.initializing(nn.ParameterDict({"weight": plain}), seed=1):
+        plain.normal_()
+    with torch.no_grad(), iso.initializing(nn.ParameterDict({"weight": weight}), seed=1):
+        weight.to_local().normal_()
+        with pytest.raises(RuntimeError, match="part of a local shard"):
+            weight.to_local()[0].normal_()
+    assert torch.equal(weight.full_tensor(), plain)
+
+
+case = functools.partial
+CASES = {
+    "ddp-gpt2": case(ddp, "gpt2", 2),
+    "ddp-vit": case(ddp, "vit", 4),
+    "fsdp-gpt2": case(fsdp, "gpt2"),
+    "fsdp-t5-checkpoints": case(fsdp, "t5", True),
+    "fsdp-vit": case(fsdp, "vit"),
+    "tensor-bert": tensor_parallel_bert,
+    "tensor-bert-reentrant": case(tensor_parallel_bert, True),
+    "tensor-llama": case(tensor_parallel_llama, "sdpa"),
+    "tensor-llama-written-out": case(tensor_parallel_llama, "eager"),
+    "tensor-fsdp-vit": case(tensor_parallel_and_fsdp, True),
+    "tensor-fsdp-vit-dtensors": case(tensor_parallel_and_fsdp, False),
+    "tensor-attention-dtensors": case(attention_over_dtensors, False),
+    "sequence-bert": case(sequence_parallel, True),
+    "sequence-bert-dtensors": case(sequence_parallel, False),
+    "pipeline-vit": pipeline,
+    "placements": placements,
+    "local-fills": local_fills,
+    # Last, since compiling under tensor parallelism makes isodrop distrust plain tensors.
+    "tensor-attention-compiled": case(attention_over_dtensors, True),
+    "tensor-refusals": refusals,
+}
+
+
+def work(rank, folder, names):
+    torch.set_num_threads(1)
+    torch.manual_seed(rank)
+    store, patience = (folder / "store").as_uri(), datetime.timedelta(seconds=120)
+    dist.init_process_group("gloo", store, patience, world_size=PROCESSES, rank=rank)
+    for name in names:
+        failure = ""
+        try:
+            CASES[name]()
+        except (Exception, pytest.fail.Exception):
+            failure = traceback.format_exc()
+        (folder / f"{name}.{rank}").write_text(failure)
+        dist.barrier()
+    dist.destroy_process_group()
+
+
+if __name__ == "__main__":
+    os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+    for entry in zoo.MODELS:  # Transformers imports a model's code when it is first used
+        on_meta(entry)
+    arguments = Path(sys.argv[1]).absolute(), sys.argv[2:] or list(CASES)
+    torch.multiprocessing.start_processes(work, arguments, PROCESSES, start_method="fork")

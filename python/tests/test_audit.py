@@ -1,0 +1,68 @@
+"""audit names what convert does not reach."""
+
+import random
+
+import numpy as np
+import torch
+from torch import nn
+
+import isodrop.torch as iso
+from model_reference import keep
+
+
+class Noisy(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.drop, self.norm, self.leak = nn.Dropout(), nn.BatchNorm1d(4), nn.RReLU()
+        self.quiet, self.rnn = nn.LSTM(4, 4, 2), nn.LSTM(4, 4, 2, dropout=0.5)
+
+    def forward(self, x):
+        x = self.leak(self.norm(self.drop(x))) + torch.randn_like(x) + torch.rand(x.shape).to(x)
+        return self.rnn(self.quiet(x)[0])[0] * np.random.rand() * random.random()
+
+
+def test_each_operation_is_named_with_its_module(device):
+    model, x = iso.convert(nn.Sequential(Noisy()).to(device)), torch.ones(3, 4, device=device)
+    findings = iso.audit(model, x)
+    assert [finding.module for finding in findings] == ["0.leak", "0", "0", "0.rnn", "0", "0"]
+    own = [operation for module, operation in findings if module == "0"]
+    assert own == ["aten.randn_like", "aten.rand", "random", "numpy.random"]
+    assert {module for module, _ in iso.audit(model.eval(), x)} == {"0"}
+
+
+def test_unconverted_layers_are_listed():
+    model, x = nn.Sequential(nn.Dropout(), iso.Dropout(), nn.Dropout(0)), torch.ones(3, 4)
+    assert [finding.module for finding in iso.audit(model, x)] == ["0", "1"]
+    assert iso.audit(torch.compile(iso.convert(model)), x) == []
+
+
+def test_it_leaves_no_trace():
+    def generators():
+        return torch.get_rng_state().tolist(), random.getstate(), np.random.get_state()[1].tolist()
+
+    model, x = iso.convert(Noisy()), torch.ones(3, 4)
+    iso.set_batch(model, 2, [7, 8, 9])
+    before = generators()
+    iso.audit(model, x[:2])
+    assert generators() == before
+    assert model.norm.num_batches_tracked == 0
+    assert not model._forward_hooks
+    assert torch.equal(model.drop(x) != 0, keep("drop", [7, 8, 9], (4,), 0.5, step=2))
+
+
+class Positions(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.table, self.shared, self.folded = nn.Embedding(6, 4), nn.Dropout(), nn.Dropout()
+
+    def forward(self, x):
+        table = self.shared(self.table(torch.arange(6)))
+        return self.folded((x + table).flatten(0, 1))
+
+
+def test_a_table_that_passes_for_a_folded_batch_is_listed():
+    x = torch.ones(3, 6, 4)
+    (finding,) = iso.audit(iso.convert(Positions()), x)
+    assert finding.module == "shared"
+    assert "batch_axis" in finding.operation
+    assert iso.audit(iso.convert(Positions(), batch_axis={"shared": None}), x) == []

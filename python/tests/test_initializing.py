@@ -1,0 +1,159 @@
+"""initializing, against the manual's formula and the library's own keyed fills."""
+
+import pytest
+import torch
+from torch import nn
+from torch.nn import init
+from torch.nn.init import trunc_normal_
+
+import isodrop
+import isodrop.torch as iso
+import model_reference
+import reference
+from support import assert_bits
+
+SHAPE = (6, 4)
+
+
+def key(name="0.weight", fill=0, seed=3):
+    return model_reference.key("fill", seed, name, fill)
+
+
+def layers(device="cpu"):
+    return iso.convert(nn.Sequential(nn.Linear(4, 6), nn.Linear(4, 6)).to(device), seed=3)
+
+
+def test_pinned_weights(device):
+    model = layers(device)
+    with iso.initializing(model):
+        init.uniform_(model[0].weight)
+    assert_bits(model[0].weight, reference.unit(key(), SHAPE))
+    assert key().seed == 0xA9ADB2CDCBC63D29
+
+
+def test_order_of_its_own_fills_counts(device):
+    model = layers(device)
+    with iso.initializing(model):
+        model[1].weight.data.normal_(1, 2)
+        init.normal_(model[0].weight, generator=torch.Generator(device))
+        trunc_normal_(model[0].weight, 0.5, 2, -1, 3)
+    assert_bits(model[1].weight, isodrop.normal(key("1.weight"), SHAPE, mean=1, std=2))
+    expected = isodrop.truncated_normal(key(fill=1), SHAPE, mean=0.5, std=2, lo=-1, hi=3)
+    assert_bits(model[0].weight, expected)
+
+
+def test_trunc_normal_of_timm(device):
+    model, timm = layers(device), pytest.importorskip("timm")
+    with iso.initializing(model):
+        timm.layers.trunc_normal_(model[0].weight, std=0.02)
+    assert_bits(model[0].weight, isodrop.truncated_normal(key(), SHAPE, std=0.02, lo=-2, hi=2))
+
+
+@pytest.mark.parametrize(
+    ("fill", "draw", "numbers"),
+    [
+        (init.xavier_uniform_, "uniform", {"lo": -(0.6**0.5), "hi": 0.6**0.5}),
+        (init.kaiming_uniform_, "uniform", {"lo": -(1.5**0.5), "hi": 1.5**0.5}),
+        (init.xavier_normal_, "normal", {"std": 0.2**0.5}),
+        (init.kaiming_normal_, "normal", {"std": 0.5**0.5}),
+    ],
+)
+def test_scaled_fills(fill, draw, numbers):
+    model = layers()
+    with iso.initializing(model):
+        fill(model[0].weight)
+    assert_bits(model[0].weight, getattr(isodrop, draw)(key(), SHAPE, **numbers))
+
+
+def test_orthogonal():
+    model = layers()
+    with iso.initializing(model):
+        init.orthogonal_(model[0].weight)
+    q, r = torch.linalg.qr(torch.from_numpy(isodrop.normal(key(), SHAPE)))
+    torch.testing.assert_close(model[0].weight, q * r.diag().sign())
+
+
+def test_sparse():
+    model = layers()
+    with iso.initializing(model):
+        init.sparse_(model[0].weight, 0.5, std=1)
+    expected = isodrop.normal(key(), SHAPE)
+    for column in range(4):
+        expected[reference.unit(key(fill=1 + column), (6,), "float64").argsort()[:3], column] = 0
+    assert_bits(model[0].weight, expected)
+
+
+def test_views_layouts_and_buffers():
+    model = nn.Conv2d(3, 4, 2).to(memory_format=torch.channels_last)
+    model.register_buffer("noise", torch.zeros(5))
+    with iso.initializing(model, seed=3), torch.no_grad():
+        model.weight.uniform_()
+        model.noise[2:].uniform_()
+    assert_bits(model.weight, reference.unit(key("weight"), (4, 3, 2, 2)))
+    assert model.noise.tolist() == [0, 0, *reference.unit(key("noise"), (3,))]
+
+
+def test_tied_and_flat_parameters():
+    flat = torch.zeros(8)
+    first, second = nn.Parameter(flat[:4]), nn.Parameter(flat[4:])
+    model = nn.ParameterDict({"a": first, "b": second, "c": first})
+    with iso.initializing(model, seed=3):
+        init.uniform_(model["c"])
+        init.uniform_(model["b"])
+    assert flat.tolist() == [*reference.unit(key("a"), (4,)), *reference.unit(key("b"), (4,))]
+
+
+def test_from_the_meta_device():
+    with torch.device("meta"):
+        model = layers("meta")
+    with iso.initializing(model):
+        trunc_normal_(model[0].weight)  # it does nothing, and does not count
+        model[0].reset_parameters()
+        init.uniform_(model.to_empty(device="cpu")[0].weight)
+    assert_bits(model[0].weight, reference.unit(key(), SHAPE))
+
+
+def test_parts_keep_their_names():
+    model = layers()
+    model[1].added = nn.Linear(4, 6)
+    with iso.initializing(model[1]):
+        init.uniform_(model[1].added.weight)
+    assert_bits(model[1].added.weight, reference.unit(key("1.added.weight"), SHAPE))
+
+
+def test_autograd_notices_a_fill():
+    model = layers()
+    loss = model[0].weight.square().sum()
+    with iso.initializing(model):
+        trunc_normal_(model[0].weight)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+
+
+@pytest.mark.parametrize(
+    ("fill", "text"),
+    [
+        (lambda w: w.copy_(torch.randn(SHAPE)), "aten.randn"),
+        (lambda w: w.copy_(torch.rand_like(w)), "aten.rand_like"),
+        (lambda w: w.bernoulli_(), "aten.bernoulli_"),
+        (lambda w: w.exponential_(), "aten.exponential_"),
+        (lambda w: torch.randperm(3), "aten.randperm"),
+        (lambda w: w.copy_(torch.empty(SHAPE).normal_()), "not a parameter or buffer"),
+        (lambda w: trunc_normal_(w.clone()), "not a parameter or buffer"),
+        (lambda w: nn.Linear(2, 2), "Build the model first"),
+    ],
+)
+def test_other_random_work_is_an_error(fill, text):
+    model = layers()
+    weight, state = model[0].weight.detach().clone(), torch.get_rng_state()
+    with pytest.raises(RuntimeError, match=text), iso.initializing(model), torch.no_grad():
+        fill(model[0].weight)
+    assert torch.equal(model[0].weight, weight)
+    assert torch.equal(torch.get_rng_state(), state)
+    trunc_normal_(weight)  # PyTorch's own again
+    assert not torch.equal(torch.get_rng_state(), state)
+
+
+def test_a_seed_is_needed():
+    with pytest.raises(ValueError, match="give a seed"), iso.initializing(nn.Linear(2, 2)):
+        pass

@@ -1,0 +1,96 @@
+"""Converted models on a GPU: CUDA graphs give the CPU's masks, and the host never waits."""
+
+import pytest
+import torch
+from torch import nn
+from torch.testing import assert_close
+
+import isodrop.torch as iso
+import model_zoo as zoo
+from test_recomputation import CHECKPOINTS, Model, by_formula, check, direct, leaf
+
+pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
+
+
+def captured(work):
+    stream = torch.cuda.Stream()
+    stream.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(stream):
+        work()
+        work()
+    torch.cuda.current_stream().wait_stream(stream)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        result = work()
+    return graph, result
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+@pytest.mark.parametrize("kind", ["none", "plain without rng"])
+def test_replays_follow_set_batch(kind, compiled, gpu):
+    torch.compiler.reset()
+    model, x = iso.convert(Model(CHECKPOINTS[kind])), leaf(gpu, 2, 3, 5)
+    model = torch.compile(model, backend="aot_eager", fullgraph=True) if compiled else model
+    iso.set_batch(model, 0, [0, 1])
+    graph, gradient = captured(lambda: torch.autograd.grad(model(x).sum(), x))
+    for step, samples in enumerate([[0, 1], [5, 2], [0, 1]]):
+        if step:
+            iso.set_batch(model, step, torch.tensor(samples, device=gpu))
+        graph.replay()
+        assert_close(gradient, torch.autograd.grad(by_formula(x, step, samples).sum(), x))
+
+
+@pytest.mark.parametrize("kind", ["none", "plain without rng"])
+def test_graphed_callable_with_backward_after_set_batch(kind, gpu):
+    model = iso.convert(Model(CHECKPOINTS[kind]))
+    iso.set_batch(model, 0, [0, 1])
+    model = torch.cuda.make_graphed_callables(model, (leaf(gpu, 2, 3, 5),))
+    check(model, gpu, batches=([4, 1],))
+
+
+def test_graphs_of_the_compiler(gpu):
+    torch.compiler.reset()
+    model = torch.compile(iso.convert(Model(direct)), mode="reduce-overhead", fullgraph=True)
+    for first in range(4):
+        check(model, gpu, batches=([first, 9],))
+
+
+@pytest.mark.parametrize("name", ["gpt2", "bert", "t5", "vit"])
+def test_whole_models(name, gpu):
+    model = zoo.build(name, gpu)
+    args, kwargs = zoo.inputs(name, range(zoo.BATCH), gpu)
+
+    def work():
+        model.zero_grad()
+        zoo.loss_of(name, model(*args, **kwargs)).backward()
+
+    iso.set_batch(model, 0, range(zoo.BATCH))
+    with torch.backends.cudnn.flags(enabled=False):
+        graph, _ = captured(work)
+    iso.set_batch(model, 3, range(zoo.BATCH))
+    graph.replay()
+    zoo.assert_same_gradients(zoo.gradients(model), zoo.expected_gradients(name))
+
+
+@pytest.mark.filterwarnings("ignore:The CUDA Graph is empty")
+def test_capture_errors(gpu):
+    model, x = iso.convert(nn.Dropout()), leaf(gpu, 2, 3)
+    iso.set_batch(model, 0, [0, 1])
+    with pytest.raises(RuntimeError, match="once"), torch.cuda.graph(torch.cuda.CUDAGraph()):
+        model(x)
+    with pytest.raises(RuntimeError, match="replay"), torch.cuda.graph(torch.cuda.CUDAGraph()):
+        iso.set_batch(model, 1, [0, 1])
+
+
+@pytest.mark.filterwarnings("ignore:Synchronization debug mode")
+def test_host_never_waits(gpu):
+    model = iso.convert(nn.TransformerEncoderLayer(16, 2, 16, batch_first=True).to(gpu))
+    x, on_gpu = leaf(gpu, 2, 3, 16, dtype="float32"), torch.tensor([3, 4], device=gpu)
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        for step, samples in enumerate([range(2), on_gpu]):
+            iso.set_batch(model, step, samples)
+            model(x).sum().backward()
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert x.grad.any()
