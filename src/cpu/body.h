@@ -1,7 +1,8 @@
 /* What the parts of the shared body have in common. The including file gives the primitives.
  *
- * Work is cut into segments: up to SEGMENT elements along one axis. A segment goes through a few
- * short loops over buffers in the L1 cache, which the compiler vectorises. */
+ * A walk (walks.h) cuts a thread's share of the work into segments. A segment is a small box of
+ * the tensor, which may span many rows. Its words (draw.h) and inputs (transfer.h) are brought into
+ * one order in the L1 cache, where one flat loop (loops.h) applies the formula. */
 #ifndef ISODROP_CPU_BODY_H
 #define ISODROP_CPU_BODY_H
 
@@ -14,27 +15,95 @@
 #endif
 
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
+#define NO_INLINE __attribute__((noinline))
 #define FLATTEN __attribute__((flatten)) /* a call left in a loop would keep it scalar */
+
+/* Declares `operand`, and gives it each member of a set in turn. */
+/* NOLINTBEGIN(bugprone-macro-parentheses) */
+#define EACH_OPERAND(operand, set)                                                                 \
+    for (int rest = (int)(set), operand; rest && (operand = __builtin_ctz(rest), true);            \
+         rest &= rest - 1)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* Its iterations are independent, also where an output is exactly an input. */
 /* NOLINTNEXTLINE(bugprone-macro-parentheses): i is declared here */
 #define EACH(i, n) _Pragma("omp simd") for (size_t i = 0; i < (n); i++)
 
-enum { LINE = 64, SEGMENT = 512, MOST_WORDS = 4 };
+enum {
+    LINE = 64,      /* bytes in a cache line */
+    SEGMENT = 1024, /* the most elements in a segment */
+    MOST_WORDS = 4  /* of an element */
+};
 
+/* Holds one operand of a segment, or all its words. So wide elements make segments shorter. */
+typedef union buffer {
+    _Alignas(LINE) uint32_t u32[SEGMENT];
+    float f32[SEGMENT];
+    uint8_t u8[4 * SEGMENT];
+} buffer;
+
+/* A segment as runs of consecutive indices, for draw.h. A step along an axis moves this far within
+ * a run, or this many runs on. */
+typedef struct runs {
+    size_t count, length;
+    size_t within[PLAN_MAX_RANK], between[PLAN_MAX_RANK];
+} runs;
+
+/* Unlike a plan's, its axes go from the innermost outwards. In a buffer its elements lie in that
+ * order, with no gaps. */
 typedef struct segment {
+    /* Its shape, which most segments of a walk have in common. */
     size_t count;
-    uint64_t at[OPERANDS];             /* each operand's offset of the first element */
-    const uint64_t *steps;             /* and from one element to the next */
-    const uint32_t *words[MOST_WORDS]; /* those that the plan draws */
+    int rank;
+    plan_axis axes[PLAN_MAX_RANK];
+    unsigned dense; /* the set of operands that lie as in a buffer */
+    runs runs;
+    /* Its place. */
+    uint64_t at[OPERANDS]; /* each operand's offset of the first element, less the axes' ids */
+    char *addresses[TENSORS];
+    unsigned repeats; /* the set of operands that are the same as in the previous segment */
 } segment;
 
 static inline uint64_t least(uint64_t a, uint64_t b) {
     return a < b ? a : b;
 }
 
-static inline char *address(const plan *plan, int operand, uint64_t offset, size_t size) {
-    return (char *)plan->data[operand] + (ptrdiff_t)(offset * size);
+static inline uint64_t round_up(uint64_t n, uint64_t multiple) {
+    return divide_up(n, multiple) * multiple;
 }
+
+static inline bool has(unsigned set, int operand) {
+    return set >> operand & 1;
+}
+
+typedef uint16_t any16 __attribute__((may_alias));
+typedef uint32_t any32 __attribute__((may_alias));
+typedef uint64_t any64 __attribute__((may_alias));
+
+/* Element i of an array of elements of `size` bytes, whatever their type. */
+ALWAYS_INLINE uint64_t load_pattern(const void *from, ptrdiff_t i, size_t size) {
+    return size == 1   ? ((const uint8_t *)from)[i]
+           : size == 2 ? ((const any16 *)from)[i]
+           : size == 4 ? ((const any32 *)from)[i]
+                       : ((const any64 *)from)[i];
+}
+
+ALWAYS_INLINE void store_pattern(void *to, ptrdiff_t i, size_t size, uint64_t pattern) {
+    if (size == 1)
+        ((uint8_t *)to)[i] = (uint8_t)pattern;
+    else if (size == 2)
+        ((any16 *)to)[i] = (uint16_t)pattern;
+    else if (size == 4)
+        ((any32 *)to)[i] = (uint32_t)pattern;
+    else
+        ((any64 *)to)[i] = pattern;
+}
+
+/* Calls a function with `size` as one more argument, and as a constant: 1, 2, 4 or 8. */
+#define WITH_SIZE(size, function, ...)                                                             \
+    ((size) == 1   ? function(__VA_ARGS__, 1)                                                      \
+     : (size) == 2 ? function(__VA_ARGS__, 2)                                                      \
+     : (size) == 4 ? function(__VA_ARGS__, 4)                                                      \
+                   : function(__VA_ARGS__, 8))
 
 #endif

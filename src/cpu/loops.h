@@ -1,62 +1,72 @@
 /* The loop of every operation over contiguous elements, made from the table of operations. The
  * compiler vectorises each from its scalar formula.
  *
- * segment.h includes this text once for each compute type: REAL is the type, REALS names its
+ * compute.h includes this text once for each compute type: REAL is the type, REALS names its
  * constants in the plan, and NAMED appends 32 or 64 to a name. */
 
 /* The arguments of element i. Everything is read before the formula chooses among it, since a load
  * under a condition would not vectorise. */
-ALWAYS_INLINE NAMED(element)
-    NAMED(element_at)(operation row, const arguments *a, size_t i, isodrop_dtype dtype) {
-    NAMED(element) e = {.dtype = dtype};
-    const int words = row.source == STORED_KEEP ? 1 : source_words(row.source, dtype);
+ALWAYS_INLINE NAMED(element) NAMED(element_at)(form f, const arguments *a, size_t i) {
+    NAMED(element) e = {.dtype = f.out};
+    const int words = f.row.source == STORED_KEEP ? 1 : source_words(f.row.source, f.out);
     e.w0 = words > 0 ? a->words[0][i] : 0;
     e.w1 = words > 1 ? a->words[1][i] : 0;
     e.w2 = words > 2 ? a->words[2][i] : 0;
     e.w3 = words > 3 ? a->words[3][i] : 0;
     e.kept = isodrop_word_keeps(e.w0, a->threshold);
     e.z = NAMED(normal_of)(e.w0, e.w1);
-    if (reads_patterns(row)) {
-        e.pattern = load_pattern(a->inputs[X], i, dtype_size(dtype));
+    if (reads_patterns(f.row)) {
+        e.pattern = load_pattern(a->inputs[X], (ptrdiff_t)i, dtype_size(f.out));
         return e;
     }
-    e.x = row.inputs >> X & 1 ? ((const REAL *)a->inputs[X])[i] : 0;
-    e.bias = row.inputs >> BIAS & 1 ? ((const REAL *)a->inputs[BIAS])[i] : 0;
-    e.residual = row.inputs >> RESIDUAL & 1 ? ((const REAL *)a->inputs[RESIDUAL])[i] : 0;
+    if (f.row.inputs >> X & 1)
+        e.x = NAMED(load_real)(a->inputs[X], i, x_type(f));
+    if (f.row.inputs >> BIAS & 1)
+        e.bias = NAMED(load_real)(a->inputs[BIAS], i, loop_type(f.out));
+    if (f.row.inputs >> RESIDUAL & 1)
+        e.residual = NAMED(load_real)(a->inputs[RESIDUAL], i, loop_type(f.out));
     return e;
 }
 
-ALWAYS_INLINE void NAMED(store_real)(operation row, void *out, size_t i, isodrop_dtype dtype,
-                                     REAL value) {
-    (void)dtype;
-    ((REAL *)out)[i] = row.result == ANY_REAL ? NAMED(canonical)(value) : value;
-}
+/* A formula returns a value or a pattern. */
+#define STORE(f, out, i, result)                                                                   \
+    _Generic(result, REAL : NAMED(store_real), uint64_t : store_result)(f, out, i, result)
 
-#define STORE(row, out, i, dtype, value)                                                           \
-    _Generic(value, REAL : NAMED(store_real), uint64_t : store_result)(row, out, i, dtype, value)
+/* A loop vectorises only if its form is constant, so each form that a row allows has its own copy.
+ * These three choose among them. Their first conditions are constant, and remove all other forms.
+ */
+#define CHOOSE_VARIANT(name, type, mixed)                                                          \
+    if (has_variants && plan->variant)                                                             \
+        NAMED(each_##name)((form){operations[OP_##name], type, mixed, true}, &c, &own, out);       \
+    else                                                                                           \
+        NAMED(each_##name)((form){operations[OP_##name], type, mixed, false}, &c, &own, out);
 
-/* The type and the variant must be constants in a loop, so there is a copy for each that occurs. */
-#define LOOP_FOR(type, name)                                                                       \
-    if (has_loop(operations[OP_##name], type, sizeof(REAL)) && dtype == (type)) {                  \
-        if (operations[OP_##name].variants && plan->variant)                                       \
-            NAMED(each_##name)(&constants, &own, out, type, true);                                 \
-        else                                                                                       \
-            NAMED(each_##name)(&constants, &own, out, type, false);                                \
+#define CHOOSE_MIXED(name, type)                                                                   \
+    if (may_mix && (type) != ISODROP_F64 && loop_type(plan->dtypes[X]) != (type)) {                \
+        CHOOSE_VARIANT(name, type, true)                                                           \
+    } else {                                                                                       \
+        CHOOSE_VARIANT(name, type, false)                                                          \
     }
 
-#define DEFINE_LOOP(name, ...)                                                                     \
-    ALWAYS_INLINE void NAMED(each_##name)(const NAMED(constants) * c, const arguments *a,          \
-                                          void *out, isodrop_dtype dtype, bool variant) {          \
-        const operation row = operations[OP_##name];                                               \
+#define CHOOSE_TYPE(name, type)                                                                    \
+    if (out_types >> (type)&1 && ((type) == ISODROP_F64) == (sizeof(REAL) == 8) &&                 \
+        made_type(plan) == (type)) {                                                               \
+        CHOOSE_MIXED(name, type)                                                                   \
+    }
+
+/* It copies its arguments, so that the compiler sees that no store changes them. */
+#define DEFINE_LOOP(name, source, inputs, result, types, pairing, tuning, variants)                \
+    ALWAYS_INLINE void NAMED(each_##name)(form f, const NAMED(constants) * c, const arguments *a,  \
+                                          void *out) {                                             \
         EACH(i, a->count)                                                                          \
-        STORE(row, out, i, dtype,                                                                  \
-              NAMED(formula_##name)(c, NAMED(element_at)(row, a, i, dtype), variant));             \
+        STORE(f, out, i, NAMED(formula_##name)(c, NAMED(element_at)(f, a, i), f.variant));         \
     }                                                                                              \
     FLATTEN static void NAMED(loop_##name)(const plan *plan, const arguments *a, void *out) {      \
-        const NAMED(constants) constants = plan->constants.REALS; /* copies, which no store */     \
-        const arguments own = *a;                                 /* to `out` can change */        \
-        const isodrop_dtype dtype = made_type(operations[OP_##name], plan->dtypes[OUT]);           \
-        EVERY_TYPE(LOOP_FOR, name)                                                                 \
+        enum { out_types = MADE_TYPES(result, types), may_mix = (pairing) == MIXED };              \
+        enum { has_variants = (variants) };                                                        \
+        const NAMED(constants) c = plan->constants.REALS;                                          \
+        const arguments own = *a;                                                                  \
+        EVERY_TYPE(CHOOSE_TYPE, name)                                                              \
     }
 OPERATION_TABLE(DEFINE_LOOP)
 
@@ -64,7 +74,9 @@ OPERATION_TABLE(DEFINE_LOOP)
 static loop *const NAMED(loops)[] = {OPERATION_TABLE(NAME_LOOP)};
 
 #undef STORE
-#undef LOOP_FOR
+#undef CHOOSE_VARIANT
+#undef CHOOSE_MIXED
+#undef CHOOSE_TYPE
 #undef DEFINE_LOOP
 #undef NAME_LOOP
 #undef REAL

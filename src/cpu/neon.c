@@ -30,6 +30,29 @@ static inline void store_blocks(uint32_t *to, const vec c[4]) {
     vst4q_u32(to, words);
 }
 
+#define ZIPS 1
+
+static inline void zip(vec a, vec b, ptrdiff_t size, vec *low, vec *high) {
+    if (size == 1) {
+        *low = (vec)vzip1q_u8((uint8x16_t)a, (uint8x16_t)b);
+        *high = (vec)vzip2q_u8((uint8x16_t)a, (uint8x16_t)b);
+    } else if (size == 2) {
+        *low = (vec)vzip1q_u16((uint16x8_t)a, (uint16x8_t)b);
+        *high = (vec)vzip2q_u16((uint16x8_t)a, (uint16x8_t)b);
+    } else if (size == 4) {
+        *low = vzip1q_u32(a, b);
+        *high = vzip2q_u32(a, b);
+    } else {
+        *low = (vec)vzip1q_u64((uint64x2_t)a, (uint64x2_t)b);
+        *high = (vec)vzip2q_u64((uint64x2_t)a, (uint64x2_t)b);
+    }
+}
+
+static inline void store_parts(char *to, ptrdiff_t apart, vec v) {
+    (void)apart;
+    vst1q_u8((uint8_t *)to, (uint8x16_t)v);
+}
+
 static inline void widen_f16(float *to, const uint16_t *from) {
     vst1q_f32(to, vcvt_f32_f16(vreinterpret_f16_u16(vld1_u16(from))));
 }

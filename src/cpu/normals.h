@@ -28,23 +28,25 @@ ALWAYS_INLINE void make_pair64(uint32_t *high, uint32_t *low, size_t a, size_t b
     low[b] = (uint32_t)isodrop_f64_bits_(odd);
 }
 
-/* The words of pair i are at i * step and `apart` further on. */
-ALWAYS_INLINE void make_pairs(const plan *plan, uint32_t *high, uint32_t *low, size_t pairs,
-                              size_t step, size_t apart) {
-    if (plan->dtypes[OUT] == ISODROP_F64) {
-        EACH(i, pairs) make_pair64(high, low, i * step, i * step + apart);
+/* The words of pair i are at i * step, and `apart` further on. It works on whole vectors. */
+ALWAYS_INLINE void make_pairs(int words, uint32_t *high, uint32_t *low, size_t pairs, size_t step,
+                              size_t apart) {
+    const size_t n = round_up(pairs, LANES);
+    if (words == 2) {
+        EACH(i, n) make_pair64(high, low, i * step, i * step + apart);
     } else {
-        EACH(i, pairs) make_pair32(high, i * step, i * step + apart);
+        EACH(i, n) make_pair32(high, i * step, i * step + apart);
     }
 }
 
-FLATTEN static void normals_along(const plan *plan, uint32_t *high, uint32_t *low, size_t blocks) {
-    make_pairs(plan, high, low, 2 * blocks, 2, 1);
+/* For what blocks_along has written. A double is made of two `words`, and a float of one. */
+FLATTEN static void normals_along(int words, uint32_t *high, uint32_t *low, size_t blocks) {
+    make_pairs(words, high, low, 2 * blocks, 2, 1);
 }
 
-FLATTEN static void normals_across(const plan *plan, uint32_t high[][ACROSS_ROOM],
-                                   uint32_t low[][ACROSS_ROOM], size_t blocks) {
-    for (int entry = 0; entry < 4; entry += 2)
-        make_pairs(plan, (uint32_t *)(high + entry), (uint32_t *)(low + entry), blocks, 1,
-                   ACROSS_ROOM);
+/* For what blocks_across has written. */
+FLATTEN static void normals_across(int words, uint32_t *high, uint32_t *low, size_t width,
+                                   size_t depth) {
+    for (size_t row = 0; row < 4 * depth; row += 2)
+        make_pairs(words, high + row * width, low + row * width, width, 1, width);
 }

@@ -31,6 +31,11 @@ static inline void store_blocks(uint32_t *to, const vec c[4]) {
         to[i] = c[i];
 }
 
+/* Where ZIPS is 1, a vector is made of parts of 16 bytes. zip(a, b, size, &low, &high) interleaves
+ * the elements of `size` bytes in each part of a with those of b: the first half of them into low,
+ * and the second into high. store_parts(to, apart, v) writes v's parts `apart` bytes apart. */
+#define ZIPS 0
+
 /* Convert LANES elements. A NaN to be narrowed is canonical already. */
 static inline void widen_f16(float *to, const uint16_t *from) {
     *to = isodrop_f32_from_f16(*from);

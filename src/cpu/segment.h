@@ -1,122 +1,157 @@
-/* Runs a plan's operation over one segment whose words are ready. */
+/* Runs a plan's operation over one segment: draw, fetch, compute, deliver. */
 #include "body.h"
-#include "transfer.h"
 
+#include "copy.h"
 #include "masks.h"
+#include "normals.h"
+#include "transfer.h"
+#include "words.h"
 
-/* What a loop reads. All of it is contiguous, and 16-bit inputs have been widened. */
-typedef struct arguments {
-    size_t count;
-    const void *inputs[TENSORS];
-    const uint32_t *words[MOST_WORDS];
-    uint32_t threshold;
-} arguments;
+#include "compute.h"
+#include "draw.h"
 
-typedef void loop(const plan *plan, const arguments *a, void *out);
-
-/* Whether the formula takes x as it is stored, and not as a value. */
-ALWAYS_INLINE bool reads_patterns(operation row) {
-    return row.inputs && row.result == PATTERN && row.pairing == SAME;
-}
-
-/* The type of what a loop writes for an OUT of this type: 16-bit values are narrowed afterwards. */
-ALWAYS_INLINE isodrop_dtype made_type(operation row, isodrop_dtype out) {
-    return row.result != PATTERN && dtype_size(out) == 2 ? ISODROP_F32 : out;
-}
-
-ALWAYS_INLINE bool has_loop(operation row, isodrop_dtype made, size_t real_size) {
-    const unsigned types = row.result == PATTERN ? row.types
-                           : row.types & HALVES  ? (row.types & ~HALVES) | 1 << ISODROP_F32
-                                                 : row.types;
-    return row.result != NO_RESULT && types >> made & 1 &&
-           (made == ISODROP_F64) == (real_size == 8);
-}
-
-/* clang-format off */
-#define EVERY_TYPE(DO, name)                                                                       \
-    DO(ISODROP_F32, name) DO(ISODROP_F64, name) DO(ISODROP_F16, name) DO(ISODROP_BF16, name)       \
-    DO(ISODROP_I32, name) DO(ISODROP_I64, name) DO(ISODROP_U32, name) DO(ISODROP_U8, name)
-/* clang-format on */
-
-ALWAYS_INLINE uint64_t load_pattern(const void *from, size_t i, size_t size) {
-    return size == 2   ? ((const uint16_t *)from)[i]
-           : size == 4 ? ((const uint32_t *)from)[i]
-                       : ((const uint64_t *)from)[i];
-}
-
-ALWAYS_INLINE void store_result(operation row, void *out, size_t i, isodrop_dtype dtype,
-                                uint64_t pattern) {
-    (void)row;
-    if (dtype_size(dtype) == 1)
-        ((uint8_t *)out)[i] = (uint8_t)pattern;
-    else if (dtype_size(dtype) == 2)
-        ((uint16_t *)out)[i] = (uint16_t)pattern;
-    else if (dtype_size(dtype) == 4)
-        ((uint32_t *)out)[i] = (uint32_t)pattern;
-    else
-        ((uint64_t *)out)[i] = pattern;
-}
-
-#define REAL float
-#define REALS f32
-#define NAMED(name) name##32
-#include "loops.h"
-
-#define REAL double
-#define REALS f64
-#define NAMED(name) name##64
-#include "loops.h"
-
-typedef struct workspace {
+/* What a thread keeps from one segment to the next. */
+typedef struct worker {
+    const plan *plan;
+    size_t sizes[TENSORS];
+    /* Sets of operands. */
+    unsigned given, inputs, outputs;
+    unsigned uncached;   /* outputs that should skip the caches */
+    unsigned expected;   /* those whose lines are worth asking for */
+    arguments arguments; /* those of the last segment, which the next may repeat */
+    errands errands;
+    errand_room errand_room;
+    drawer drawer;
     buffer operands[TENSORS];
-    buffer raw; /* 16-bit elements and masks, as they are stored */
-} workspace;
+    buffer spare; /* for elements on their way to or from another type */
+} worker;
 
-/* Nothing else writes to the buffer of an absent operand, so once is enough. */
-static void workspace_start(workspace *w, const plan *plan) {
-    for (int operand = BIAS; operand <= RESIDUAL; operand++) {
-        if (plan->data[operand] || !(operations[plan->op].inputs >> operand & 1))
+/* The most elements of the plan that the buffers hold. */
+static inline size_t segment_room(const plan *plan) {
+    const size_t words = plan_words(plan) * sizeof(uint32_t);
+    const size_t size = plan_element_size(plan, plan_lead(plan));
+    return words > 8 ? SEGMENT / 4 : words > 4 || size > 4 ? SEGMENT / 2 : SEGMENT;
+}
+
+ALWAYS_INLINE void fill_absent(void *to, size_t count, size_t size) {
+    const uint64_t absent = size == 8   ? isodrop_f64_bits_(ELEMENT_ABSENT)
+                            : size == 4 ? isodrop_f32_bits_(ELEMENT_ABSENT)
+                                        : isodrop_bf16_from_f32(ELEMENT_ABSENT);
+    EACH(i, count) store_pattern(to, (ptrdiff_t)i, size, absent);
+}
+
+static void sort_operands(worker *w, const plan *plan) {
+    enum { beyond_l2 = 1 << 18 }; /* elements */
+    w->given = w->uncached = w->expected = 0;
+    for (int operand = 0; operand < TENSORS; operand++) {
+        w->sizes[operand] = plan_element_size(plan, operand);
+        w->given |= (plan->data[operand] != NULL) << operand;
+    }
+    w->inputs = w->given & operations[plan->op].inputs;
+    w->outputs = w->given & (1U << OUT | plan_writes_mask(plan) << MASK);
+    if (plan->count < beyond_l2)
+        return;
+    EACH_OPERAND(operand, w->given) {
+        const bool again = operand != OUT && plan->data[operand] == plan->data[OUT];
+        if (plan->dtypes[operand] == ISODROP_BIT || again)
             continue;
-        const size_t n = least(plan->count, SEGMENT);
-        if (plan->dtypes[OUT] == ISODROP_F64) {
-            EACH(i, n) w->operands[operand].f64[i] = ELEMENT_ABSENT;
+        w->expected |= 1U << operand;
+        w->uncached |= (has(w->outputs, operand) && outgrows_caches(plan, operand)) << operand;
+    }
+}
+
+static void worker_start(worker *w, const plan *plan) {
+    const operation row = operations[plan->op];
+    w->plan = plan;
+    sort_operands(w, plan);
+    w->arguments = (arguments){0};
+    w->arguments.threshold = row.source == STORED_KEEP ? STORED_THRESHOLD : plan->threshold;
+    w->errands = no_errands(&w->errand_room);
+    drawer_start(&w->drawer, plan, &w->errands);
+    for (int operand = BIAS; operand <= RESIDUAL; operand++) {
+        if (plan->data[operand] || !(row.inputs >> operand & 1))
+            continue;
+        w->arguments.inputs[operand] = &w->operands[operand];
+        WITH_SIZE(dtype_size(loop_type(plan->dtypes[OUT])), fill_absent, &w->operands[operand],
+                  least(plan->count, segment_room(plan)));
+    }
+}
+
+static void worker_finish(worker *w) {
+    finish_errands(&w->errands, &w->errand_room);
+#if STREAMS
+    stream_fence();
+#endif
+}
+
+static inline bool streams(const worker *w, const segment *s, int operand) {
+    return has(w->uncached, operand) && can_stream(s, operand, w->sizes[operand]);
+}
+
+/* Asks for the lines that a segment will read, or write through the caches. */
+static inline void expect_segment(worker *w, const segment *s) {
+    EACH_OPERAND(operand, w->expected & ~s->repeats) {
+        if (!streams(w, s, operand))
+            want_lines(&w->errands, &w->errand_room, s, operand, w->sizes[operand]);
+    }
+}
+
+static void read_inputs(worker *w, const segment *s) {
+    const plan *plan = w->plan;
+    const operation *row = &operations[plan->op];
+    EACH_OPERAND(operand, w->inputs & ~s->repeats) {
+        buffer *own = &w->operands[operand];
+        if (plan->dtypes[operand] == ISODROP_F16 && !reads_patterns(*row)) {
+            widen(own->f32, fetch(plan, s, operand, &w->spare), s->count);
+            w->arguments.inputs[operand] = own;
         } else {
-            EACH(i, n) w->operands[operand].f32[i] = ELEMENT_ABSENT;
+            w->arguments.inputs[operand] = fetch(plan, s, operand, own);
         }
     }
+    if (row->source == STORED_KEEP && !has_stream(plan) && !has(s->repeats, MASK)) {
+        const void *mask = fetch(plan, s, MASK, &w->spare);
+        uint32_t *words = w->operands[MASK].u32;
+        WITH_SIZE(w->sizes[MASK], words_from_mask, words, mask, s->count);
+        w->arguments.words[0] = words;
+    }
 }
 
-static void compute(const plan *plan, const segment *s, workspace *w, void *out) {
-    const operation row = operations[plan->op];
-    arguments a = {.count = s->count};
-    a.threshold = row.source == STORED_KEEP ? STORED_THRESHOLD : plan->threshold;
-    memcpy(a.words, s->words, sizeof a.words);
-    for (int operand = X; operand <= RESIDUAL; operand++) {
-        const size_t size = plan_element_size(plan, operand);
-        buffer *own = &w->operands[operand];
-        a.inputs[operand] = own;
-        if (plan->data[operand] && size == 2 && !reads_patterns(row))
-            widen(plan->dtypes[operand], own->f32, fetch(plan, s, operand, 2, &w->raw), s->count);
-        else if (plan->data[operand])
-            a.inputs[operand] = fetch(plan, s, operand, size, own);
+/* Makes OUT's or MASK's elements at `to`. A bit mask gets a byte for each. */
+static void make_output(worker *w, int operand, void *to) {
+    const plan *plan = w->plan;
+    const arguments *a = &w->arguments;
+    if (operand == MASK) {
+        WITH_SIZE(w->sizes[MASK], mask_from_words, to, a->words[0], a->count, a->threshold,
+                  kept_pattern(plan->dtypes[MASK]));
+    } else if (made_type(plan) == plan->dtypes[OUT]) {
+        loop_of(plan)(plan, a, to);
+    } else {
+        loop_of(plan)(plan, a, w->spare.f32);
+        narrow(to, w->spare.f32, a->count);
     }
-    const isodrop_dtype dtype = plan->dtypes[OUT];
-    const bool narrows = made_type(row, dtype) != dtype;
-    (dtype == ISODROP_F64 ? loops64 : loops32)[plan->op](plan, &a, narrows ? w->raw.f32 : out);
-    if (narrows)
-        narrow(dtype, out, w->raw.f32, s->count);
+}
+
+static void write_output(worker *w, const segment *s, int operand) {
+    const plan *plan = w->plan;
+    buffer *own = &w->operands[operand];
+    if (plan->dtypes[operand] == ISODROP_BIT) { /* the walk keeps a segment's bits consecutive */
+        make_output(w, MASK, own);
+        write_bits(plan->data[MASK], s->at[MASK], own->u8, s->count);
+        return;
+    }
+    const bool streamed = streams(w, s, operand), direct = has(s->dense, operand) && !streamed;
+    make_output(w, operand, direct ? (void *)s->addresses[operand] : own);
+    if (!direct)
+        deliver(s, operand, w->sizes[operand], own, streamed ? &w->errands : NULL);
 }
 
 /* Every input is read before the mask is written, since either output may be an input. */
-static void run_segment(const plan *plan, segment *s, workspace *w) {
-    if (operations[plan->op].source == STORED_KEEP)
-        s->words[0] = read_mask(plan, s, w->operands[MASK].u32, &w->raw);
-    if (plan->data[OUT]) {
-        const size_t size = plan_element_size(plan, OUT);
-        void *out = destination(plan, s, OUT, size, &w->operands[OUT]);
-        compute(plan, s, w, out);
-        deliver(plan, s, OUT, size, out);
-    }
-    if (plan->data[MASK] && plan_writes_mask(plan))
-        write_mask(plan, s, &w->operands[MASK]);
+static void run_segment(worker *w, const segment *s) {
+    const plan *plan = w->plan;
+    w->arguments.count = s->count;
+    if (has_stream(plan) && !has(s->repeats, w->drawer.operand))
+        draw(&w->drawer, s, w->arguments.words);
+    finish_errands(&w->errands, &w->errand_room); /* which frees the outputs' buffers */
+    read_inputs(w, s);
+    EACH_OPERAND(operand, w->outputs) write_output(w, s, operand);
 }

@@ -1,96 +1,82 @@
-/* Moves a segment's elements between the caller's memory and contiguous buffers. */
+/* Moves a segment's elements between the caller's memory and buffers. */
 #include "body.h"
+#include "errands.h"
 
-typedef union buffer {
-    _Alignas(LINE) double f64[SEGMENT];
-    float f32[SEGMENT];
-    uint64_t u64[SEGMENT];
-    uint32_t u32[SEGMENT + 16]; /* a bit mask is read in whole bytes */
-    uint16_t u16[SEGMENT];
-    uint8_t u8[SEGMENT + 8];
-} buffer;
-
-ALWAYS_INLINE void copy_sized(char *to, ptrdiff_t to_step, const char *from, ptrdiff_t from_step,
-                              size_t count, size_t size) {
-    for (ptrdiff_t i = 0; i < (ptrdiff_t)count; i++)
-        memcpy(to + i * to_step * (ptrdiff_t)size, from + i * from_step * (ptrdiff_t)size, size);
+static inline void steps_of(const segment *s, int operand, uint64_t steps[PLAN_MAX_RANK]) {
+    for (int a = 0; a < s->rank; a++)
+        steps[a] = s->axes[a].strides[operand];
 }
 
-static void copy_strided(void *to, uint64_t to_step, const void *from, uint64_t from_step,
-                         size_t count, size_t size) {
-    switch (size) { /* a constant size makes each memcpy one move */
-    case 1:
-        copy_sized(to, (ptrdiff_t)to_step, from, (ptrdiff_t)from_step, count, 1);
-        break;
-    case 2:
-        copy_sized(to, (ptrdiff_t)to_step, from, (ptrdiff_t)from_step, count, 2);
-        break;
-    case 4:
-        copy_sized(to, (ptrdiff_t)to_step, from, (ptrdiff_t)from_step, count, 4);
-        break;
-    default:
-        copy_sized(to, (ptrdiff_t)to_step, from, (ptrdiff_t)from_step, count, 8);
+/* Whether these steps walk the segment's innermost `rank` axes as they lie in a buffer. */
+static inline bool is_dense(const segment *s, int rank, const uint64_t *steps) {
+    uint64_t dense = 1;
+    for (int a = 0; a < rank; dense *= s->axes[a++].length)
+        if (steps[a] != dense && s->axes[a].length > 1)
+            return false;
+    return true;
+}
+
+/* Copies between a buffer and elements that lie `steps` apart. */
+static void copy_segment(const segment *s, void *to, const void *from, const uint64_t *steps,
+                         bool to_buffer, size_t size) {
+    copy_axis axes[PLAN_MAX_RANK];
+    ptrdiff_t dense = 1;
+    for (int a = 0; a < s->rank; dense *= axes[a++].length) {
+        const ptrdiff_t step = (ptrdiff_t)steps[a];
+        axes[a] = (copy_axis){(ptrdiff_t)s->axes[a].length, to_buffer ? dense : step,
+                              to_buffer ? step : dense};
     }
+    copy_box(to, from, axes, s->rank, size);
 }
 
-/* An input's elements: where they lie if they are contiguous, else gathered into `spare`. */
-static inline const void *fetch(const plan *plan, const segment *s, int operand, size_t size,
-                                buffer *spare) {
-    const char *from = address(plan, operand, s->at[operand], size);
-    if (s->steps[operand] == 1)
-        return from;
-    copy_strided(spare, 1, from, s->steps[operand], s->count, size);
+/* An input's elements: where they lie if they are dense, else gathered into `spare`. */
+static inline const void *fetch(const plan *plan, const segment *s, int operand, buffer *spare) {
+    if (has(s->dense, operand))
+        return s->addresses[operand];
+    uint64_t steps[PLAN_MAX_RANK];
+    steps_of(s, operand, steps);
+    copy_segment(s, spare, s->addresses[operand], steps, true, plan_element_size(plan, operand));
     return spare;
 }
 
 /* An output that will not fit in the caches skips them, and so is not read before it is written.
  * In place it has been read already. */
-static inline bool streams(const plan *plan, int operand, size_t size) {
+static inline bool outgrows_caches(const plan *plan, int operand) {
     enum { beyond_caches = 32 << 20 };
-    return STREAMS && plan->count * size >= beyond_caches && plan->data[operand] != plan->data[X] &&
-           plan->data[operand] != plan->data[RESIDUAL];
+    return STREAMS && plan->count >= beyond_caches / plan_element_size(plan, operand) &&
+           plan->data[operand] != plan->data[X] && plan->data[operand] != plan->data[RESIDUAL];
 }
 
-/* Where to make an output's elements: in place if that is best, else in `spare`. */
-static inline void *destination(const plan *plan, const segment *s, int operand, size_t size,
-                                buffer *spare) {
-    if (s->steps[operand] == 1 && !streams(plan, operand, size))
-        return address(plan, operand, s->at[operand], size);
-    return spare;
+/* Only whole lines can skip the caches, so a segment must be one piece, or rows that are mostly
+ * whole lines. */
+static inline bool can_stream(const segment *s, int operand, size_t size) {
+    if (has(s->dense, operand))
+        return true;
+    uint64_t steps[PLAN_MAX_RANK];
+    steps_of(s, operand, steps);
+    const int top = s->rank - 1;
+    const size_t bytes = s->count / s->axes[top].length * size;
+    const bool whole = ((uintptr_t)s->addresses[operand] | bytes) % LINE == 0;
+    return is_dense(s, top, steps) && steps[top] * size % LINE == 0 && (whole || bytes >= 8 * LINE);
 }
 
-static inline void copy_past_caches(char *to, const char *from, size_t bytes) {
-    size_t done = 0;
-#if STREAMS
-    done = least(bytes, (0 - (uintptr_t)to) % LINE);
-    if (done)
-        memcpy(to, from, done);
-    for (; done + LINE <= bytes; done += LINE)
-        stream_line(to + done, from + done);
-#endif
-    if (done < bytes)
-        memcpy(to + done, from + done, bytes - done);
-}
-
-/* Brings elements to their output, unless they were made there. */
-static inline void deliver(const plan *plan, const segment *s, int operand, size_t size,
-                           const void *made) {
-    char *to = address(plan, operand, s->at[operand], size);
-    if (to == made)
-        return;
-    if (s->steps[operand] != 1)
-        copy_strided(to, s->steps[operand], made, 1, s->count, size);
-    else if (streams(plan, operand, size))
-        copy_past_caches(to, made, s->count * size);
-    else
-        memcpy(to, made, s->count * size);
-}
-
-static void widen(isodrop_dtype dtype, float *to, const uint16_t *from, size_t count) {
-    if (dtype == ISODROP_BF16) {
-        EACH(i, count) to[i] = isodrop_f32_from_bf16(from[i]);
+/* Brings an output to its memory from the buffer that it was made in. Given errands, it streams. */
+static inline void deliver(const segment *s, int operand, size_t size, const buffer *made,
+                           errands *e) {
+    if (e) {
+        const plan_axis *top = &s->axes[s->rank - 1];
+        const size_t rows = has(s->dense, operand) ? 1 : top->length;
+        send_rows(e, s->addresses[operand], (const char *)made, s->count / rows * size, rows,
+                  (ptrdiff_t)(top->strides[operand] * size));
         return;
     }
+    uint64_t steps[PLAN_MAX_RANK];
+    steps_of(s, operand, steps);
+    copy_segment(s, s->addresses[operand], made, steps, false, size);
+}
+
+/* Compilers do not vectorise the conversions of f16, so these stand before and after the loop. */
+static void widen(float *to, const uint16_t *from, size_t count) {
     size_t i = 0;
     for (; i + LANES <= count; i += LANES)
         widen_f16(to + i, from + i);
@@ -98,11 +84,7 @@ static void widen(isodrop_dtype dtype, float *to, const uint16_t *from, size_t c
         to[i] = isodrop_f32_from_f16(from[i]);
 }
 
-static void narrow(isodrop_dtype dtype, uint16_t *to, const float *from, size_t count) {
-    if (dtype == ISODROP_BF16) {
-        EACH(i, count) to[i] = isodrop_bf16_from_f32(from[i]);
-        return;
-    }
+static void narrow(uint16_t *to, const float *from, size_t count) {
     size_t i = 0;
     for (; i + LANES <= count; i += LANES)
         narrow_f16(to + i, from + i);

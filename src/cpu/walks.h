@@ -1,166 +1,116 @@
-/* Cuts a thread's share of a plan into segments, and draws their words. */
+/* Cuts a thread's share of a plan into segments.
+ *
+ * Both walks follow the output's memory, and not the plan's order: the inner axis is the one along
+ * which the output is nearest. If an input or the random stream is nearest along another, that one
+ * is the partner axis, and every segment must reach some way along both. */
 #include "body.h"
-#include "words.h"
-
-#include "normals.h"
 #include "segment.h"
 
 typedef struct walker {
-    const plan *plan;
-    generator generator;
-    workspace workspace;
-    /* The words of `held` elements from index `first`, which short or shared rows use again. */
-    uint64_t first, held;
-    const uint32_t *window[MOST_WORDS];
-    _Alignas(LINE) uint32_t along[MOST_WORDS][ALONG_ROOM];
+    int rank;
+    /* From the innermost outwards. None has length 1, unless it is alone. */
+    plan_axis axes[PLAN_MAX_RANK];
+    uint64_t index; /* what the ids of the axes of length 1 add */
+    size_t room;    /* the most elements in a segment */
+    /* A segment waits until the next is known, so that the next one's lines can be asked for. */
+    segment segments[2], *waiting;
+    worker worker;
 } walker;
 
-static inline void move(uint64_t at[OPERANDS], const plan_axis *axis, uint64_t steps) {
-    for (int operand = 0; operand < OPERANDS; operand++)
-        at[operand] += steps * axis->strides[operand];
-}
-
-/* The offsets of the `number`-th point of the first `rank` axes, and its coordinates. */
-static void locate(const plan *plan, int rank, uint64_t number, uint64_t at[OPERANDS],
-                   uint64_t coordinates[PLAN_MAX_RANK]) {
-    memset(at, 0, OPERANDS * sizeof *at);
-    for (int axis = rank - 1; axis >= 0; axis--) {
-        coordinates[axis] = number % plan->axes[axis].length;
-        number /= plan->axes[axis].length;
-        move(at, &plan->axes[axis], coordinates[axis]);
-    }
-}
-
-/* Asks for the inputs that lie `ahead` steps along an axis, so that they load while Philox runs. */
-static inline void prefetch(const plan *plan, const segment *s, const plan_axis *axis,
-                            uint64_t ahead) {
-    enum { beyond_l2 = 1 << 18 };
-    if (plan->count < beyond_l2)
-        return;
-    for (int operand = X; operand <= RESIDUAL; operand++) { /* a bias is small, so in the cache */
-        if (operand == BIAS || !plan->data[operand] || s->steps[operand] != 1)
+static void sort_axes(walker *w, const plan *plan) {
+    const int lead = plan_lead(plan);
+    w->rank = 0;
+    w->index = 0;
+    w->axes[0] = (plan_axis){.length = 1};
+    for (const plan_axis *axis = plan->axes; axis < plan->axes + plan->rank; axis++) {
+        if (axis->length == 1) {
+            w->index += axis->ids ? (uint64_t)axis->ids[0] * axis->id_stride : 0;
             continue;
-        const size_t size = plan_element_size(plan, operand);
-        /* An integer, since the address may lie outside the tensor. */
-        const uintptr_t from = (uintptr_t)plan->data[operand] +
-                               (s->at[operand] + ahead * axis->strides[operand]) * size;
-        for (size_t byte = 0; byte < s->count * size; byte += LINE)
-            /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
-            __builtin_prefetch((const void *)(from + byte), 0, 2);
+        }
+        const uint64_t apart = stride_size(axis->strides[lead]);
+        int place = w->rank++;
+        for (; place && stride_size(w->axes[place - 1].strides[lead]) > apart; place--)
+            w->axes[place] = w->axes[place - 1];
+        w->axes[place] = *axis;
+    }
+    w->rank += w->rank == 0;
+}
+
+static inline bool has_shape(const segment *s, const uint64_t *lengths, int rank) {
+    bool same = s->rank == rank;
+    for (int a = 0; same && a < rank; a++)
+        same = s->axes[a].length == lengths[a];
+    return same;
+}
+
+static void give_shape(const walker *w, segment *s, const uint64_t *lengths, int rank) {
+    s->rank = rank;
+    s->count = 1;
+    for (int a = 0; a < rank; a++) {
+        s->axes[a] = w->axes[a];
+        s->count *= s->axes[a].length = lengths[a];
+    }
+    find_runs(s, w->worker.drawer.operand, &s->runs);
+    s->dense = 0;
+    EACH_OPERAND(operand, w->worker.given) {
+        uint64_t steps[PLAN_MAX_RANK];
+        steps_of(s, operand, steps);
+        s->dense |= is_dense(s, rank, steps) << operand;
     }
 }
 
-/* What the ids of the first `rank` axes add to INDEX at a point. */
-static inline uint64_t ids_at(const plan *plan, int rank, const uint64_t *coordinates) {
-    uint64_t sum = 0;
-    for (int axis = 0; axis < rank; axis++)
-        if (plan->axes[axis].ids)
-            sum += (uint64_t)plan->axes[axis].ids[coordinates[axis]] * plan->axes[axis].id_stride;
-    return sum;
+static inline uint64_t offset_of(const walker *w, const uint64_t *point, int operand) {
+    uint64_t offset = 0;
+    for (int a = 0; a < w->rank; a++)
+        offset += point[a] * w->axes[a].strides[operand];
+    return offset;
 }
 
-/* Runs a segment along the row axis. Where its words are not at hand, draws `wanted` of them. */
-static void run_along(walker *w, segment *s, uint64_t index, size_t wanted) {
-    const plan *plan = w->plan;
-    const operation_source source = operations[plan->op].source;
-    const int words = plan_words(plan);
-    const bool shared = s->steps[INDEX] == 0;
-    const size_t n = s->count;
-    if (shared || w->held < n || index - w->first > w->held - n) {
-        w->first = index;
-        w->held = shared ? 1 : wanted;
-        for (int k = 0; k < words; k++)
-            w->window[k] =
-                words_along(&w->generator, index, w->held, source_first(source) + k, w->along[k]);
-        if (source == NORMAL)
-            normals_along(plan, w->along[0], w->along[1],
-                          divide_up((plan->key.offset + index) % 4 + w->held, 4));
+/* Returns the set of operands that are at the same place in `before`. */
+static inline unsigned give_place(const walker *w, segment *s, const uint64_t *point,
+                                  const segment *before) {
+    const worker *worker = &w->worker;
+    unsigned same = 0;
+    EACH_OPERAND(operand, worker->given) {
+        const uint64_t at = s->at[operand] = offset_of(w, point, operand);
+        if (worker->plan->dtypes[operand] != ISODROP_BIT)
+            s->addresses[operand] =
+                (char *)worker->plan->data[operand] + (ptrdiff_t)(at * worker->sizes[operand]);
+        same |= (at == before->at[operand]) << operand;
     }
-    for (int k = 0; k < words; k++) {
-        s->words[k] = w->window[k] + (index - w->first);
-        if (shared) {
-            const uint32_t word = *s->words[k];
-            EACH(i, n) w->along[k][i] = word;
-            s->words[k] = w->along[k];
+    bool same_ids = true;
+    s->at[INDEX] = w->index + offset_of(w, point, INDEX);
+    for (int a = 0; a < w->rank; a++) {
+        const plan_axis *axis = &w->axes[a];
+        if (axis->ids && a >= s->rank) {
+            s->at[INDEX] += (uint64_t)axis->ids[point[a]] * axis->id_stride;
+        } else if (axis->ids) {
+            s->axes[a].ids = axis->ids + point[a];
+            same_ids &= a < before->rank && s->axes[a].ids == before->axes[a].ids;
         }
     }
-    run_segment(plan, s, &w->workspace);
+    return same | (same_ids && s->at[INDEX] == before->at[INDEX]) << INDEX;
 }
 
-/* Ends a full segment on a cache line of the output, so that the next fills whole lines. */
-static inline size_t segment_length(const plan *plan, const segment *s, uint64_t left) {
-    if (left <= SEGMENT || !plan->data[OUT] || s->steps[OUT] != 1)
-        return least(left, SEGMENT);
-    const size_t size = plan_element_size(plan, OUT);
-    return SEGMENT -
-           ((uintptr_t)address(plan, OUT, s->at[OUT], size) % LINE >> __builtin_ctzl(size));
-}
-
-/* Elements `begin` to `end`, in the order of the plan's axes. */
-static void walk_rows(walker *w, uint64_t begin, uint64_t end) {
-    const plan *plan = w->plan;
-    const int outer = plan->rank - 1;
-    const plan_axis *run = &plan->axes[outer];
-    const bool draw_ahead = outer > 0 && run->length < SEGMENT / 2 &&
-                            plan->axes[outer - 1].strides[INDEX] == run->length;
-    uint64_t coordinates[PLAN_MAX_RANK];
-    segment s = {.steps = run->strides};
-    locate(plan, plan->rank, begin, s.at, coordinates);
-
-    for (uint64_t left = end - begin; left; left -= s.count) {
-        s.count = segment_length(plan, &s, least(left, run->length - coordinates[outer]));
-        prefetch(plan, &s, run, SEGMENT);
-        run_along(w, &s, s.at[INDEX] + ids_at(plan, outer, coordinates),
-                  draw_ahead ? least(left, SEGMENT) : s.count);
-        move(s.at, run, s.count);
-        coordinates[outer] += s.count;
-        for (int axis = outer; axis > 0 && coordinates[axis] == plan->axes[axis].length; axis--) {
-            move(s.at, &plan->axes[axis], 0 - coordinates[axis]);
-            move(s.at, &plan->axes[axis - 1], 1);
-            coordinates[axis] = 0;
-            coordinates[axis - 1]++;
-        }
+/* Takes the segment that starts at a point, and has these lengths on the innermost `rank` axes. */
+static void add_segment(walker *w, const uint64_t *point, const uint64_t *lengths, int rank) {
+    const segment *before = w->waiting;
+    segment *s = w->waiting = &w->segments[before == w->segments];
+    if (!has_shape(s, lengths, rank))
+        give_shape(w, s, lengths, rank);
+    const unsigned same = give_place(w, s, point, before);
+    s->repeats = same && has_shape(before, lengths, rank) ? same : 0;
+    if (before->rank) {
+        expect_segment(&w->worker, s);
+        run_segment(&w->worker, before);
     }
 }
 
-enum { RING_WORDS = 2 }; /* rings for all four would take a thread past 64 KiB */
-
-/* A tile as segments along the cross axis. Each lane's block serves four rows. A lane whose first
- * element lies inside a block reads that much further down, so two blocks are kept in a ring. */
-static void run_tile_across(walker *w, segment *s, const uint64_t *indices, uint64_t rows) {
-    _Alignas(LINE) uint32_t ring[RING_WORDS][8][ACROSS_ROOM];
-    const plan *plan = w->plan;
-    const plan_axis *run = &plan->axes[plan->rank - 1];
-    const operation_source source = operations[plan->op].source;
-    const int words = plan_words(plan);
-    const bool in_step = s->steps[INDEX] % 4 == 0 && run[-1].id_stride % 4 == 0;
-    const uint32_t offset = (uint32_t)plan->key.offset;
-    const size_t n = s->count;
-
-    for (uint64_t row = 0; row < rows; row++, move(s->at, run, 1)) {
-        prefetch(plan, s, run, 4);
-        if (row == 0 || row % 4 == 1) {
-            const uint64_t ahead = row ? row + 3 : 0;
-            for (int k = 0; k < words; k++)
-                blocks_across(&w->generator, indices, ahead, n, source_first(source) + k,
-                              ring[k] + ahead % 8);
-            if (source == NORMAL)
-                normals_across(plan, ring[0] + ahead % 8, ring[1] + ahead % 8, n);
-        }
-        for (int k = 0; k < words; k++) {
-            if (in_step) {
-                s->words[k] = ring[k][(row + (offset + indices[0]) % 4) % 8];
-                continue;
-            }
-            const uint32_t *a = ring[k][row % 8], *b = ring[k][(row + 1) % 8];
-            const uint32_t *c = ring[k][(row + 2) % 8], *d = ring[k][(row + 3) % 8];
-            EACH(i, n) {
-                const isodrop_words four = {{a[i], b[i], c[i], d[i]}};
-                w->along[k][i] = isodrop_pick_(four, offset + (uint32_t)indices[i]);
-            }
-            s->words[k] = w->along[k];
-        }
-        run_segment(plan, s, &w->workspace);
+/* The coordinates of the `number`-th point of the axes from `first` outwards. */
+static void locate(const walker *w, int first, uint64_t number, uint64_t *point) {
+    for (int a = first; a < w->rank; a++) {
+        point[a] = number % w->axes[a].length;
+        number /= w->axes[a].length;
     }
 }
 
@@ -169,58 +119,196 @@ static inline uint64_t share(uint64_t count, uint64_t part, uint64_t parts) {
     return count / parts * part + least(part, count % parts);
 }
 
-static void walk_tiles(walker *w, uint64_t part, uint64_t parts) {
-    const plan *plan = w->plan;
-    const plan_axis *run = &plan->axes[plan->rank - 1], *cross = run - 1;
-    /* Segments follow the output, unless they would be too short to vectorise. */
-    const int lead = plan_lead(plan);
-    const bool across =
-        cross->length >= 16 && plan_words(plan) <= RING_WORDS &&
-        (!plan_words(plan) || run->strides[INDEX] == 1) &&
-        (run->length == 1 || stride_size(cross->strides[lead]) < stride_size(run->strides[lead]));
-    /* A multiple of 8 along the run axis, so that a tile owns whole bytes of a bit mask. */
-    const uint64_t height = 256, width = across ? ACROSS : 32;
-    const uint64_t down = divide_up(run->length, height), over = divide_up(cross->length, width);
-    const uint64_t tiles = plan->count / run->length / cross->length * down * over;
+/* ---- In order ----
+ *
+ * The elements are taken in the order of the output's memory. A segment is a piece of a long row,
+ * or as many whole rows as fit, or whole planes of them, and so on. So short rows cost no more
+ * segments than long ones, and neither does a partner axis with few elements inside it, as in an
+ * RGB image.
+ */
 
-    for (uint64_t tile = share(tiles, part, parts); tile < share(tiles, part + 1, parts); tile++) {
-        const uint64_t column = tile % over * width, row = tile / over % down * height;
-        const uint64_t columns = least(width, cross->length - column);
-        const uint64_t rows = least(height, run->length - row);
-        uint64_t coordinates[PLAN_MAX_RANK];
-        segment s = {.count = across ? columns : rows, .steps = (across ? cross : run)->strides};
-        locate(plan, plan->rank - 2, tile / over / down, s.at, coordinates);
-        move(s.at, cross, column);
-        move(s.at, run, row);
-        const uint64_t index = s.at[INDEX] + ids_at(plan, plan->rank - 2, coordinates);
-        uint64_t indices[ACROSS];
-        EACH(i, columns) indices[i] = index + i * cross->strides[INDEX];
-        if (cross->ids) {
-            EACH(i, columns) indices[i] += (uint64_t)cross->ids[column + i] * cross->id_stride;
-        }
-        if (across)
-            run_tile_across(w, &s, indices, rows);
-        else
-            for (uint64_t i = 0; i < columns; i++, move(s.at, cross, 1))
-                run_along(w, &s, indices[i], s.count);
+/* Shortens a segment that stops before the end of its outermost axis, so that the next starts well:
+ * on a cache line of the output, or after a round number of rows, which fill vectors and blocks. */
+static uint64_t trim(const walker *w, const uint64_t *point, int top, uint64_t length) {
+    const plan *plan = w->worker.plan;
+    if (length < 4)
+        return length;
+    if (top > 0) {
+        const uint64_t round = length < 32 ? 4 : length < 128 ? 8 : 32;
+        return length - ((point[top] + length) & (round - 1));
     }
+    if (!plan->data[OUT] || w->axes[0].strides[OUT] != 1 || length < w->room)
+        return length;
+    const size_t size = w->worker.sizes[OUT];
+    const uintptr_t end = (uintptr_t)plan->data[OUT] + (offset_of(w, point, OUT) + length) * size;
+    return length - (end % LINE >> __builtin_ctzl(size));
+}
+
+static void walk_in_order(walker *w, uint64_t part, uint64_t parts) {
+    /* Shares are whole groups, so that no two threads write to one byte of a bit mask. */
+    const uint64_t count = w->worker.plan->count, groups = divide_up(count, SEGMENT);
+    const uint64_t begin = least(share(groups, part, parts) * SEGMENT, count);
+    const uint64_t end = least(share(groups, part + 1, parts) * SEGMENT, count);
+    uint64_t point[PLAN_MAX_RANK], lengths[PLAN_MAX_RANK];
+    locate(w, 0, begin, point);
+
+    for (uint64_t left = end - begin; left;) {
+        const uint64_t room = least(left, w->room);
+        uint64_t inside = 1; /* elements in the axes that are taken whole */
+        int top = 0;
+        for (; top + 1 < w->rank && point[top] == 0 && inside * w->axes[top].length <= room; top++)
+            inside *= lengths[top] = w->axes[top].length;
+        const uint64_t fit = top ? room / inside : room, rest = w->axes[top].length - point[top];
+        lengths[top] = fit < rest ? trim(w, point, top, fit) : rest;
+        add_segment(w, point, lengths, top + 1);
+
+        left -= inside * lengths[top];
+        point[top] += lengths[top];
+        for (int a = top; a + 1 < w->rank && point[a] == w->axes[a].length; a++) {
+            point[a] = 0;
+            point[a + 1]++;
+        }
+    }
+}
+
+/* ---- In tiles ----
+ *
+ * Where too many elements lie inside the partner axis, a segment is a rectangle: `height` points of
+ * the partner axis, by a piece of the inner axis. A tile is a few of them side by side, and tiles
+ * follow each other along the partner axis. So both the output and a transposed input are visited
+ * in stretches of many lines, and few pages are in use at a time. */
+
+enum {
+    TILE_WIDTH = 512,
+    /* The heights of a segment, by what the partner axis is for. */
+    INPUT_HEIGHT = 32, /* whole lines of an input */
+    BLOCK_HEIGHT = 4,  /* one block of the stream */
+    RAGGED_HEIGHT = 16 /* runs that start inside a block, and so waste one */
+};
+
+typedef struct partner {
+    int axis; /* 0 if there is none */
+    uint64_t height;
+} partner;
+
+/* The axis along which an operand moves least without standing still, if it is not near enough
+ * along the inner axis. */
+static int nearest_axis(const walker *w, int operand) {
+    int nearest = 0;
+    for (int a = 1; a < w->rank; a++) {
+        const uint64_t apart = stride_size(w->axes[a].strides[operand]);
+        if (apart && apart < stride_size(w->axes[nearest].strides[operand]))
+            nearest = a;
+    }
+    return nearest;
+}
+
+/* Whether every run along an axis starts a block. */
+static bool starts_blocks(const walker *w, const plan *plan, int axis) {
+    uint64_t phases = plan->key.offset + w->index;
+    for (int a = 0; a < w->rank; a++)
+        phases |= a == axis ? 0 : w->axes[a].strides[INDEX] | w->axes[a].id_stride;
+    return phases % 4 == 0;
+}
+
+static partner find_partner(const walker *w, const plan *plan) {
+    for (int operand = X; operand < TENSORS; operand++)
+        if (plan->data[operand] && nearest_axis(w, operand))
+            return (partner){nearest_axis(w, operand), INPUT_HEIGHT};
+    const bool skips = w->axes[0].strides[INDEX] > 1 || w->axes[0].ids;
+    for (int a = 1; skips && a < w->rank; a++)
+        if (w->axes[a].strides[INDEX] == 1)
+            return (partner){a, starts_blocks(w, plan, a) ? BLOCK_HEIGHT : RAGGED_HEIGHT};
+    return (partner){0};
+}
+
+static bool needs_tiles(const walker *w, partner p) {
+    uint64_t reach = least(p.height, w->axes[p.axis].length);
+    for (int a = 0; a < p.axis; a++)
+        reach *= w->axes[a].length;
+    return reach > w->room;
+}
+
+static void walk_in_tiles(walker *w, partner p, uint64_t part, uint64_t parts) {
+    const plan_axis moved = w->axes[p.axis];
+    for (int a = p.axis; a > 1; a--)
+        w->axes[a] = w->axes[a - 1];
+    w->axes[1] = moved;
+
+    const uint64_t columns = w->axes[0].length, rows = w->axes[1].length;
+    const uint64_t needed = least(p.height, rows), fit = w->room / needed;
+    const uint64_t width = least(columns, fit < 32 ? fit : fit / 32 * 32);
+    const uint64_t height = width < columns ? needed : w->room / width / needed * needed;
+    const uint64_t tile_width = round_up(TILE_WIDTH, width);
+    const uint64_t down = divide_up(rows, height), over = divide_up(columns, tile_width);
+    const uint64_t tiles = w->worker.plan->count / columns / rows * down * over;
+
+    for (uint64_t tile = share(tiles, part, parts), last = share(tiles, part + 1, parts);
+         tile < last; tile++) {
+        uint64_t point[PLAN_MAX_RANK] = {tile / down % over * tile_width, tile % down * height};
+        locate(w, 2, tile / down / over, point);
+        for (const uint64_t end = least(columns, point[0] + tile_width); point[0] < end;
+             point[0] += width) {
+            const uint64_t lengths[2] = {least(width, end - point[0]),
+                                         least(height, rows - point[1])};
+            add_segment(w, point, lengths, 2);
+        }
+    }
+}
+
+/* ---- The choice ---- */
+
+static void walker_start(walker *w, const plan *plan) {
+    sort_axes(w, plan);
+    w->room = segment_room(plan);
+    w->segments[0].rank = w->segments[1].rank = 0; /* no segment yet */
+    memset(w->segments[0].at, 0, sizeof w->segments[0].at);
+    w->waiting = w->segments;
+    worker_start(&w->worker, plan);
+}
+
+static void walk(walker *w, uint64_t part, uint64_t parts) {
+    const plan *plan = w->worker.plan;
+    const partner p = find_partner(w, plan);
+    if (!plan_writes_bits(plan) && needs_tiles(w, p))
+        walk_in_tiles(w, p, part, parts);
+    else
+        walk_in_order(w, part, parts);
+    if (w->waiting->rank)
+        run_segment(&w->worker, w->waiting);
+    worker_finish(&w->worker);
+}
+
+/* Bits are written in their own order, so that each byte has one writer. */
+static bool suits_bits(const walker *w, const plan *plan) {
+    for (int a = 1; a < w->rank; a++)
+        if (w->axes[a].strides[MASK] < w->axes[a - 1].strides[MASK])
+            return false;
+    return !plan->data[OUT] || !needs_tiles(w, find_partner(w, plan));
+}
+
+/* Where the data would be slow in that order, drawing twice costs less. */
+static void walk_data_then_bits(walker *w, const plan *both, uint64_t part, uint64_t parts) {
+    plan one = *both;
+    one.data[MASK] = NULL;
+    one.dtypes[MASK] = 0;
+    walker_start(w, &one);
+    walk(w, part, parts);
+
+    one.op = OP_mask;
+    for (int operand = 0; operand < TENSORS; operand++) {
+        one.data[operand] = operand == MASK ? both->data[MASK] : NULL;
+        one.dtypes[operand] = operand == MASK ? ISODROP_BIT : 0;
+    }
+    walker_start(w, &one);
+    walk(w, part, parts);
 }
 
 void WALK(const plan *plan, uint64_t part, uint64_t parts) {
     walker w; /* not cleared: it is mostly buffers */
-    w.plan = plan;
-    w.first = w.held = 0;
-    generator_start(&w.generator, plan->key);
-    workspace_start(&w.workspace, plan);
-
-    if (plan->layout == LAYOUT_CROSSED) {
-        walk_tiles(&w, part, parts);
-    } else { /* shares of whole groups, so that no two threads write to one byte of a bit mask */
-        const uint64_t groups = divide_up(plan->count, SEGMENT);
-        walk_rows(&w, least(share(groups, part, parts) * SEGMENT, plan->count),
-                  least(share(groups, part + 1, parts) * SEGMENT, plan->count));
-    }
-#if STREAMS
-    stream_fence();
-#endif
+    walker_start(&w, plan);
+    if (plan_writes_bits(plan) && !suits_bits(&w, plan))
+        walk_data_then_bits(&w, plan, part, parts);
+    else
+        walk(&w, part, parts);
 }

@@ -1,5 +1,6 @@
 /* Philox over many blocks at once: isodrop_philox, with vectors for words. */
 #include "body.h"
+#include "errands.h"
 
 #ifndef XOR3 /* a comes last from a multiplication, so it waits for one operation and not two */
 #define XOR3(a, b, c) ((a) ^ ((b) ^ (c)))
@@ -26,102 +27,136 @@ static inline void generator_start(generator *g, isodrop_key key) {
 
 /* Takes the halves of the block numbers in c[][0] and c[][1]. Words 2 and 3 always come from one
  * more multiplication than words 0 and 1, so they stay in multiply's lane order throughout. */
-ALWAYS_INLINE void philox_chains(const generator *g, vec c[][4], int chains) {
+ALWAYS_INLINE void philox_chains(const generator *g, vec c[][4], int chains, errands *e) {
 #pragma GCC unroll 4
     for (int j = 0; j < chains; j++) {
         c[j][2] = broadcast((uint32_t)g->key.subsequence);
         c[j][3] = broadcast((uint32_t)(g->key.subsequence >> 32));
     }
+    const vec(*keys)[2] = g->round_keys;
 #pragma GCC unroll 10
     for (int i = 0; i < ISODROP_PHILOX_ROUNDS_; i++) {
+        if (i == 2) /* or the later keys would be hoisted too, and so copied to the stack */
+            __asm__ volatile("" : "+r"(keys));
 #pragma GCC unroll 4
         for (int j = 0; j < chains; j++) {
             vec p_high, p_low, q_high, q_low;
             multiply(c[j][0], ISODROP_PHILOX_M0_, &p_high, &p_low);
             multiply(c[j][2], ISODROP_PHILOX_M1_, &q_high, &q_low);
-            c[j][0] = XOR3(q_high, c[j][1], g->round_keys[i][0]);
+            c[j][0] = XOR3(q_high, c[j][1], keys[i][0]);
             c[j][1] = q_low;
-            c[j][2] = XOR3(p_high, c[j][3], g->round_keys[i][1]);
+            c[j][2] = XOR3(p_high, c[j][3], keys[i][1]);
             c[j][3] = p_low;
             if (i > 0) { /* left free, the constant half of two rounds is hoisted */
                 PIN(c[j][0]);
                 PIN(c[j][2]);
             }
+            if (e && i > 1) { /* enough for two inputs and an output of 32 bits */
+                ask_for_line(e);
+                if (j % 2)
+                    send_line(e);
+            }
         }
     }
 }
 
-ALWAYS_INLINE void store_chains(const generator *restrict g, uint32_t low, uint32_t high,
-                                int chains, uint32_t *restrict to) {
+ALWAYS_INLINE void store_chains(const generator *restrict g, vec *low, uint32_t high, int chains,
+                                uint32_t *restrict to, errands *e) {
     vec c[CHAINS][4];
 #pragma GCC unroll 4
     for (int j = 0; j < chains; j++) {
-        c[j][0] = lane_blocks + (low + (uint32_t)j * LANES);
+        c[j][0] = *low;
+        *low += LANES;
         c[j][1] = broadcast(high);
     }
-    philox_chains(g, c, chains);
+    philox_chains(g, c, chains, e);
 #pragma GCC unroll 4
     for (int j = 0; j < chains; j++)
         store_blocks(to + (size_t)j * 4 * LANES, c[j]);
 }
 
-/* Writes `count` blocks that share the high half of their number, and up to LANES more. */
-static void consecutive_blocks(const generator *restrict g, uint64_t first, size_t count,
-                               uint32_t *restrict to) {
-    const uint32_t low = (uint32_t)first, high = (uint32_t)(first >> 32);
+/* Writes `count` blocks that share the high half of their number, and fewer than LANES more. */
+NO_INLINE static void consecutive_blocks(const generator *restrict g, uint64_t first, size_t count,
+                                         uint32_t *restrict to, errands *pending) {
+    const uint32_t high = (uint32_t)(first >> 32);
+    vec low = lane_blocks + (uint32_t)first;
+    errands e = *pending; /* in registers */
     size_t done = 0;
+    for (; done + BATCH - LANES + 1 < count && has_errands(&e); done += BATCH)
+        store_chains(g, &low, high, CHAINS, to + 4 * done, &e);
     for (; done + BATCH - LANES + 1 < count; done += BATCH)
-        store_chains(g, low + (uint32_t)done, high, CHAINS, to + 4 * done);
+        store_chains(g, &low, high, CHAINS, to + 4 * done, NULL);
     for (; done + 1 < count; done += LANES)
-        store_chains(g, low + (uint32_t)done, high, 1, to + 4 * done);
+        store_chains(g, &low, high, 1, to + 4 * done, &e);
     if (done < count) { /* what an odd offset adds; the scalar units are idle anyway */
         const isodrop_words last = isodrop_philox(g->key.seed, g->key.subsequence, first + done);
         memcpy(to + 4 * done, &last, sizeof last);
     }
+    *pending = e;
 }
 
-enum { ALONG_ROOM = SEGMENT + 4 * LANES + LINE / 4 };
-
-/* Word k of `count` consecutive elements, made in a buffer of ALONG_ROOM. */
-static inline const uint32_t *words_along(const generator *g, uint64_t index, size_t count, int k,
-                                          uint32_t *buffer) {
-    const size_t phase = (g->key.offset + index) & 3, blocks = divide_up(phase + count, 4);
-    for (size_t done = 0; done < blocks;) {
+/* Word k in `count` blocks, one after the other, from the one that holds element `index`. It may
+ * write up to LANES - 1 blocks more. */
+static inline void blocks_along(const generator *g, uint64_t index, size_t count, int k,
+                                uint32_t *to, errands *pending) {
+    for (size_t done = 0; done < count;) {
         const uint64_t block = isodrop_block_of(g->key, index + 4 * done, k);
-        const size_t before_carry =
-            least(blocks - done, (uint64_t)UINT32_MAX + 1 - (uint32_t)block);
-        consecutive_blocks(g, block, before_carry, buffer + 4 * done);
+        const size_t before_carry = least(count - done, (uint64_t)UINT32_MAX + 1 - (uint32_t)block);
+        consecutive_blocks(g, block, before_carry, to + 4 * done, pending);
         done += before_carry;
     }
-    return buffer + phase;
 }
 
-enum { ACROSS = 256, ACROSS_ROOM = (ACROSS + BATCH - 1) / BATCH * BATCH };
+/* Blocks that are drawn across lie in rows of `width` words, a multiple of LANES. Each column is a
+ * piece of the stream, so a block takes four rows. This is the next vector of blocks to make. */
+typedef struct cursor {
+    uint32_t *rows;
+    size_t column, width;
+} cursor;
 
-/* The blocks of word k for the elements `indices[i] + shift`. Entry e of the i-th block goes
- * to planes[e][i], so a lane is a channel, and channels-last data needs no transposition. */
-static void blocks_across(const generator *restrict g, const uint64_t *indices, uint64_t shift,
-                          size_t count, int k, uint32_t planes[restrict][ACROSS_ROOM]) {
-    EACH(i, count) {
-        const uint64_t block = isodrop_block_of(g->key, indices[i] + shift, k);
-        planes[0][i] = (uint32_t)block;
-        planes[1][i] = (uint32_t)(block >> 32);
-    }
-    for (size_t i = count; i % BATCH; i++)
-        planes[0][i] = planes[1][i] = 0;
-    for (size_t done = 0; done < count; done += BATCH) {
-        vec c[CHAINS][4];
+/* Replaces the halves of blocks' numbers, in the first two of their rows, by their words. */
+ALWAYS_INLINE void replace_chains(const generator *restrict g, cursor *at, int chains, errands *e) {
+    vec c[CHAINS][4];
+    uint32_t *places[CHAINS];
 #pragma GCC unroll 4
-        for (size_t j = 0; j < CHAINS; j++) {
-            memcpy(&c[j][0], &planes[0][done + j * LANES], sizeof(vec));
-            memcpy(&c[j][1], &planes[1][done + j * LANES], sizeof(vec));
-        }
-        philox_chains(g, c, CHAINS);
+    for (int j = 0; j < chains; j++) {
+        places[j] = at->rows + at->column;
+        memcpy(&c[j][0], places[j], sizeof(vec));
+        memcpy(&c[j][1], places[j] + at->width, sizeof(vec));
+        at->column += LANES;
+        if (at->column == at->width)
+            *at = (cursor){at->rows + 4 * at->width, 0, at->width};
+    }
+    philox_chains(g, c, chains, e);
 #pragma GCC unroll 16
-        for (size_t i = 0; i < (size_t)4 * CHAINS; i++) {
-            const size_t j = i / 4, e = i % 4;
-            const vec entry = e < 2 ? c[j][e] : unswap(c[j][e]);
-            memcpy(&planes[e][done + j * LANES], &entry, sizeof entry);
+    for (size_t i = 0; i < (size_t)4 * chains; i++) {
+        const size_t j = i / 4, entry = i % 4;
+        const vec words = entry < 2 ? c[j][entry] : unswap(c[j][entry]);
+        memcpy(places[j] + entry * at->width, &words, sizeof words);
+    }
+}
+
+/* Word k in `depth` blocks down each column, from the block that holds element starts[column]. */
+NO_INLINE static void blocks_across(const generator *restrict g, const uint64_t *starts,
+                                    size_t width, size_t depth, int k, uint32_t *rows,
+                                    errands *pending) {
+    const isodrop_key key = g->key;
+    for (size_t b = 0; b < depth; b++) {
+        uint32_t *low = rows + 4 * b * width, *high = low + width;
+        EACH(i, width / LANES * LANES) {
+            const uint64_t block = isodrop_block_of(key, starts[i] + 4 * b, k);
+            low[i] = (uint32_t)block;
+            high[i] = (uint32_t)(block >> 32);
         }
     }
+    errands e = *pending;
+    cursor at = {rows, 0, width};
+    size_t left = depth * width / LANES;
+    for (; left >= CHAINS && has_errands(&e); left -= CHAINS)
+        replace_chains(g, &at, CHAINS, &e);
+    for (; left >= CHAINS; left -= CHAINS)
+        replace_chains(g, &at, CHAINS, NULL);
+    for (; left; left--)
+        replace_chains(g, &at, 1, &e);
+    *pending = e;
 }

@@ -23,6 +23,19 @@ static inline void store_blocks(uint32_t *to, const vec c[4]) {
         __builtin_memcpy(to + i * LANES, &blocks[i], sizeof(vec));
 }
 
+#define ZIPS 1
+
+static inline void zip(vec a, vec b, ptrdiff_t size, vec *low, vec *high) {
+    *low = size == 1   ? UNPACK(lo, 8, a, b)
+           : size == 2 ? UNPACK(lo, 16, a, b)
+           : size == 4 ? UNPACK(lo, 32, a, b)
+                       : UNPACK(lo, 64, a, b);
+    *high = size == 1   ? UNPACK(hi, 8, a, b)
+            : size == 2 ? UNPACK(hi, 16, a, b)
+            : size == 4 ? UNPACK(hi, 32, a, b)
+                        : UNPACK(hi, 64, a, b);
+}
+
 #define STREAMS 1
 
 static inline void stream_fence(void) {

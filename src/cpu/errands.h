@@ -1,0 +1,111 @@
+/* Memory work that is put off, to be done a line at a time among Philox's rounds.
+ *
+ * Philox needs no memory, and a core can have only a few lines on their way. Taken in turn, each
+ * would leave the other idle. So while one segment's words are drawn, the output of the one before
+ * leaves for memory, and the lines of the next one are asked for. */
+#ifndef ISODROP_CPU_ERRANDS_H
+#define ISODROP_CPU_ERRANDS_H
+
+#include "body.h"
+
+enum { BUFFER_LINES = sizeof(buffer) / LINE, MOST_WANTED = 4 * BUFFER_LINES };
+
+/* Two queues. Each pair of pointers says which part of an array is still to do. */
+typedef struct errands {
+    uintptr_t *wanted, *wanted_end; /* integers, since a line may begin outside the tensor */
+    uintptr_t *due, *due_end;       /* whole lines of an output */
+} errands;
+
+enum { MOST_DUE = 2 * BUFFER_LINES }; /* for OUT and MASK */
+
+typedef struct errand_room {
+    uintptr_t wanted[MOST_WANTED];
+    uintptr_t due[2 * MOST_DUE]; /* each line's source is MOST_DUE places after it */
+} errand_room;
+
+static inline errands no_errands(errand_room *room) {
+    return (errands){room->wanted, room->wanted, room->due, room->due};
+}
+
+static inline bool has_errands(const errands *e) {
+    return e->wanted < e->wanted_end || e->due < e->due_end;
+}
+
+/* NOLINTBEGIN(performance-no-int-to-ptr) */
+ALWAYS_INLINE void ask_for_line(errands *e) {
+    if (__builtin_expect(e->wanted < e->wanted_end, 1))
+        __builtin_prefetch((const void *)*e->wanted++, 0, 2 /* into L2 */);
+}
+
+ALWAYS_INLINE void send_line(errands *e) {
+#if STREAMS
+    if (__builtin_expect(e->due < e->due_end, 1)) {
+        stream_line((void *)e->due[0], (const void *)e->due[MOST_DUE]);
+        e->due++;
+    }
+#else
+    (void)e;
+#endif
+}
+/* NOLINTEND(performance-no-int-to-ptr) */
+
+static inline void finish_errands(errands *e, errand_room *room) {
+    errands left = *e;
+    while (has_errands(&left)) {
+        ask_for_line(&left);
+        send_line(&left);
+    }
+    *e = no_errands(room);
+}
+
+/* Lists the addresses of `lines` consecutive lines in each of `rows` rows. */
+static inline void list_lines(uintptr_t *list, uintptr_t first, size_t lines, size_t rows,
+                              uintptr_t step) {
+    if (rows == 1 || step == lines * LINE) {
+        EACH(i, rows * lines) list[i] = first + i * LINE;
+        return;
+    }
+    for (size_t row = 0; row < rows; row++, first += step)
+        for (size_t i = 0; i < lines; i++)
+            *list++ = first + i * LINE;
+}
+
+/* Asks for the lines of an operand. It is only a hint, so it may leave some out: it takes the axes
+ * that skip no line as one row, and repeats that along one of the others. */
+static void want_lines(errands *e, errand_room *room, const segment *s, int operand, size_t size) {
+    uintptr_t first = (uintptr_t)s->addresses[operand], bytes = size, rows = 1, step = 0;
+    for (const plan_axis *axis = s->axes; axis < s->axes + s->rank; axis++) {
+        const uint64_t stride = axis->strides[operand] * size, apart = stride_size(stride);
+        if (apart < bytes + LINE) {
+            bytes += (axis->length - 1) * apart;
+            first += stride == apart ? 0 : (axis->length - 1) * stride;
+        } else if (rows == 1) {
+            rows = axis->length;
+            step = stride;
+        }
+    }
+    const size_t space = (size_t)(room->wanted + MOST_WANTED - e->wanted_end);
+    const size_t skew = step % LINE ? LINE - size : first % LINE;
+    const size_t lines = least(divide_up(skew + bytes, LINE), space);
+    if (rows * lines > space)
+        rows = space / lines;
+    list_lines(e->wanted_end, first, lines, rows, step);
+    e->wanted_end += rows * lines;
+}
+
+/* Copies contiguous bytes to rows that lie `step` apart, past the caches. Several rows must start
+ * at the same place in their lines. `from` must stay as it is until the errands are finished. */
+static void send_rows(errands *e, char *to, const char *from, size_t bytes, size_t rows,
+                      ptrdiff_t step) {
+    const size_t head = least(bytes, (0 - (uintptr_t)to) % LINE);
+    const size_t lines = (bytes - head) / LINE, done = head + lines * LINE;
+    list_lines(e->due_end, (uintptr_t)to + head, lines, rows, step);
+    list_lines(e->due_end + MOST_DUE, (uintptr_t)from + head, lines, rows, bytes);
+    e->due_end += rows * lines;
+    for (size_t row = 0; row < rows && lines * LINE < bytes; row++) {
+        memcpy(to + (ptrdiff_t)row * step, from + row * bytes, head);
+        memcpy(to + (ptrdiff_t)row * step + done, from + row * bytes + done, bytes - done);
+    }
+}
+
+#endif
