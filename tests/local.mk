@@ -48,6 +48,7 @@ tests_suite_SOURCES = \
 	tests/refusals.c \
 	tests/reports.c \
 	tests/rounding.c \
+	tests/segments.c \
 	tests/stack.c \
 	tests/statistics.c \
 	tests/suite.c tests/suite.h \

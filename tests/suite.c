@@ -12,11 +12,12 @@
 
 /* Refusals come last: a missed one can leave a GPU unusable. */
 static const test_entry *const lists[] = {
-    compatibility_tests, known_answer_tests, philox_header_tests, context_tests,    dense_tests,
-    value_tests,         distribution_tests, accuracy_tests,      rounding_tests,   id_tests,
-    layout_tests,        kernel_tests,       property_tests,      device_key_tests, caller_tests,
-    report_tests,        recipe_tests,       statistics_tests,    dlpack_tests,     large_tests,
-    overlap_tests,       stack_tests,        refusal_tests};
+    compatibility_tests, known_answer_tests, philox_header_tests, context_tests,
+    dense_tests,         value_tests,        distribution_tests,  accuracy_tests,
+    rounding_tests,      id_tests,           layout_tests,        kernel_tests,
+    segment_tests,       property_tests,     device_key_tests,    caller_tests,
+    report_tests,        recipe_tests,       statistics_tests,    dlpack_tests,
+    large_tests,         overlap_tests,      stack_tests,         refusal_tests};
 
 enum { MOST_TESTS = 256, MOST_FAILURES = 6, MOST_BLOCKS = 1024 };
 

@@ -31,7 +31,8 @@ extern const test_entry accuracy_tests[], distribution_tests[], id_tests[], roun
 extern const test_entry caller_tests[], compatibility_tests[], context_tests[], dense_tests[],
     device_key_tests[], dlpack_tests[], kernel_tests[], known_answer_tests[], large_tests[],
     layout_tests[], overlap_tests[], philox_header_tests[], property_tests[], recipe_tests[],
-    refusal_tests[], report_tests[], stack_tests[], statistics_tests[], value_tests[];
+    refusal_tests[], report_tests[], segment_tests[], stack_tests[], statistics_tests[],
+    value_tests[];
 
 /* These fail the test, but let it go on for a few more failures, so that one run shows a pattern.
  * Like cmocka's assertions, they are for the main thread only. */
