@@ -14,6 +14,7 @@ enum { BUFFER_LINES = sizeof(buffer) / LINE, MOST_WANTED = 4 * BUFFER_LINES };
 typedef struct errands {
     uintptr_t *wanted, *wanted_end; /* integers, since a line may begin outside the tensor */
     uintptr_t *due, *due_end;       /* whole lines of an output */
+    bool hurried;                   /* well over a buffer's worth of lines is wanted */
 } errands;
 
 enum { MOST_DUE = 2 * BUFFER_LINES }; /* for OUT and MASK */
@@ -24,7 +25,7 @@ typedef struct errand_room {
 } errand_room;
 
 static inline errands no_errands(errand_room *room) {
-    return (errands){room->wanted, room->wanted, room->due, room->due};
+    return (errands){room->wanted, room->wanted, room->due, room->due, false};
 }
 
 static inline bool has_errands(const errands *e) {
@@ -48,6 +49,15 @@ ALWAYS_INLINE void send_line(errands *e) {
 #endif
 }
 /* NOLINTEND(performance-no-int-to-ptr) */
+
+/* With 16 lanes, Philox calls this twice for each line of words that it makes, once with `odd` set.
+ * That spreads the errands over the whole draw: in a burst they would wait for each other. */
+ALWAYS_INLINE void run_errands(errands *e, bool odd) {
+    if (!odd || e->hurried)
+        ask_for_line(e);
+    if (odd)
+        send_line(e);
+}
 
 static inline void finish_errands(errands *e, errand_room *room) {
     errands left = *e;
@@ -91,6 +101,7 @@ static void want_lines(errands *e, errand_room *room, const segment *s, int oper
         rows = space / lines;
     list_lines(e->wanted_end, first, lines, rows, step);
     e->wanted_end += rows * lines;
+    e->hurried = e->wanted_end - e->wanted > BUFFER_LINES + BUFFER_LINES / 4;
 }
 
 /* Copies contiguous bytes to rows that lie `step` apart, past the caches. Several rows must start

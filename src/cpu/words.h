@@ -51,11 +51,8 @@ ALWAYS_INLINE void philox_chains(const generator *g, vec c[][4], int chains, err
                 PIN(c[j][0]);
                 PIN(c[j][2]);
             }
-            if (e && i > 1) { /* enough for two inputs and an output of 32 bits */
-                ask_for_line(e);
-                if (j % 2)
-                    send_line(e);
-            }
+            if (e && i > 1)
+                run_errands(e, j % 2);
         }
     }
 }
