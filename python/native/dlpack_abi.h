@@ -35,4 +35,13 @@ typedef struct {
     DLTensor dl_tensor;
 } DLManagedTensorVersioned;
 
+/* What a "dlpack_exchange_api" capsule holds: a library's functions for its own arrays. */
+typedef struct {
+    uint32_t major, minor;
+    void *older_version;
+    void (*unused[3])(void);
+    /* Describes an array, owning nothing. On failure it sets a Python exception and returns -1. */
+    int (*describe)(void *array, DLTensor *out);
+} DLPackExchangeAPI;
+
 #endif

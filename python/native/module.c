@@ -1,4 +1,4 @@
-/* isodrop._native: turns DLPack capsules and tuples into one call of the C library.
+/* isodrop._native: turns DLPack arrays and tuples into one call of the C library.
  * Capsules are borrowed, never consumed, so each frees its array as usual. */
 #define Py_LIMITED_API 0x030b0000
 #include <Python.h>
@@ -57,10 +57,29 @@ static const DLManagedTensorVersioned *versioned(PyObject *capsule) {
     return managed && managed->major == 1 ? managed : NULL;
 }
 
-static bool read_array(call *c, PyObject *capsule, isodrop_tensor *tensor) {
-    const DLManagedTensorVersioned *managed = versioned(capsule);
-    const DLTensor *from =
-        managed ? &managed->dl_tensor : PyCapsule_GetPointer(capsule, "dltensor");
+static PyObject *exchange_attribute;
+
+/* From a capsule, or from an array whose type has DLPack's table of C functions, which is faster.
+ */
+static const DLTensor *describe(PyObject *array, DLTensor *room) {
+    if (PyCapsule_CheckExact(array)) {
+        const DLManagedTensorVersioned *managed = versioned(array);
+        return managed ? &managed->dl_tensor : PyCapsule_GetPointer(array, "dltensor");
+    }
+    PyObject *table = PyObject_GetAttr((PyObject *)Py_TYPE(array), exchange_attribute);
+    const DLPackExchangeAPI *api =
+        table ? PyCapsule_GetPointer(table, "dlpack_exchange_api") : NULL;
+    Py_XDECREF(table);
+    if (api && api->major == 1 && api->describe && api->describe(array, room) == 0)
+        return room;
+    PyErr_Clear();
+    PyErr_SetString(PyExc_TypeError, "DLPack 1 cannot describe this array's type or device");
+    return NULL;
+}
+
+static bool read_array(call *c, PyObject *array, isodrop_tensor *tensor) {
+    DLTensor room;
+    const DLTensor *from = describe(array, &room);
     if (!from)
         return false;
     const isodrop_backend backend = backend_for(from->device);
@@ -302,5 +321,6 @@ PyMODINIT_FUNC PyInit__native(void) {
         {NULL, NULL, 0, NULL}};
     static PyModuleDef module = {PyModuleDef_HEAD_INIT, .m_name = "isodrop._native",
                                  .m_methods = methods};
-    return PyModuleDef_Init(&module);
+    exchange_attribute = PyUnicode_InternFromString("__dlpack_c_exchange_api__");
+    return exchange_attribute ? PyModuleDef_Init(&module) : NULL;
 }

@@ -8,8 +8,13 @@ import sys
 import numpy as np
 import pytest
 import torch
+from torch._subclasses import FakeTensorMode
+from torch.fx.experimental.proxy_tensor import make_fx
+from torch.jit._trace import trace as jit_trace
+from torch.testing._internal.two_tensor import TwoTensor
 
 import isodrop
+import isodrop.torch
 import reference
 from support import KEY, assert_bits, host, sample
 
@@ -191,3 +196,145 @@ def test_devices_and_gpu_libraries_do_not_mix(gpu, cupy):
             isodrop.dropout(x, 0.3, KEY, out=out)
     with pytest.raises(TypeError, match="two libraries"):
         isodrop.dropout(x, 0.3, KEY, out=cupy.ones(3, "float32"))
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int32", "uint64"])
+def test_sizes_of_any_integer_type(dtype):
+    shape, generator = np.array([100, 101], dtype), isodrop.Generator(1)
+    kept = reference.keep(isodrop.Key(1), (100, 101), 0.5)
+    mask = isodrop.mask(generator, p=0.5, out=isodrop.BitMask(np.zeros(1263, "uint8"), shape))
+    assert_bits(mask.array, np.packbits(kept, bitorder="little"))
+    assert generator.key.offset == 10100
+    assert_bits(isodrop.mask(isodrop.Key(1), shape, p=0.5), kept)
+    origin = np.array([99, 90], dtype)
+    part = isodrop.mask(isodrop.Key(1), (1, 11), p=0.5, global_shape=shape, origin=origin)
+    assert_bits(part, kept[99:, 90:])
+    generator.take(shape[0])
+    assert generator.key.offset == 10200
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [np.array([65536, 65537], "int32"), (2**32, 2**32 + 1), (2**63, 2), (-256, -256), (2**64,)],
+)
+def test_bit_mask_whose_size_would_wrap(shape):
+    array = np.zeros(8192, "uint8")
+    with pytest.raises(ValueError, match="isodrop_mask"):
+        isodrop.mask(KEY, p=0.5, out=isodrop.BitMask(array, shape))
+    assert not array.any()
+
+
+def test_axes_of_any_kind():
+    x = sample(4, 5, 6)
+    for axes in (np.array([0, 1]), torch.tensor([0, 1]), range(2), {0, -2}, [np.uint8(0), 1]):
+        y = isodrop.dropout(x, 0.3, KEY, shared_axes=axes)
+        assert_bits(y, reference.dropout(x, 0.3, KEY, (1, 1, 6)))
+    for axes in ((True, False), np.array([True, False]), True, (0.0,), "0"):
+        with pytest.raises(TypeError, match="shared_axes: "):
+            isodrop.dropout(x, 0.3, KEY, shared_axes=axes)
+
+
+def test_masked_array_is_refused():
+    with pytest.raises(TypeError, match="masked"):
+        isodrop.dropout(np.ma.masked_less(sample(9), 0), 0.3, KEY)
+
+
+def test_bfloat16_of_ml_dtypes():
+    bfloat16 = pytest.importorskip("ml_dtypes").bfloat16
+    x = sample(9, 20).astype(bfloat16)[:, ::2]
+    assert_bits(isodrop.dropout(x, 0.3, KEY), reference.dropout(x, 0.3, KEY))
+    assert_bits(isodrop.stochastic_round(x.astype("float32"), KEY), x)
+
+
+def test_overlap_of_views_with_gaps():
+    whole = sample(64, 2000)
+    rows = whole[::2]
+    for x, out in [(whole[:-1, :1000], whole[1:, :1000]), (rows[::-1], rows)]:
+        with pytest.raises(ValueError, match="overlap"):
+            isodrop.dropout(x, 0.5, KEY, out=out)
+    assert_bits(whole, sample(64, 2000))
+    for x, out in [(whole[:, :1000], whole[:, 1000:]), (whole[:, ::2], whole[:, 1::2])]:
+        assert_bits(isodrop.dropout(x, 0.5, KEY, out=out), reference.dropout(x, 0.5, KEY))
+
+
+def freed():
+    tensor = torch.ones(9)
+    view = tensor[1:]
+    tensor.untyped_storage().resize_(0)
+    return view
+
+
+@pytest.mark.filterwarnings("ignore:.*nested tensors")
+@pytest.mark.parametrize(
+    "tensor",
+    [
+        lambda: FakeTensorMode().from_tensor(torch.ones(9))[1:],
+        lambda: torch.ones(9, device="meta")[1:],
+        lambda: TwoTensor(torch.ones(9), torch.ones(9))[1:],
+        lambda: torch.ones(8).to_sparse(),
+        lambda: torch.nested.nested_tensor([torch.ones(8)]),
+        lambda: torch.nested.nested_tensor([torch.ones(8)], layout=torch.jagged),
+        freed,
+    ],
+)
+def test_tensors_with_no_memory_of_their_own(tensor):
+    with pytest.raises(TypeError, match=r"memory|strides"):
+        isodrop.uniform(KEY, out=tensor())
+    with pytest.raises(TypeError, match=r"memory|strides"):
+        isodrop.dropout(tensor(), 0.3, KEY)
+
+
+def test_layer_on_freed_memory():
+    with pytest.raises(TypeError, match="freed"):
+        isodrop.torch.dropout(freed())
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit.*")
+@pytest.mark.parametrize(
+    "transform",
+    [
+        torch.vmap,
+        torch.func.functionalize,
+        lambda f: lambda x: torch.func.jvp(f, (x,), (x,)),
+        make_fx,
+        lambda f: make_fx(f, pre_dispatch=True),
+        lambda f: lambda x: jit_trace(f, x),
+    ],
+)
+def test_array_functions_are_not_left_out_of_a_transform(transform):
+    with pytest.raises((TypeError, RuntimeError), match=r"isodrop\.torch"):
+        transform(lambda x: isodrop.dropout(x[1:], 0.3, KEY))(torch.ones(2, 9))
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_compiled_code_steps_out_for_an_array_function():
+    generator, x = isodrop.Generator(1), torch.tensor(sample(50))
+    function = torch.compile(
+        lambda t: isodrop.dropout(t + 0, 0.3, generator) + 0, backend="aot_eager"
+    )
+    for offset in (0, 50, 100):
+        assert_bits(function(x), reference.dropout(sample(50), 0.3, isodrop.Key(1, 0, offset)))
+
+
+@pytest.mark.parametrize("dtype", [torch.float8_e4m3fn, torch.int16, torch.complex64, torch.bits8])
+def test_pytorch_types_that_isodrop_lacks(dtype):
+    with pytest.raises(TypeError):
+        isodrop.uniform(KEY, out=torch.empty(3, dtype=dtype))
+
+
+def test_jax_transforms():
+    jax = pytest.importorskip("jax")
+    x, generator = jax.numpy.ones(50), isodrop.Generator(1)
+    for transform in (jax.jit, jax.vmap, jax.grad):
+        with pytest.raises(TypeError, match="tracer"):
+            transform(lambda t: isodrop.dropout(t, 0.3, KEY).sum())(x)
+
+    def masked(key):
+        return lambda t: (t * isodrop.mask(key, 50, p=0.3)).sum()
+
+    for staged in (jax.jit, jax.checkpoint, lambda f: jax.jit(jax.grad(f))):
+        with pytest.raises(TypeError, match="jit"):
+            staged(masked(generator))(x)
+    kept = reference.keep(isodrop.Key(1), (50,), 0.3).astype("float32")
+    assert_bits(jax.grad(masked(generator))(x), kept)
+    assert_bits(jax.jit(jax.grad(masked(isodrop.Key(1))))(x), kept)

@@ -9,6 +9,8 @@ import threading
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypedDict
 
+MAX_RANK = 8
+
 
 def unsigned(name: str, value: int) -> int:
     if type(value) is not int:  # torch.compile would take the result for a constant
@@ -49,14 +51,11 @@ os.register_at_fork(after_in_child=_count_fork)
 
 
 def _refuse_jax_staging() -> None:
-    core = sys.modules.get("jax.core")
-    if core is None:
-        return
-    from jax.extend.core import take_current_trace
-
-    with take_current_trace() as trace:
-        while hasattr(trace, "parent_trace") and "DynamicJaxpr" not in type(trace).__name__:
-            trace = trace.parent_trace  # grad and vmap run their function at every call
+    """JAX's public ways to ask either change between versions, or claim the GPU's memory."""
+    state = getattr(sys.modules.get("jax._src.core"), "trace_ctx", None)
+    trace: Any = getattr(state, "trace", None)
+    while hasattr(trace, "parent_trace") and "DynamicJaxpr" not in type(trace).__name__:
+        trace = trace.parent_trace  # grad and vmap run their function at every call
     if "DynamicJaxpr" in type(trace).__name__:
         raise TypeError(
             "key: jax.jit runs this code once, and would repeat one draw of the Generator. "
@@ -129,7 +128,7 @@ class Place:
         self.shared = 0
         for axis in shared_axes if is_sequence(shared_axes) else [shared_axes]:  # type: ignore[union-attr]
             self.shared |= 1 << self._axis("shared_axes", axis)
-        if not isinstance(ids, Mapping) and ids is not None:
+        if ids is not None and not isinstance(ids, (dict, Mapping)):
             raise TypeError(f"ids: a {type(ids).__name__} is not a dict from axis to array")
         self.ids = {self._axis("ids", axis): values for axis, values in (ids or {}).items()}
         if len(self.ids) != len(ids or {}):
@@ -141,7 +140,7 @@ class Place:
     def integers(cls, name: str, values: Any) -> tuple[int, ...]:
         """From one integer or a sequence of them, of any library."""
         values = values if is_sequence(values) else [values]
-        return tuple([cls._integer(name, value) for value in values])
+        return tuple([v if type(v) is int else cls._integer(name, v) for v in values])
 
     @classmethod
     def _integer(cls, name: str, value: Any) -> Any:
@@ -174,4 +173,6 @@ class Place:
 
 
 def is_sequence(value: object) -> bool:
+    if isinstance(value, (tuple, list)):
+        return True
     return isinstance(value, Iterable) and getattr(value, "ndim", 1) > 0

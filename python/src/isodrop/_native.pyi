@@ -33,8 +33,9 @@ def run(
     """Calls isodrop_<operation> on the operands' device, with everything in the C order.
 
     A draw is (seed, subsequence, offset, count, shared axes as bits, device key, global shape,
-    origin, ids by axis), and may stop before any of the first seven. An operand is a capsule, None,
-    or (capsule, shape) for a bit mask.
+    origin, ids by axis), and may stop before any of the first seven. An operand is an array, None,
+    or (array, shape) for a bit mask. An array is a DLPack capsule, or a PyTorch tensor that the
+    caller knows to have memory.
     """
 
 def writable(capsule: object, /) -> bool:

@@ -1,6 +1,5 @@
 """The public functions: one for each operation of the C library."""
 
-import math
 from collections.abc import Sequence
 from typing import Any, TypeAlias, TypeVar, Unpack, cast
 
@@ -146,14 +145,17 @@ def truncated_normal(
     mean: float = 0.0,
     std: float = 1.0,
     *,
-    lo: float = -math.inf,
-    hi: float = math.inf,
+    lo: float,
+    hi: float,
     dtype: Any = None,
     like: Any = None,
     out: Any = None,
     **placement: Unpack[Placement],
 ) -> Any:
-    """Normal values given that they lie in [lo, hi). Mean and std are those before truncation."""
+    """Normal values given that they lie in [lo, hi), whose ends may be infinite.
+
+    Mean and std are those before truncation.
+    """
     call = _generating(shape, dtype, "float32", like, out)
     call.run_with_key("truncated_normal", key, placement, (mean, std, lo, hi))
     return call.x

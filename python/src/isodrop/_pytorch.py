@@ -5,7 +5,6 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.autograd import forward_ad
-from torch.utils.dlpack import to_dlpack
 
 from . import _torch_private as private
 from ._libraries import Library
@@ -13,14 +12,6 @@ from ._libraries import Library
 
 def stream_of(tensor: Tensor) -> int | None:
     return private.raw_stream(tensor.get_device()) if tensor.is_cuda else None
-
-
-def capsule_of(tensor: Tensor) -> object:
-    """Tensor.__dlpack__ is ten times slower, and refuses all devices but the current one."""
-    # Without memory the address is the offset alone, which the library would take for a real one.
-    if tensor.storage_offset() and tensor.numel() and not tensor.untyped_storage().data_ptr():
-        raise TypeError("the tensor's memory has been freed")
-    return to_dlpack(tensor)
 
 
 def require_memory(tensor: Tensor) -> None:
@@ -33,6 +24,9 @@ def require_memory(tensor: Tensor) -> None:
             f"this {type(tensor).__name__} has no memory of its own: it is fake, on the meta "
             "device, or wraps other tensors. Pass a real one, or use the layers of isodrop.torch"
         )
+    # The address would be the offset alone, which the library would take for a real one.
+    if tensor.numel() and not tensor.untyped_storage().data_ptr():
+        raise TypeError("the tensor's memory has been freed")
 
 
 def _is_real(tensor: Tensor) -> bool:
@@ -61,24 +55,24 @@ class PyTorch(Library):
         return stream_of(array)
 
     def export(self, array: Any) -> object:
-        array = private.awaited(array)
         if array.requires_grad and torch.is_grad_enabled():
             raise TypeError("the tensor requires grad: use isodrop.torch, or detach it")
+        array = private.awaited(array)
+        if private.is_lazy_zero(array):
+            array = torch.zeros(array.shape, dtype=array.dtype, device=array.device)
         require_memory(array)
         if private.in_dual_level() and forward_ad.unpack_dual(array).tangent is not None:
             raise TypeError("the tensor has a tangent: use isodrop.torch, or detach it")
         if _is_recorded():
             raise RuntimeError("a traced graph would leave this call out: use isodrop.torch")
-        if private.is_lazy_zero(array):
-            array = torch.zeros(array.shape, dtype=array.dtype, device=array.device)
-        return capsule_of(array.resolve_neg() if array.is_neg() else array)
+        return array.resolve_neg() if array.is_neg() else array
 
     def export_output(self, name: str, array: Any) -> object:
         if array.is_neg() or private.is_lazy_zero(array):
             raise ValueError(f"{name}: a lazily negated or zeroed tensor is read-only")
-        capsule = self.export(array)
+        exported = self.export(array)
         torch.autograd.graph.increment_version(array)  # in case autograd has saved it
-        return capsule
+        return exported
 
     def empty_like(self, array: Any, dtype: Any = None) -> Any:
         return torch.empty_like(array, dtype=self.dtype(torch, dtype))
@@ -89,3 +83,8 @@ class PyTorch(Library):
 
 class DTensors(PyTorch):
     distributed = True
+
+    def empty(self, like: Any, shape: tuple[int, ...], dtype: Any) -> Any:
+        if shape == like.shape:  # new_empty would replicate some placements
+            return self.empty_like(like, dtype)
+        return super().empty(like, shape, dtype)

@@ -52,12 +52,22 @@ def base_and_version(tensor: Tensor) -> tuple[Tensor, int]:
 in_transform: Callable[[], bool] = _C._are_functorch_transforms_active
 outside_transforms: Callable[[], AbstractContextManager[None]] = _C._DisableFuncTorch
 in_jit_trace: Callable[[], bool] = _C._is_tracing
+_dispatch_modes: Callable[[], int] = _C._len_torch_dispatch_stack
+_dispatches_to: Callable[[object], bool] = _C._dispatch_tls_is_dispatch_key_included
 
 
 def operators_are_watched() -> bool:
     """Whether a dispatch mode, such as that of make_fx, expects to see all work as operators."""
-    return bool(
-        _C._len_torch_dispatch_stack() or _C._dispatch_tls_is_dispatch_key_included(_PRE_DISPATCH)
+    return _dispatch_modes() > 0 or _dispatches_to(_PRE_DISPATCH)
+
+
+def is_intercepted() -> bool:
+    """operators_are_watched, in_transform or in_dual_level, in one call."""
+    return (
+        _dispatch_modes() > 0
+        or _dispatches_to(_PRE_DISPATCH)
+        or in_transform()
+        or forward_ad._current_level >= 0
     )
 
 
@@ -70,6 +80,8 @@ def in_functionalize() -> bool:
 
 tangents_are_visible: Callable[[], bool] = _C._is_fwd_grad_enabled
 next_node_number: Callable[[], int] = _C._autograd._get_sequence_nr
+_current_pass: Callable[[], int] = _C._current_graph_task_id
+_innermost_hooks: Callable[[bool], object] = _C._autograd._top_saved_tensors_default_hooks
 
 
 def in_dual_level() -> bool:
@@ -77,7 +89,7 @@ def in_dual_level() -> bool:
 
 
 def in_backward() -> bool:
-    return bool(_C._current_graph_task_id() != -1)
+    return _current_pass() != -1
 
 
 def bare_apply(function: Any) -> Callable[..., Tensor]:
@@ -90,6 +102,11 @@ def running_node() -> tuple[Any, int, int] | None:
     """Within backward: the node, its number in the order of creation, and that of the pass."""
     node = _C._current_autograd_node()
     return None if node is None else (node, node._sequence_nr(), _C._current_graph_task_id())
+
+
+def may_be_checkpointed() -> bool:
+    """False if neither backward nor a non-reentrant checkpoint is running."""
+    return _current_pass() != -1 or _innermost_hooks(True) is not None
 
 
 def checkpoint_regions() -> list[tuple[object, object]]:
@@ -131,7 +148,7 @@ def sharded_axis(placement: Any) -> tuple[int, int] | None:
 
 
 def awaited(tensor: Tensor) -> Tensor:
-    """The result of a collective that may still be under way, or else the tensor itself."""
+    """The detached result of a collective that may still be under way, or else the tensor."""
     return tensor.wait() if type(tensor).__name__ == "AsyncCollectiveTensor" else tensor  # type: ignore[attr-defined]
 
 

@@ -10,11 +10,11 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.compiler import is_compiling
+from torch.compiler import is_compiling, is_exporting
 
 from .. import _native
 from .. import _torch_private as private
-from .._pytorch import capsule_of, require_memory, stream_of
+from .._pytorch import require_memory, stream_of
 from ._draws import Draw
 
 PLAIN = (Tensor, torch.nn.Parameter)
@@ -22,13 +22,13 @@ PLAIN = (Tensor, torch.nn.Parameter)
 
 def is_plain(tensor: Tensor) -> bool:
     """Whether the tensor is just its memory. Not for compiled code."""
-    return (
-        type(tensor) in PLAIN
-        and (tensor.is_cuda or tensor.is_cpu)
-        and private.has_storage(tensor)
-        and not (tensor.is_nested or tensor.is_neg() or private.is_lazy_zero(tensor))
-        and not private.is_functionalized(tensor)
-    )
+    if type(tensor) not in PLAIN or tensor.is_nested or tensor.is_neg():
+        return False
+    try:
+        # The address of a meta, functionalized, lazily zeroed or freed tensor is just its offset.
+        return tensor.data_ptr() > 16 * tensor.storage_offset()
+    except RuntimeError:  # sparse or batched
+        return False
 
 
 def _launch(
@@ -37,10 +37,9 @@ def _launch(
     state, numbers = draw
     native = tuple(numbers) if state is None and len(numbers) == 5 else draw.native(x.shape)
     if bias is None and residual is None:
-        _native.run("dropout_train", stream_of(x), native, (p,), 0, [capsule_of(x), capsule_of(y)])
+        _native.run("dropout_train", stream_of(x), native, (p,), 0, [x, y])
     else:
-        operands = [t if t is None else capsule_of(t) for t in (x, bias, residual, y)]
-        _native.run("bias_dropout_add", stream_of(x), native, (p,), 0, operands)
+        _native.run("bias_dropout_add", stream_of(x), native, (p,), 0, [x, bias, residual, y])
     return y
 
 
@@ -56,7 +55,7 @@ def _operator(
 ) -> Tensor:
     if private.in_dual_level() and private.tangents_are_visible():
         raise RuntimeError(_NO_TANGENT)
-    for tensor in (x, bias, residual):
+    for tensor in (x, bias, residual, state):
         if tensor is not None:
             require_memory(tensor)
     draw = Draw(state if state is None else state.contiguous(), numbers)
@@ -125,22 +124,36 @@ def _remember(
     )
 
 
+def backward(
+    dy: Tensor,
+    draw: Draw,
+    p: float,
+    dtype: torch.dtype | None = None,
+    members: Tensor | None = None,
+) -> Tensor:
+    if dy.layout is torch.strided:
+        return apply(dy, None, None, draw, p, dtype, members)
+    dx = apply(dy.to_dense(), None, None, draw, p, dtype, members)
+    return dx.sparse_mask(dy.coalesce()) if dy.is_sparse else dx  # as a sparse optimizer expects
+
+
+def _summed(gradient: Tensor, shape: Sequence[int]) -> Tensor:
+    dense = gradient if gradient.layout is torch.strided else gradient.to_dense()
+    return dense.sum_to_size(shape)
+
+
 def _gradients(ctx: Any, dy: Tensor, members: Tensor | None = None) -> tuple[Tensor | None, ...]:
     draw, p, _, x_dtype, bias_shape, residual_shape = ctx.call
     needs = ctx.needs_input_grad
-    sparse = dy.coalesce() if dy.is_sparse else None
-    dense = dy if dy.layout is torch.strided else dy.to_dense()
     dx = dbias = dresidual = None
     if needs[1]:  # summed before it is rounded to the type of x
-        dx = apply(dense, None, None, draw, p, None, members)
-        dbias = dx.sum_to_size(bias_shape)
+        dx = backward(dy, draw, p, None, members)
+        dbias = _summed(dx, bias_shape)
         dx = dx if x_dtype is None else dx.to(x_dtype)
     elif needs[0]:
-        dx = apply(dense, None, None, draw, p, x_dtype, members)
+        dx = backward(dy, draw, p, x_dtype, members)
     if needs[2]:
-        dresidual = dense.sum_to_size(residual_shape)
-    if sparse is not None and dx is not None:  # as a sparse optimizer expects
-        dx = dx.sparse_mask(sparse)
+        dresidual = _summed(dy, residual_shape)
     return dx if needs[0] else None, dbias, dresidual
 
 
@@ -280,4 +293,7 @@ def apply_in_place(x: Tensor, draw: Draw, p: float, members: Tensor | None = Non
         and not (x.is_inference() or private.in_dual_level())
     ):
         return _DropoutInPlace.apply(x, None, None, draw, p, None)  # type: ignore
-    return x.copy_(apply(x, None, None, draw, p, None, members))
+    y = apply(x, None, None, draw, p, None, members)
+    if private.in_transform() or is_exporting():  # a functionalized copy_ has no derivative
+        return x.fill_(-0.0).add_(y)
+    return x.copy_(y)

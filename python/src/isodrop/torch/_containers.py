@@ -43,8 +43,10 @@ def _on_dtensor(
         x = x.redistribute(placements=[Replicate() if p.is_partial() else p for p in x.placements])
     local, placement = locate(x, placement)
     y = drop(local, _term_beside(bias, x), _term_beside(residual, x), placement=placement)
+    # The result is dense, also where x has gaps or is broadcast.
+    strides = torch.empty_like(torch.empty_strided(x.shape, x.stride(), device="meta")).stride()
     return DTensor.from_local(
-        y, x.device_mesh, x.placements, run_check=False, shape=x.shape, stride=x.stride()
+        y, x.device_mesh, x.placements, run_check=False, shape=x.shape, stride=strides
     )
 
 

@@ -9,7 +9,6 @@ from torch import Tensor
 from .. import _torch_private as private
 from .._dtensor import TensorPlace, as_ids, is_dtensor
 from .._keys import Generator, Key, Placement
-from .._pytorch import capsule_of
 from . import _keys
 from ._recomputation import check_unchanged
 
@@ -56,9 +55,8 @@ class Draw(NamedTuple):
         """For _native.run."""
         id_axes, global_shape, origin = self._shard()
         device_key, ids = self._tensors(shape, id_axes)
-        key = None if device_key is None else capsule_of(device_key)
-        by_axis = tuple([capsule_of(ids[a]) if a in ids else None for a in range(len(shape))])
-        return *self.numbers[: _SHARED + 1], key, global_shape, origin, by_axis
+        by_axis = tuple(map(ids.get, range(len(shape))))
+        return *self.numbers[: _SHARED + 1], device_key, global_shape, origin, by_axis
 
     def stacked(self, members: int, alike: bool) -> "Draw":
         """For tensors with a first axis more, along which they get one mask or different ones."""
@@ -153,14 +151,17 @@ def resolve(
         traced = traced or private.operators_are_watched()
     else:
         traced = True
-    place = TensorPlace(shape, **placement)
-    tail = (place.shared, *_shard_numbers(place))
-    ids = [as_ids(place.ids[axis], axis, shape[axis]) for axis in sorted(place.ids)]
+    tail: tuple[int, ...] = (0,)
+    ids, device_key = [], placement.get("device_key")
+    if placement:
+        place = TensorPlace(shape, **placement)
+        tail = (place.shared, *_shard_numbers(place))
+        ids = [as_ids(place.ids[axis], axis, shape[axis]) for axis in sorted(place.ids)]
     if isinstance(key, Key):
         fields = (key.seed, key.subsequence, key.offset, key.count)
-        keys = [] if place.device_key is None else [_key_tensor("device_key", place.device_key)]
+        keys = [] if device_key is None else [_key_tensor("device_key", device_key)]
         return Draw(_fixed(keys + ids, device, traced), (*map(_signed, fields), *tail))
-    if place.device_key is not None:
+    if device_key is not None:
         raise TypeError("device_key: it is added to a Key; alone, pass it as the key")
     if key is not None:
         state = _fixed([_key_tensor("key", key), *ids], device, traced)

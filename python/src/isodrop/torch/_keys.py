@@ -5,6 +5,7 @@ fork_rng and checkpoint govern our masks, and CPU and GPU get the same ones.
 """
 
 import threading
+from array import array
 from typing import Any, TypeAlias
 from weakref import WeakKeyDictionary
 
@@ -26,11 +27,12 @@ _last_traced: WeakKeyDictionary[object, Tensor] = WeakKeyDictionary()
 
 
 class _Scratch(threading.local):
-    """Allocating a tensor would take twice as long as drawing into it."""
+    """A key, and a tensor on its first two fields: making or reading a tensor is slow."""
 
     def __init__(self) -> None:
+        key = array("q", [0, 0, 0])
         with torch.inference_mode(False):
-            self.pair = torch.empty(2, dtype=torch.int64, device="cpu")
+            self.parts = key, torch.frombuffer(key, dtype=torch.int64, count=2)
 
 
 _scratch = _Scratch()
@@ -38,9 +40,10 @@ _scratch = _Scratch()
 
 def draw() -> HostKey:
     """Seed, subsequence and offset. An offset of 0 takes the kernels' fastest path."""
-    seed, subsequence = _scratch.pair.random_().tolist()
-    check_seed(seed)
-    return seed, subsequence, 0
+    key, fields = _scratch.parts
+    fields.random_()
+    check_seed(key[0])
+    return tuple(key)
 
 
 def for_gpu(key: HostKey, index: int) -> HostKey | Tensor:

@@ -2,14 +2,14 @@
 
 Another key would give a wrong gradient and no sign of it. To compare the two, a repeated call must
 find its own forward pass among many, some perhaps with equal seeds. A non-reentrant checkpoint has
-an object that both passes see. Any other is an autograd node, which was made just before its
+an object that both passes see. A reentrant one is an autograd node, which was made just before its
 forward pass ran, and nodes are numbered in the order in which a thread makes them.
 """
 
 import dataclasses
 import threading
-from collections import OrderedDict
-from collections.abc import Iterator
+from collections import OrderedDict, deque
+from collections.abc import Iterator, Sequence
 from weakref import WeakKeyDictionary
 
 from torch import Tensor
@@ -18,6 +18,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 from .. import _torch_private as private
 
 _SEEDS_KEPT, _DRAWS_KEPT = 2**16, 2**10
+_COMPILED, _REENTRANT = "CompiledFunctionBackward", "CheckpointFunctionBackward"
 
 
 @dataclasses.dataclass
@@ -46,8 +47,10 @@ _regions: WeakKeyDictionary[object, _Region] = WeakKeyDictionary()
 _still_to_repeat: WeakKeyDictionary[object, Iterator[int]] = WeakKeyDictionary()
 _uses = WeakIdKeyDictionary()
 
-# For each draw of a recent seed, the numbers of the nodes made since the thread's draw before it.
-_recent: OrderedDict[int, list[tuple[int, int]]] = OrderedDict()
+# The latest draws: the seed, and the range of nodes made since the thread's draw before it.
+# Only a recomputation sorts them by seed, so that other calls take less time.
+_unsorted: deque[tuple[int, int, int]] = deque(maxlen=_SEEDS_KEPT)
+_by_seed: OrderedDict[int, list[tuple[int, int]]] = OrderedDict()
 
 
 def _regions_now() -> tuple[list[_Region], _Region | None, object]:
@@ -61,21 +64,33 @@ def _regions_now() -> tuple[list[_Region], _Region | None, object]:
     return running, None, None
 
 
+def _draws_of(seed: int) -> Sequence[tuple[int, int]]:
+    while _unsorted:
+        try:
+            drawn, start, end = _unsorted.popleft()
+        except IndexError:  # another thread took the last one
+            break
+        draws = _by_seed.pop(drawn, [])
+        _by_seed[drawn] = [*draws[-_DRAWS_KEPT:], (start, end)]
+        if len(_by_seed) > _SEEDS_KEPT:
+            _by_seed.popitem(last=False)
+    return _by_seed.get(seed, ())
+
+
 def _node_drew(seed: int) -> bool:
-    running = private.running_node()
-    draws = _recent.get(seed, ())
-    if running is None:
+    draws, running = _draws_of(seed), private.running_node()
+    # Other ways to recompute, such as reversible layers, need not draw in a node or in order.
+    if running is None or running[0].name() not in (_COMPILED, _REENTRANT):
         return bool(draws)
     node, number, backward_pass = running
-    # Compiled code repeats calls in any order. In the rest, later draws follow from the first.
-    if node.name() != "CompiledFunctionBackward" and node.metadata.get("isodrop") != backward_pass:
+    # Compiled code repeats calls in any order. In a checkpoint, later draws follow from the first.
+    if node.name() == _REENTRANT and node.metadata.get("isodrop") != backward_pass:
         node.metadata["isodrop"] = backward_pass
         return any(start <= number < end for start, end in draws)
     return any(number < end for _, end in draws)
 
 
-def check_seed(seed: int) -> None:
-    """Notes a seed from PyTorch's generator, or refuses one that forward did not draw here."""
+def _check_in_checkpoints(seed: int) -> None:
     running, repeated, recomputation = _regions_now()
     if repeated is not None:
         right = seed == next(_still_to_repeat.setdefault(recomputation, iter(repeated.seeds)), None)
@@ -89,12 +104,15 @@ def check_seed(seed: int) -> None:
         )
     for region in running:
         region.seeds.append(seed)
-    draws, now = _recent.pop(seed, []), private.next_node_number()
-    draws.append((_thread.previous_draw, now))
-    _thread.previous_draw = now
-    _recent[seed] = draws if len(draws) <= _DRAWS_KEPT else draws[1:]
-    if len(_recent) > _SEEDS_KEPT:
-        _recent.popitem(last=False)
+
+
+def check_seed(seed: int) -> None:
+    """Notes a seed from PyTorch's generator, or refuses one that forward did not draw here."""
+    if private.may_be_checkpointed():
+        _check_in_checkpoints(seed)
+    start = _thread.previous_draw
+    end = _thread.previous_draw = private.next_node_number()
+    _unsorted.append((seed, start, end))
 
 
 def check_unchanged(tensor: Tensor) -> None:

@@ -15,8 +15,8 @@ from torch.overrides import handle_torch_function, has_torch_function_unary
 
 from .. import _torch_private as private
 from .._dtensor import TensorPlace, is_dtensor
-from .._keys import Key, Placement
-from . import _autograd, _containers, _draws
+from .._keys import MAX_RANK, Key, Placement
+from . import _autograd, _containers, _draws, _shortcut
 
 __all__ = [
     "alpha_dropout",
@@ -31,7 +31,6 @@ __all__ = [
 
 AnyKey: TypeAlias = Key | Tensor | None
 
-_MAX_RANK = 8
 _SELU_FLOOR = 1.7580993408473766  # SELU tends to minus this, which alpha dropout drops to
 
 
@@ -78,8 +77,8 @@ def _drop(
         raise TypeError("a DTensor beside a plain x: make all or none of them DTensors")
     if x.layout != torch.strided:
         raise RuntimeError(f"isodrop needs a dense tensor, not {x.layout}: use to_dense()")
-    if x.ndim > _MAX_RANK:
-        raise ValueError(f"isodrop takes at most {_MAX_RANK} axes: flatten some of the {x.ndim}")
+    if x.ndim > MAX_RANK:
+        raise ValueError(f"isodrop takes at most {MAX_RANK} axes: flatten some of the {x.ndim}")
     members = None
     if key is None and private.in_transform():
         # Draws nothing, but obeys vmap's randomness: it is refused, batched or left as it is.
@@ -135,6 +134,8 @@ def dropout(
         return _defer(dropout, key, placement, input, p=p, training=training, inplace=inplace)
     if not _drops(p, training):
         return input
+    if key is None and not (placement or inplace) and _shortcut.takes(input):
+        return _shortcut.dropout(input, float(p))
     return _drop(input, None, None, p, key, placement, inplace)
 
 
