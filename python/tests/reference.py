@@ -1,6 +1,8 @@
 """The library's numbers from their definition, in NumPy, sharing no code with it."""
 
+import dataclasses
 import math
+from statistics import NormalDist
 
 import numpy as np
 
@@ -46,3 +48,49 @@ def dropout(x, p, key, mask_shape=None):
     compute = np.float64 if x.dtype == np.float64 else np.float32
     scaled = (x.astype(compute) * compute(1 / (1 - p))).astype(x.dtype)
     return np.where(keep(key, mask_shape or x.shape, p), scaled, 0)
+
+
+def _number(key, shape, k, **placement):
+    return words(key, shape, k, **placement) << 32 | words(key, shape, k + 1, **placement)
+
+
+def _real(number):
+    return (number + 0.5) * 2.0**-64
+
+
+def normal(key, shape, mean, std, **placement):
+    """Box and Muller's pairs. This and the next three are right only to rounding."""
+    position = (indices(shape, **placement) + np.uint64(key.offset)).ravel()
+    start = dataclasses.replace(key, offset=0)
+    first, second = (
+        _number(start, position.shape, 2, ids={0: at.view(np.int64)})
+        for at in (position >> 1 << 1, position | 1)
+    )
+    radius = np.sqrt(-2 * np.log(_real(first)))
+    angle = 2 * np.pi * _real(second)
+    z = radius * np.where(position & 1, np.cos(angle), np.sin(angle))
+    z = np.where((second >> 62) % 2, -z, z)  # two quarters of the turn are swapped
+    return (mean + std * z).reshape(shape)
+
+
+def log_normal(key, shape, mean, std, **placement):
+    return np.exp(normal(key, shape, mean, std, **placement))
+
+
+def exponential(key, shape, mean, **placement):
+    return -mean * np.log(_real(_number(key, shape, 0, **placement)))
+
+
+def truncated_normal(key, shape, mean, std, lo, hi, **placement):
+    whole = NormalDist(mean, std)
+    a, b = whole.cdf(lo), whole.cdf(hi)
+    return np.vectorize(whole.inv_cdf)(a + (b - a) * _real(_number(key, shape, 0, **placement)))
+
+
+def round_to_half(x, key):
+    size = np.abs(x).astype(np.float64)
+    nearest = size.astype(np.float16)
+    down = np.where(nearest > size, np.nextafter(nearest, np.float16(0)), nearest)
+    up = np.nextafter(down, np.float16(np.inf))
+    rises = words(key, x.shape) < np.floor(2**32 * (size - down) / (up - down))
+    return np.copysign(np.where(rises, up, down), x).astype(np.float16)

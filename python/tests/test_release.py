@@ -1,0 +1,53 @@
+"""What programs stored with isodrop 1.0 gives the same bits. That release printed these values."""
+
+import pickle
+
+import numpy as np
+import torch
+
+import isodrop
+import isodrop.torch as iso
+import reference
+from support import assert_bits, layer_keys
+
+# A Generator, and the Key that its take(5) had returned.
+GENERATOR_AND_KEY = (
+    b"(cisodrop._keys\nGenerator\np0\n(L9223372036854775813L\nI7\nI3\ntp1\nRp2\nccopy_reg\n"
+    b"_reconstructor\np3\n(cisodrop._keys\nKey\np4\nc__builtin__\nobject\np5\nNtp6\nRp7\n(dp8\n"
+    b"Vseed\np9\nL9223372036854775813L\nsVsubsequence\np10\nI7\nsVoffset\np11\n"
+    b"L18446744073709551614L\nsVcount\np12\nI5\nsbtp13\n."
+)
+LAYERS = (
+    b"(cisodrop.torch\nDropout\np0\ncisodrop.torch\nDropout2d\np1\ncisodrop.torch.functional\n"
+    b"dropout\np2\ncisodrop.torch.functional\ndropout2d\np3\ncisodrop.torch.functional\n"
+    b"bias_dropout_add\np4\ntp5\n."
+)
+
+
+def test_pickled_generator_and_key():
+    generator, key = pickle.loads(GENERATOR_AND_KEY)
+    assert pickle.dumps((generator, key), protocol=0) == GENERATOR_AND_KEY
+    assert isodrop.bits(generator, 3).tolist() == [2268664932, 1427716064, 2397863699]
+    assert isodrop.bits(key, 3).tolist() == [1999895483, 661916313, 1219908747]
+
+
+def test_pickled_layers():
+    layers = iso.Dropout, iso.Dropout2d, iso.dropout, iso.dropout2d, iso.bias_dropout_add
+    assert pickle.loads(LAYERS) == layers
+
+
+def test_masks_of_a_seed_and_the_generator_afterwards(device):
+    x = torch.ones(3, 8, 2, device=device)
+    torch.manual_seed(7)
+    results = iso.dropout(x), iso.dropout2d(x), iso.bias_dropout_add(x.bfloat16(), x[0], None)
+    masks = [np.packbits(y.cpu().numpy() != 0).tobytes().hex() for y in results]
+    assert masks == ["03e78d306bf3", "03300fccc033", "6ab3dc155f18"]
+    assert torch.randint(2**31, ()).item() == 372560217
+
+
+def test_operators_of_an_exported_program():
+    x, operators = torch.ones(3, 8, 2), torch.ops.isodrop
+    torch.manual_seed(7)
+    key = operators.move_key.default(operators.draw_key.default(torch.empty(0)), x.device)
+    y = operators.dropout.default(x, None, None, key, 0.3, 0b100)
+    assert_bits(y, reference.dropout(x.numpy(), 0.3, layer_keys(7, 1)[0], (3, 8, 1)))
