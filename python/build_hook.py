@@ -1,4 +1,7 @@
-"""Builds the C library through Autotools, and the extension against it, for a wheel."""
+"""Builds the C library through Autotools, and the extension against it.
+
+A wheel bundles both. An editable install puts them beside the Python sources.
+"""
 
 import os
 import shlex
@@ -46,16 +49,25 @@ def build_extension(source: Path, core: Path) -> Path:
     return extension
 
 
+def replace_binaries(package: Path, files: list[Path]) -> None:
+    """Unlinks the old ones: writing over a library would crash a program that has it loaded."""
+    for old in [*package.glob("*.so"), *package.glob("*.so.*")]:
+        old.unlink()
+    for file in files:
+        shutil.copy(file, package)
+
+
 class AutotoolsHook(BuildHookInterface):  # type: ignore[type-arg]
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
-        if version == "editable":
-            raise RuntimeError("isodrop has no editable install: leave out -e")
         self.scratch = tempfile.TemporaryDirectory(prefix="isodrop-")
         source, stage = Path(self.scratch.name, "source"), Path(self.scratch.name, "stage")
         shutil.copytree(self.root, source, symlinks=True, ignore=LEFTOVERS)
         libraries = build_libraries(source, stage)
-        for file in [*libraries, build_extension(source, libraries[0])]:
-            build_data["force_include"][str(file)] = f"isodrop/{file.name}"
+        files = [*libraries, build_extension(source, libraries[0])]
+        if version == "editable":
+            replace_binaries(Path(self.root, "python/src/isodrop"), files)
+        else:
+            build_data["force_include"] |= {str(file): f"isodrop/{file.name}" for file in files}
         build_data["pure_python"] = False
         build_data["tag"] = f"cp311-abi3-{sysconfig.get_platform().replace('-', '_')}"
 
