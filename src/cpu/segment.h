@@ -88,9 +88,17 @@ static inline bool streams(const worker *w, const segment *s, int operand) {
     return has(w->uncached, operand) && can_stream(s, operand, w->sizes[operand]);
 }
 
-/* Asks for the lines that a segment will read, or write through the caches. */
+/* Whether Philox's rounds for a segment leave room for its errands. */
+static inline bool draws_much(const worker *w, const segment *s) {
+    return plan_words(w->plan) && !has(s->repeats, INDEX) &&
+           2 * s->runs.count * s->runs.length > s->count;
+}
+
+/* Asks for the lines that a segment will read, or write through the caches. With no rounds to
+ * spread the requests over, the processor's own guesses serve dense operands better. */
 static inline void expect_segment(worker *w, const segment *s) {
-    EACH_OPERAND(operand, w->expected & ~s->repeats) {
+    const unsigned guessed = w->expected && !draws_much(w, s) ? s->dense : 0;
+    EACH_OPERAND(operand, w->expected & ~s->repeats & ~guessed) {
         if (!streams(w, s, operand))
             want_lines(&w->errands, &w->errand_room, s, operand, w->sizes[operand]);
     }
