@@ -18,6 +18,14 @@
 #define NO_INLINE __attribute__((noinline))
 #define FLATTEN __attribute__((flatten)) /* a call left in a loop would keep it scalar */
 
+/* For a loop of up to 16 turns, whose count is constant only after inlining. Given a number, clang
+ * would unroll it before that, and then keep its arrays in memory. */
+#ifdef __clang__
+#define UNROLLED _Pragma("clang loop unroll(full)")
+#else
+#define UNROLLED _Pragma("GCC unroll 16")
+#endif
+
 /* Declares `operand`, and gives it each member of a set in turn. */
 /* NOLINTBEGIN(bugprone-macro-parentheses) */
 #define EACH_OPERAND(operand, set)                                                                 \

@@ -61,19 +61,19 @@ ALWAYS_INLINE void transpose_vectors(char *to, ptrdiff_t to_step, const char *fr
 #if ZIPS
     const ptrdiff_t rows = PART / size;
     vec v[PART], zipped[PART];
-#pragma GCC unroll 16
+    UNROLLED
     for (ptrdiff_t i = 0; i < rows; i++)
         memcpy(&v[i], from + i * from_step * size, sizeof(vec));
-#pragma GCC unroll 4
+    UNROLLED
     for (int stage = 0; stage < __builtin_ctzl(rows); stage++) {
-#pragma GCC unroll 8
+        UNROLLED
         for (ptrdiff_t i = 0; i < rows / 2; i++)
             zip(v[i], v[i + rows / 2], size, &zipped[2 * i], &zipped[2 * i + 1]);
-#pragma GCC unroll 16
+        UNROLLED
         for (ptrdiff_t i = 0; i < rows; i++)
             v[i] = zipped[i];
     }
-#pragma GCC unroll 16
+    UNROLLED
     for (ptrdiff_t i = 0; i < rows; i++)
         store_parts(to + i * to_step * size, rows * to_step * size, v[i]);
 #else

@@ -40,13 +40,14 @@ ALWAYS_INLINE void make_pairs(int words, uint32_t *high, uint32_t *low, size_t p
 }
 
 /* For what blocks_along has written. A double is made of two `words`, and a float of one. */
-FLATTEN static void normals_along(int words, uint32_t *high, uint32_t *low, size_t blocks) {
+NO_INLINE FLATTEN static void normals_along(int words, uint32_t *high, uint32_t *low,
+                                            size_t blocks) {
     make_pairs(words, high, low, 2 * blocks, 2, 1);
 }
 
 /* For what blocks_across has written. */
-FLATTEN static void normals_across(int words, uint32_t *high, uint32_t *low, size_t width,
-                                   size_t depth) {
+NO_INLINE FLATTEN static void normals_across(int words, uint32_t *high, uint32_t *low, size_t width,
+                                             size_t depth) {
     for (size_t row = 0; row < 4 * depth; row += 2)
         make_pairs(words, high + row * width, low + row * width, width, 1, width);
 }

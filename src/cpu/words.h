@@ -28,17 +28,17 @@ static inline void generator_start(generator *g, isodrop_key key) {
 /* Takes the halves of the block numbers in c[][0] and c[][1]. Words 2 and 3 always come from one
  * more multiplication than words 0 and 1, so they stay in multiply's lane order throughout. */
 ALWAYS_INLINE void philox_chains(const generator *g, vec c[][4], int chains, errands *e) {
-#pragma GCC unroll 4
+    UNROLLED
     for (int j = 0; j < chains; j++) {
         c[j][2] = broadcast((uint32_t)g->key.subsequence);
         c[j][3] = broadcast((uint32_t)(g->key.subsequence >> 32));
     }
     const vec(*keys)[2] = g->round_keys;
-#pragma GCC unroll 10
+    UNROLLED
     for (int i = 0; i < ISODROP_PHILOX_ROUNDS_; i++) {
         if (i == 2) /* or the later keys would be hoisted too, and so copied to the stack */
             __asm__ volatile("" : "+r"(keys));
-#pragma GCC unroll 4
+        UNROLLED
         for (int j = 0; j < chains; j++) {
             vec p_high, p_low, q_high, q_low;
             multiply(c[j][0], ISODROP_PHILOX_M0_, &p_high, &p_low);
@@ -60,14 +60,14 @@ ALWAYS_INLINE void philox_chains(const generator *g, vec c[][4], int chains, err
 ALWAYS_INLINE void store_chains(const generator *restrict g, vec *low, uint32_t high, int chains,
                                 uint32_t *restrict to, errands *e) {
     vec c[CHAINS][4];
-#pragma GCC unroll 4
+    UNROLLED
     for (int j = 0; j < chains; j++) {
         c[j][0] = *low;
         *low += LANES;
         c[j][1] = broadcast(high);
     }
     philox_chains(g, c, chains, e);
-#pragma GCC unroll 4
+    UNROLLED
     for (int j = 0; j < chains; j++)
         store_blocks(to + (size_t)j * 4 * LANES, c[j]);
 }
@@ -115,7 +115,7 @@ typedef struct cursor {
 ALWAYS_INLINE void replace_chains(const generator *restrict g, cursor *at, int chains, errands *e) {
     vec c[CHAINS][4];
     uint32_t *places[CHAINS];
-#pragma GCC unroll 4
+    UNROLLED
     for (int j = 0; j < chains; j++) {
         places[j] = at->rows + at->column;
         memcpy(&c[j][0], places[j], sizeof(vec));
@@ -125,7 +125,7 @@ ALWAYS_INLINE void replace_chains(const generator *restrict g, cursor *at, int c
             *at = (cursor){at->rows + 4 * at->width, 0, at->width};
     }
     philox_chains(g, c, chains, e);
-#pragma GCC unroll 16
+    UNROLLED
     for (size_t i = 0; i < (size_t)4 * chains; i++) {
         const size_t j = i / 4, entry = i % 4;
         const vec words = entry < 2 ? c[j][entry] : unswap(c[j][entry]);
