@@ -85,7 +85,7 @@ def _packed(mask: Tensor, keys: int) -> tuple[Any, ...]:
     )
     rows = 16
     programs = batch * heads * -(-queries // rows)
-    kernels.pack[(programs,)](given, packed, heads, (queries, keys), rows, TILE)
+    kernels.pack[(programs,)](given, packed, heads, (queries, keys), rows, TILE, enable_fp_fusion=True)
     return packed
 
 
@@ -157,6 +157,7 @@ class _Piece:
             STAGES=tile.stages,
             num_warps=tile.warps,
             num_stages=tile.stages,
+            enable_fp_fusion=True,
         )
 
 

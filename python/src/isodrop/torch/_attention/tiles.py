@@ -14,6 +14,10 @@ import triton.language as tl
 
 HIDDEN = tl.constexpr(float("-inf"))  # the score of a key that a query cannot see
 
+# On NVIDIA GPUs only these bits of a column's number depend on the thread. Formulas that split them
+# off need fewer registers there, and are right anywhere.
+THREAD_BITS = tl.constexpr(0b110)
+
 
 @triton.constexpr_function
 def padded(size):
@@ -103,7 +107,8 @@ def _for_each_key(words, j):
 
 @triton.jit
 def _bits(words, j):
-    return _for_each_key(words, j) & (1 << (j & 31))
+    shift = 0 if j.shape[1] == 1 else j & THREAD_BITS
+    return (_for_each_key(words, j) >> shift) & (1 << ((j ^ shift) & 31))
 
 
 @triton.jit
@@ -171,15 +176,33 @@ def masked(products, scale, mask, at, first_key, i, j, lengths, MASK: tl.constex
 
 
 @triton.jit
+def _in_branch(number):
+    """The number itself. LLVM would otherwise run what depends on it for every tile."""
+    if tl.target_info.is_cuda():
+        number = tl.inline_asm_elementwise("mov.b32 $0, $1;", "=r,r", (number,), tl.int32, False, 1)
+    return number
+
+
+@triton.jit
+def _at_most(j, i, last):
+    """j <= i + last, arranged so that each comparison is with a constant."""
+    if j.shape[1] == 1:
+        result = (i & ~THREAD_BITS) >= j - last - (i & THREAD_BITS)
+    else:
+        result = (j & ~THREAD_BITS) <= i + last - (j & THREAD_BITS)
+    return result
+
+
+@triton.jit
 def hide_edge(
     scores, at, first_key, i, j, keys, diagonal, CAUSAL: tl.constexpr, WHOLE: tl.constexpr
 ):
     """Hides the keys that do not exist, or lie beyond the diagonal. Few tiles have any."""
     if not WHOLE:  # noqa: SIM102 (the first condition is decided when compiling)
         if keys - first_key < j.numel:
-            scores = tl.where(j < keys - first_key, scores, HIDDEN)
+            scores = tl.where(j < _in_branch(keys - first_key), scores, HIDDEN)
     if CAUSAL:
         last = at[2] + diagonal - first_key
         if last < j.numel - 1:
-            scores = tl.where(j <= last + i, scores, HIDDEN)
+            scores = tl.where(_at_most(j, i, _in_branch(last)), scores, HIDDEN)
     return scores
