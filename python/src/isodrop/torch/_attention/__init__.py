@@ -45,7 +45,7 @@ def scaled_dot_product_attention(
         given = *tensors, attn_mask, dropout_p, is_causal
         return handle_torch_function(
             scaled_dot_product_attention, (query,), *given, **options, **placement
-        )  # type: ignore[no-any-return]
+        )
     if private.in_transform() or private.in_dual_level():
         raise RuntimeError("isodrop's attention supports neither torch.func nor forward-mode AD")
 

@@ -88,7 +88,7 @@ def backward(given: Problem, dropout: Dropout, dout: Tensor, mask_needs_grad: bo
             target += dscores.sum_to_size(target.shape)
     if keys.shape != given.keys.shape:
         groups = (given.keys.shape[-3], -1)
-        dkeys, dvalue = (t.unflatten(-3, groups).sum(-3) for t in (dkeys, dvalue))
+        dkeys, dvalue = (torch.unflatten(t, -3, groups).sum(-3) for t in (dkeys, dvalue))
     pairs = zip(given[:3], (dquery, dkeys, dvalue), strict=True)
     dquery, dkeys, dvalue = (empty_like(t).copy_(gradient) for t, gradient in pairs)
     return dquery, dkeys, dvalue, None if dmask is None or mask is None else dmask.to(mask.dtype)

@@ -61,7 +61,7 @@ def _boxes(problem: Problem, bits_per_weight: int, band_axis: int) -> Iterator[B
     if fit < group:
         across = whole_tiles(keys if band_axis == 2 else queries)
         steps[band_axis] = max(1, limit // (group * across * TILE)) * TILE
-    yield from itertools.product(*map(_slices, shape, steps))  # type: ignore[misc]
+    yield from itertools.product(*map(_slices, shape, steps))
 
 
 def _operand(tensor: Tensor) -> tuple[Any, ...]:
@@ -85,11 +85,13 @@ def _packed(mask: Tensor, keys: int) -> tuple[Any, ...]:
     )
     rows = 16
     programs = batch * heads * -(-queries // rows)
-    kernels.pack[(programs,)](given, packed, heads, (queries, keys), rows, TILE, enable_fp_fusion=True)
+    kernels.pack[(programs,)](
+        given, packed, heads, (queries, keys), rows, TILE, enable_fp_fusion=True
+    )
     return packed
 
 
-class _Piece:
+class Piece:
     """A box of the weights as a problem of its own, with its dropout mask drawn."""
 
     def __init__(self, problem: Problem, dropout: Dropout, box: Box | None) -> None:
@@ -127,11 +129,14 @@ class _Piece:
         batch, heads, _, keys = self.box
         return tensor[batch, heads.start // self.group : heads.stop // self.group, keys]
 
+    def tile(self, name: tuning.Kernel) -> tuning.Tile:
+        query, _, value = self.problem[:3]
+        return tuning.tile(name, query.device, max(query.shape[3], value.shape[3]), self.mask_kind)
+
     def run(self, name: tuning.Kernel, *operands: tuple[Any, ...] | None) -> None:
         query, keys, value, _, diagonal, scale, _ = problem = self.problem
         batch, heads, queries, length = problem.weights_shape
-        sizes = query.shape[3], value.shape[3]
-        tile = tuning.tile(name, query.device, max(sizes), self.mask_kind)
+        tile = self.tile(name)
         if name == "backward_keys":
             programs = batch * keys.shape[1] * -(-length // tile.keys)
         else:
@@ -147,7 +152,8 @@ class _Piece:
             scale,
             problem.gain,
             *operands,
-            *sizes,
+            SIZE=query.shape[3],
+            VALUE_SIZE=value.shape[3],
             CAUSAL=diagonal is not None,
             MASK=self.mask_kind,
             ALIGNED=self.drawn.pitch % TILE == 0,
@@ -157,15 +163,15 @@ class _Piece:
             STAGES=tile.stages,
             num_warps=tile.warps,
             num_stages=tile.stages,
-            enable_fp_fusion=True,
+            enable_fp_fusion=True,  # no longer the default from Triton 3.10 on
         )
 
 
 def forward(given: Problem, dropout: Dropout, out: Tensor, statistics: Tensor) -> None:
     problem, out, statistics = _prepared(given), _four_axes(out), _four_axes(statistics)
-    with torch.cuda.device_of(out):
+    with torch.cuda.device(out.get_device()):
         for box in _boxes(problem, 1, band_axis=2):
-            piece = _Piece(problem, dropout, box)
+            piece = Piece(problem, dropout, box)
             results = piece.of_queries(out), piece.of_statistics(statistics)
             piece.run("forward", *map(_operand, results))
             del piece  # so that the next one takes its memory
@@ -183,13 +189,13 @@ class _MaskGradient:
         )
         self.bits_per_weight = 8 * mask.element_size() if self.axes else 0
 
-    def _part(self, piece: _Piece) -> Tensor:
+    def _part(self, piece: Piece) -> Tensor:
         return self.total if piece.box is None else part(self.total, piece.box)
 
-    def place_for(self, piece: _Piece) -> Tensor:
+    def place_for(self, piece: Piece) -> Tensor:
         return self.new(piece.problem.weights_shape) if self.axes else self._part(piece)
 
-    def add(self, piece: _Piece, dscores: Tensor) -> None:
+    def add(self, piece: Piece, dscores: Tensor) -> None:
         if self.axes:
             self._part(piece).add_(dscores.sum(self.axes, keepdim=True, dtype=torch.float32))
 
@@ -211,7 +217,7 @@ def backward(
     if mask_needs_grad and problem.mask is not None:
         dmask = _MaskGradient(problem, problem.mask)
 
-    def for_queries(piece: _Piece) -> None:
+    def for_queries(piece: Piece) -> None:
         rows, numbers = piece.of_queries, piece.of_statistics
         operands = rows(out), numbers(statistics), rows(dout), numbers(means), rows(dquery)
         if dmask is None:
@@ -221,23 +227,23 @@ def backward(
             piece.run("backward_queries", *map(_operand, operands), _like_weights(dscores))
             dmask.add(piece, dscores)
 
-    def for_keys(piece: _Piece) -> None:
+    def for_keys(piece: Piece) -> None:
         inputs = piece.of_statistics(statistics), piece.of_queries(dout), piece.of_statistics(means)
         results = piece.of_keys(dkeys), piece.of_keys(dvalue)
         piece.run("backward_keys", *map(_operand, inputs + results))
 
     # Each kernel needs whole rows or whole columns, so bands of queries cannot serve both.
     banded = False
-    with torch.cuda.device_of(out):
+    with torch.cuda.device(out.get_device()):
         for box in _boxes(problem, 1 + (dmask.bits_per_weight if dmask else 0), band_axis=2):
-            piece = _Piece(problem, dropout, box)
+            piece = Piece(problem, dropout, box)
             for_queries(piece)
             banded = piece.problem.query.shape[2] < out.shape[2]
             if not banded:
                 for_keys(piece)
             del piece
         for box in _boxes(problem, 1, band_axis=3) if banded else ():
-            for_keys(_Piece(problem, dropout, box))
+            for_keys(Piece(problem, dropout, box))
     if dmask is None or given.mask is None:
         return *gradients, None
     return *gradients, dmask.total.to(given.mask.dtype).view(given.mask.shape)

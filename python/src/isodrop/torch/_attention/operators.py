@@ -5,6 +5,7 @@ Plain tensors bypass the custom operators, whose dispatch takes longer than a sm
 
 import functools
 import importlib.util
+import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -24,6 +25,7 @@ def _runs_kernels(device: torch.device) -> bool:
         device.type == "cuda"
         and (torch.version.hip is not None or torch.cuda.get_device_capability(device) >= (8, 0))
         and importlib.util.find_spec("triton") is not None
+        and os.environ.get("ISODROP_FUSED_ATTENTION") != "0"
     )
 
 
@@ -31,11 +33,15 @@ def is_fused(problem: Problem) -> bool:
     query, keys, value = problem[:3]
     return (
         query.dtype in (torch.float16, torch.bfloat16)
-        and query.dim() <= 4
-        and max(query.shape[-1], value.shape[-1]) <= 128
-        and 0 not in (query.numel(), keys.numel(), value.numel())
-        and 2**-60 < problem.scale < 2**60  # the highest product must be the highest score
         and _runs_kernels(query.device)
+        and query.dim() <= 4
+        and 0 < query.shape[-1] <= 128
+        and 0 < value.shape[-1] <= 128
+        and query.numel() > 0
+        # So that the strides of the results stay within the limit that tiles.py explains.
+        and 0 < keys.shape[-2] < 2**23
+        and (query.dim() < 4 or query.shape[1] < 2**16)
+        and 2**-60 < problem.scale < 2**60  # the highest product must be the highest score
     )
 
 
@@ -46,8 +52,7 @@ def _are_plain(*tensors: Tensor | None) -> bool:
 
 
 def _dropout(problem: Problem, state: Tensor | None, numbers: Sequence[int]) -> Dropout:
-    draw = Draw(state if state is None else state.contiguous(), numbers)
-    return Dropout(problem.p, *draw.arguments(problem.weights_shape))
+    return Dropout(problem, Draw(state if state is None else state.contiguous(), numbers))
 
 
 def _results(query: Tensor, value: Tensor) -> tuple[Tensor, Tensor]:
@@ -143,10 +148,10 @@ def _differentiate(ctx: Any, dout: Tensor | None, _: None) -> tuple[Tensor | Non
     if dout is None:
         return (None,) * 9
     *tensors, state, out, statistics = ctx.saved_tensors
-    call = _backward if _are_plain(*tensors, state, dout) else _backward_operator
+    call: Any = _backward if _are_plain(*tensors, state, dout) else _backward_operator
     if torch.is_grad_enabled():  # create_graph
         out = statistics = None
-    inputs = *tensors, *ctx.constants, state, ctx.numbers
+    inputs: tuple[Any, ...] = *tensors, *ctx.constants, state, ctx.numbers
     gradients = call(*inputs, out, statistics, dout, ctx.needs_input_grad[3])
     return *gradients, *(None,) * (9 - len(gradients))
 
@@ -164,7 +169,10 @@ class _Attention(torch.autograd.Function):
     backward = staticmethod(_differentiate)
 
 
+_record = private.bare_apply(_Attention)
+
+
 def apply(problem: Problem, draw: Draw) -> Tensor:
-    call = _Attention.apply if _are_plain(*problem[:4], draw.state) else _forward_operator
+    call = _record if _are_plain(*problem[:4], draw.state) else _forward_operator
     out: Tensor = call(*problem, *draw)[0]
     return out

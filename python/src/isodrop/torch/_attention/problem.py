@@ -5,9 +5,10 @@ from typing import Any, NamedTuple, TypeAlias
 
 from torch import Tensor
 
-from ... import _operations
-from ..._call import BitMask
+from ... import _native
 from ..._keys import Key
+from ..._pytorch import stream_of
+from .._draws import Draw
 
 Gradients: TypeAlias = tuple[Tensor, Tensor, Tensor, Tensor | None]
 
@@ -42,33 +43,43 @@ class Problem(NamedTuple):
         return keys if self.diagonal is None else max(0, min(keys, query_end + self.diagonal))
 
 
-class Dropout(NamedTuple):
+class Dropout:
     """The dropout mask of all the weights, from which any box can be drawn."""
 
-    p: float
-    key: Key
-    placement: Any  # with every keyword
+    def __init__(self, problem: Problem, draw: Draw) -> None:
+        arguments: tuple[Key, Any] = draw.arguments(problem.weights_shape)
+        key, placement = arguments
+        shared = sum(1 << axis for axis in placement["shared_axes"])
+        self.p = problem.p
+        self.numbers = key.seed, key.subsequence, key.offset, key.count, shared
+        self.device_key: Tensor | None = placement["device_key"]
+        self.global_shape: tuple[int, ...] = placement["global_shape"]
+        self.origin: tuple[int, ...] = placement["origin"]
+        self.ids: dict[int, Tensor] = placement["ids"]
 
     def has_keys(self, count: int) -> bool:
         """Whether a box may reach this far along the last axis, which can exceed the real keys."""
-        fits: bool = self.placement["origin"][-1] + count <= self.placement["global_shape"][-1]
-        return fits and len(self.placement["origin"]) - 1 not in self.placement["ids"]
+        last = len(self.origin) - 1
+        return last not in self.ids and self.origin[last] + count <= self.global_shape[last]
 
     def draw(self, corner: Sequence[int], shape: Sequence[int], out: Tensor) -> None:
         """Writes a box of the mask to a tensor of its shape, or as bits to a vector of bytes.
 
-        Leading axes that the weights lack are ignored.
+        Leading axes that the weights lack are ignored. It bypasses isodrop.mask, whose checks take
+        longer than a GPU needs for a small box.
         """
-        origin, ids = list(self.placement["origin"]), dict(self.placement["ids"])
-        corner, shape = corner[-len(origin) :], shape[-len(origin) :]
-        for axis, (start, length) in enumerate(zip(corner, shape, strict=True)):
-            if axis not in ids:
+        rank = len(self.origin)
+        corner, shape = corner[-rank:], tuple(shape[-rank:])
+        origin = list(self.origin)
+        ids: list[object] = [None] * rank
+        for axis, start in enumerate(corner):
+            if axis in self.ids:
+                ids[axis] = self.ids[axis].narrow(0, start, shape[axis])
+            else:
                 origin[axis] += start
-            elif length != ids[axis].shape[0]:
-                ids[axis] = ids[axis][start : start + length]
-        placement: Any = {**self.placement, "origin": origin, "ids": ids}
-        mask = BitMask(out, shape) if out.dim() == 1 else out
-        _operations.mask(self.key, p=self.p, out=mask, **placement)
+        draw = *self.numbers, self.device_key, self.global_shape, tuple(origin), tuple(ids)
+        mask = (out, shape) if out.dim() == 1 else out
+        _native.run("mask", stream_of(out), draw, (self.p,), 0, [mask])
 
 
 def part(tensor: Tensor, box: Sequence[slice]) -> Tensor:
@@ -81,12 +92,12 @@ def part(tensor: Tensor, box: Sequence[slice]) -> Tensor:
 def empty_like(tensor: Tensor, size: int | None = None) -> Tensor:
     """A result for each vector of the tensor, of its size unless another is given.
 
-    Models mostly hand over [batch, length, head] transposed. On a GPU PyTorch's kernels then answer
+    Models mostly hand over [batch, length, head] transposed. PyTorch's fused kernels then answer
     in that order too, which makes the transposition back free.
     """
     *leading, last = tensor.shape
     last = last if size is None else size
-    if tensor.is_cuda and tensor.dim() == 4 and tensor.stride(1) < tensor.stride(2):
+    if tensor.dim() == 4 and tensor.stride(1) < tensor.stride(2):
         _, heads, length = leading
         strides = (length * heads * last, last, heads * last, 1)
         return tensor.new_empty_strided((*leading, last), strides)

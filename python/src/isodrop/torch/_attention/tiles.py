@@ -197,12 +197,15 @@ def _at_most(j, i, last):
 def hide_edge(
     scores, at, first_key, i, j, keys, diagonal, CAUSAL: tl.constexpr, WHOLE: tl.constexpr
 ):
-    """Hides the keys that do not exist, or lie beyond the diagonal. Few tiles have any."""
+    """Hides the keys that do not exist, or lie beyond the diagonal. Few tiles have any.
+
+    On AMD GPUs every tile takes the work, since Triton 3.6 cannot compile these branches for them.
+    """
     if not WHOLE:  # noqa: SIM102 (the first condition is decided when compiling)
-        if keys - first_key < j.numel:
+        if tl.target_info.is_hip() or keys - first_key < j.numel:
             scores = tl.where(j < _in_branch(keys - first_key), scores, HIDDEN)
     if CAUSAL:
         last = at[2] + diagonal - first_key
-        if last < j.numel - 1:
+        if tl.target_info.is_hip() or last < j.numel - 1:
             scores = tl.where(_at_most(j, i, _in_branch(last)), scores, HIDDEN)
     return scores

@@ -22,7 +22,8 @@ PORTABLE: dict[Kernel, Tile] = {
     "backward_keys": Tile(32, 64, 4, 2),
 }
 
-# By kernel, whether the head size is above 64, and whether the mask is additive.
+# By kernel, whether the head size is above 64, and whether the mask is additive. They are the
+# largest that spill few registers or none. benchmark_attention.py times the alternatives.
 HOPPER: dict[tuple[Kernel, bool, bool], Tile] = {
     ("forward", False, False): Tile(64, 64, 4, 3),
     ("forward", False, True): Tile(64, 64, 4, 3),
