@@ -88,8 +88,9 @@ class Case:
         actual = with_gradients(self.ours, *inputs)
         expected = with_gradients(self.exact, *widened(*inputs))
         # Rounding the result alone costs a fifth of eps, and one wrong bit of a mask far more.
+        limit = torch.finfo(dtype).eps * (1 if dtype.itemsize == 2 else 16)
         for a, e in zip(actual, expected, strict=True):
-            assert error(a, e) < torch.finfo(a.dtype).eps * (1 if a.itemsize == 2 else 16)
+            assert error(a, e) < max(limit, torch.finfo(a.dtype).eps)  # a mask has its own type
         assert [t.dtype for t in actual[:4]] == [dtype] * 4
 
 
@@ -114,7 +115,8 @@ CASES = {
     "additive": Case(mask="fixed bqk", size=128),
     "bias of T5": Case(mask="learned hqk", scale=1.0 / 8, size=64),
     "full bias, causal": Case(mask="learned bhqk", causal="upper", queries=140, keys=140),
-    "float32 bias by key": Case(mask="float32 bk", size=128),
+    "float32 bias": Case(mask="float32 qk", size=128, keys=96, batch=1),
+    "bias by key": Case(mask="learned bk"),
     "grouped": Case(heads=6, key_heads=2, causal="upper", batch=1, size=128),
     "one head of keys": Case(heads=3, key_heads=1, mask="learned hqk"),
     "sizes of 80 and 40": Case(size=80, value_size=40),

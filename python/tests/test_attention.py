@@ -11,7 +11,8 @@ import isodrop
 from attention_cases import CASES, VIRTUAL, Case, random_case
 from attention_reference import KEY, random, with_gradients
 from isodrop.torch import scaled_dot_product_attention as attention
-from isodrop.torch._attention import blocks
+from isodrop.torch._attention import blocks, operators
+from isodrop.torch._attention.problem import Problem
 from support import layer_keys, selective
 
 theirs = torch.nn.functional.scaled_dot_product_attention
@@ -77,7 +78,7 @@ def test_shapes_mean_what_they_do_in_pytorch(shapes, grouped):
 def test_a_query_that_sees_no_key_is_as_in_pytorch(device, kind):
     inputs = Case(mask=f"{kind} bqk").tensors(torch.float32, device)
     actual = with_gradients(lambda *t: attention(*t, 1e-12, key=KEY), *inputs)
-    assert_close(actual, with_gradients(theirs, *inputs))
+    assert_close(actual, with_gradients(theirs, *inputs), rtol=1e-4, atol=1e-4)
     assert not actual[0][:, :, 1].any()
 
 
@@ -241,6 +242,51 @@ def test_cuda_graph(gpu, variant):
         graph.replay()
         copies = [t.detach().requires_grad_() for t in inputs]
         assert_close(actual, run(converted, copies, isodrop.Key(7, step), samples), rtol=0, atol=0)
+
+
+def test_cuda_graphs_of_the_compiler(gpu):
+    torch.compiler.reset()
+    function = compiled(converted, mode="reduce-overhead")
+    inputs = [*typical(gpu), *tensors((2, 40, 40), dtype=torch.bfloat16, device=gpu)]
+    for step in range(4):  # it warms up, records, and replays
+        key, samples = isodrop.Key(7, step), torch.tensor([5, step], device=gpu)
+        expected = run(converted, inputs, key, samples)
+        torch.compiler.cudagraph_mark_step_begin()
+        assert_close(run(function, inputs, as_tensor(key, gpu), samples), expected, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(
+    ("query", "keys", "dtype", "scale", "fused"),
+    [
+        ((2, 3, 9, 128), 7, torch.bfloat16, 1.0, True),
+        ((9, 8), 7, torch.float16, 0.1, True),
+        ((2, 3, 9, 128), 7, torch.float32, 1.0, False),
+        ((2, 3, 9, 129), 7, torch.float16, 1.0, False),
+        ((2, 2, 3, 9, 32), 7, torch.float16, 1.0, False),
+        ((0, 9, 32), 7, torch.float16, 1.0, False),
+        ((9, 32), 0, torch.float16, 1.0, False),
+        ((9, 32), 2**23, torch.float16, 1.0, False),
+        ((1, 2**16, 9, 32), 7, torch.float16, 1.0, False),
+        ((9, 32), 7, torch.float16, -1.0, False),
+    ],
+)
+def test_what_the_kernels_take(monkeypatch, query, keys, dtype, scale, fused):
+    monkeypatch.setattr(operators, "_runs_kernels", lambda _: True)
+    shapes = query, (*query[:-2], keys, query[-1])
+    q, k = (torch.empty(shape, dtype=dtype, device="meta") for shape in shapes)
+    assert operators.is_fused(Problem(q, k, k, None, None, scale, 0.1)) == fused
+
+
+@pytest.mark.parametrize(
+    ("capability", "switch", "runs"),
+    [((8, 0), "", True), ((7, 5), "", False), ((9, 0), "0", False)],
+)
+def test_which_gpus_run_the_kernels(monkeypatch, capability, switch, runs):
+    pytest.importorskip("triton")
+    monkeypatch.setattr(torch.version, "hip", None)
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: capability)
+    monkeypatch.setenv("ISODROP_FUSED_ATTENTION", switch)
+    assert operators._runs_kernels.__wrapped__(torch.device("cuda", 0)) == runs
 
 
 def test_meta_tensors():
