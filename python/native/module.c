@@ -279,7 +279,8 @@ static PyObject *run(PyObject *Py_UNUSED(module), PyObject *args) {
         return PyErr_Format(PyExc_ValueError, "%s", isodrop_last_error());
     return PyErr_Format(PyExc_TypeError,
                         "%s (isodrop has float16, bfloat16, float32, float64, int32, int64, "
-                        "uint8, uint32 and bool)",
+                        "uint8, uint32 and bool; view a complex array as real pairs, and give "
+                        "shared_axes=-1)",
                         isodrop_last_error());
 }
 

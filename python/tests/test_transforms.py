@@ -2,6 +2,7 @@
 
 import copy
 import io
+import math
 
 import pytest
 import torch
@@ -62,6 +63,10 @@ DERIVATIVES = {
     "func.jacfwd": lambda f, x: func.jacfwd(lambda t: f(t).sin(), randomness="same")(x),
     "func.jacrev twice": lambda f, x: func.jacrev(func.jacrev(lambda t: f(t).sin().sum()))(x),
     "func.vjp of vmap": vjp_of_vmap,
+    "func.grad of functionalize": lambda f, x: func.grad(func.functionalize(lambda t: f(t).sum()))(
+        x
+    ),
+    "func.jvp of functionalize": lambda f, x: func.jvp(func.functionalize(f), (x,), (x,)),
     "func.functionalize": lambda f, x: gradient(func.functionalize(f)(x).sin(), x),
 }
 CALLS = {
@@ -125,6 +130,26 @@ def test_nested_vmaps(device):
     y = func.vmap(func.vmap(CALLS["drawn"], randomness="same"), randomness="different")(x)
     scale = factors(KEYS[0], (2, 1, 20), 0.3, x)
     assert_close((y, gradient(y, x)), (x * scale, scale.expand_as(x)))
+
+
+def test_vmap_of_functionalize():
+    x = leaf("cpu", 3, 20)
+    assert_close(
+        func.vmap(func.functionalize(CALLS["drawn"]), randomness="different")(x), multiply(x)
+    )
+
+
+def test_vmap_of_a_traced_graph_never_repeats_a_mask_unasked():
+    x = leaf("cpu", 3, 20).detach()
+    graph = make_fx(CALLS["drawn"])(x[0])
+    for randomness in ("different", "error"):
+        with pytest.raises(RuntimeError, match="apply vmap before tracing"):
+            func.vmap(graph, randomness=randomness)(x)
+    torch.manual_seed(7)
+    assert_close(func.vmap(graph, randomness="same")(x), x * multiply(torch.ones(20)))
+    graph = make_fx(func.vmap(CALLS["drawn"], randomness="different"))(x)
+    torch.manual_seed(7)
+    assert_close(graph(x), multiply(x))
 
 
 def test_vmap_needs_randomness_unless_there_is_a_key():
@@ -291,6 +316,18 @@ def test_recomputation_of_the_programs_own():
 
     x = leaf("cpu", 50)
     assert_close(gradient(Blocks.apply(x), x), expected_gradient(x, *KEYS[:2]))
+
+
+def test_cond_needs_a_key():
+    def branches(x, call):
+        return torch.cond(x.sum() < math.inf, CALLS[call], torch.sin, (x,))
+
+    x = leaf("cpu", 50)
+    two_layers(x)  # the key that backward will draw has been used, in an earlier run
+    torch.manual_seed(7)
+    with pytest.raises(RuntimeError, match="give the call a key"):
+        gradient(branches(x, "drawn"), x)
+    assert_close(gradient(branches(x, "key"), x), gradient(multiply(x), x))
 
 
 def test_compiled_autograd():

@@ -15,7 +15,9 @@ from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor, nn
+from torch._functorch.pyfunctorch import retrieve_current_functorch_interpreter
 from torch._higher_order_ops.wrap import tag_activation_checkpoint
+from torch._subclasses.functional_tensor import FunctorchFunctionalizeAPI
 from torch.autograd import forward_ad
 from torch.fx.experimental.proxy_tensor import ProxyTorchDispatchMode
 from torch.nn import functional as F
@@ -76,6 +78,28 @@ def in_functionalize() -> bool:
     return bool(_C._functorch.peek_interpreter_stack().key().name == "Functionalize")
 
 
+def below_functionalize(function: Callable[..., Tensor], *tensors: Tensor | None) -> Tensor:
+    """Calls a function that changes no argument, as if that transform were not there."""
+    api: Any = FunctorchFunctionalizeAPI(retrieve_current_functorch_interpreter())
+    unwrapped = api.unwrap_tensors(tensors)
+    with api.redispatch_to_next():
+        result = function(*unwrapped)
+    return api.wrap_tensors(result)  # type: ignore[no-any-return]
+
+
+def refuse_in_vmap(operator: Any, message: str) -> None:
+    """Unless its randomness is "same". An operator with no batched input would run just once."""
+
+    def in_vmap(*args: Any) -> Any:
+        interpreter: Any = retrieve_current_functorch_interpreter()
+        if interpreter.randomness() != "same":
+            raise RuntimeError(message)
+        with _C._ExcludeDispatchKeyGuard(_C.DispatchKeySet(_C.DispatchKey.FuncTorchVmapMode)):
+            return operator(*args)
+
+    operator._lib.impl(operator._name, in_vmap, "FuncTorchVmapMode")
+
+
 # ---- Autograd
 
 tangents_are_visible: Callable[[], bool] = _C._is_fwd_grad_enabled
@@ -102,6 +126,11 @@ def running_node() -> tuple[Any, int, int] | None:
     """Within backward: the node, its number in the order of creation, and that of the pass."""
     node = _C._current_autograd_node()
     return None if node is None else (node, node._sequence_nr(), _C._current_graph_task_id())
+
+
+def function_of(node: object) -> type | None:
+    """The autograd.Function that made a node, unless that is built in."""
+    return getattr(node, "_forward_cls", None)
 
 
 def may_be_checkpointed() -> bool:

@@ -14,6 +14,7 @@ from torch.compiler import is_compiling, is_exporting
 
 from .. import _native
 from .. import _torch_private as private
+from .._keys import MAX_RANK
 from .._pytorch import require_memory, stream_of
 from ._draws import Draw
 
@@ -228,6 +229,8 @@ class _Transformed(torch.autograd.Function):
     def vmap(info: Any, axes: tuple[int | None, ...], *inputs: Any) -> tuple[Tensor, int]:
         x, bias, residual, state, numbers, p, dtype, members = inputs
         size, rank = info.batch_size, x.ndim - (axes[0] is not None)
+        if rank >= MAX_RANK:
+            raise ValueError(f"isodrop takes at most {MAX_RANK} axes with vmap's: flatten some")
         terms = zip((x, bias, residual), axes[:3], strict=True)
         x, bias, residual = (_batch_first(term, axis, size, rank) for term, axis in terms)
         different = axes[-1] is not None
@@ -273,14 +276,18 @@ def apply(
             raise RuntimeError("isodrop cannot be compiled under torch.func: drop fullgraph=True")
         if private.in_dual_level():
             raise RuntimeError(_NO_TANGENT)
-    elif not private.in_transform():
+        return _operator(x, bias, residual, draw.state, draw.numbers, p, dtype)  # type: ignore[no-any-return]
+    if not private.in_transform():
         if torch.is_grad_enabled() or private.in_dual_level():
             return _record(x, bias, residual, draw, p, dtype)
         return _forward(x, bias, residual, draw, p, dtype)
-    elif not private.in_functionalize():
-        inputs = x, bias, residual, draw.state, _Opaque(draw.numbers), p, dtype, members
-        return _Transformed.apply(*inputs)  # type: ignore[no-any-return, no-untyped-call]
-    return _operator(x, bias, residual, draw.state, draw.numbers, p, dtype)  # type: ignore[no-any-return]
+    if private.in_functionalize():
+        return private.below_functionalize(
+            lambda *t: apply(t[0], t[1], t[2], Draw(t[3], draw.numbers), p, dtype, t[4]),
+            *(x, bias, residual, draw.state, members),
+        )
+    inputs = x, bias, residual, draw.state, _Opaque(draw.numbers), p, dtype, members
+    return _Transformed.apply(*inputs)  # type: ignore[no-any-return, no-untyped-call]
 
 
 def apply_in_place(x: Tensor, draw: Draw, p: float, members: Tensor | None = None) -> Tensor:

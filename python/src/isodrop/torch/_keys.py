@@ -90,6 +90,13 @@ def _(after: Tensor) -> Tensor:
     return torch.empty(3, dtype=torch.int64, device="cpu")
 
 
+private.refuse_in_vmap(
+    _draw_key,
+    "vmap of a traced graph would give isodrop one mask for all members: apply vmap before "
+    "tracing, or pass randomness='same'",
+)
+
+
 @_draw_key.register_torch_dispatch(ProxyTorchDispatchMode)
 def _(mode: Any, operator: Any, types: Any, args: tuple[Tensor], kwargs: Any) -> Any:
     """Makes each draw of a graph depend on the one before, so that they keep eager mode's order.

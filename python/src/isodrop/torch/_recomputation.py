@@ -13,12 +13,12 @@ from collections.abc import Iterator, Sequence
 from weakref import WeakKeyDictionary
 
 from torch import Tensor
+from torch.utils.checkpoint import CheckpointFunction
 from torch.utils.weak import WeakIdKeyDictionary
 
 from .. import _torch_private as private
 
 _SEEDS_KEPT, _DRAWS_KEPT = 2**16, 2**10
-_COMPILED, _REENTRANT = "CompiledFunctionBackward", "CheckpointFunctionBackward"
 
 
 @dataclasses.dataclass
@@ -79,12 +79,13 @@ def _draws_of(seed: int) -> Sequence[tuple[int, int]]:
 
 def _node_drew(seed: int) -> bool:
     draws, running = _draws_of(seed), private.running_node()
-    # Other ways to recompute, such as reversible layers, need not draw in a node or in order.
-    if running is None or running[0].name() not in (_COMPILED, _REENTRANT):
+    # A program's own ways to recompute, such as reversible layers, need not draw within a node.
+    function = None if running is None else private.function_of(running[0])
+    if running is None or function is None or not function.__module__.startswith("torch."):
         return bool(draws)
     node, number, backward_pass = running
     # Compiled code repeats calls in any order. In a checkpoint, later draws follow from the first.
-    if node.name() == _REENTRANT and node.metadata.get("isodrop") != backward_pass:
+    if function is CheckpointFunction and node.metadata.get("isodrop") != backward_pass:
         node.metadata["isodrop"] = backward_pass
         return any(start <= number < end for start, end in draws)
     return any(number < end for _, end in draws)
@@ -100,7 +101,8 @@ def _check_in_checkpoints(seed: int) -> None:
         raise RuntimeError(
             "isodrop cannot recompute this mask: the forward pass had another key, or none. "
             "A checkpoint must restore the CPU generator (preserve_rng_state=True), and no other "
-            "thread may draw from it meanwhile. A call that is given a key needs neither"
+            "thread may draw from it meanwhile. Where backward draws for another reason, as "
+            "with torch.cond or in a gradient hook, give the call a key"
         )
     for region in running:
         region.seeds.append(seed)
