@@ -10,7 +10,7 @@ import threading
 import types
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 from weakref import WeakKeyDictionary
 
 import torch
@@ -80,7 +80,8 @@ def in_functionalize() -> bool:
 
 def below_functionalize(function: Callable[..., Tensor], *tensors: Tensor | None) -> Tensor:
     """Calls a function that changes no argument, as if that transform were not there."""
-    api: Any = FunctorchFunctionalizeAPI(retrieve_current_functorch_interpreter())
+    interpreter: Any = retrieve_current_functorch_interpreter()
+    api: Any = FunctorchFunctionalizeAPI(interpreter)
     unwrapped = api.unwrap_tensors(tensors)
     with api.redispatch_to_next():
         result = function(*unwrapped)
@@ -172,7 +173,7 @@ def sharded_axis(placement: Any) -> tuple[int, int] | None:
     from torch.distributed.tensor.placement_types import Shard, _StridedShard
 
     if isinstance(placement, _StridedShard):
-        return placement.dim, placement.split_factor
+        return placement.dim, cast(int, placement.split_factor)
     return (placement.dim, 1) if isinstance(placement, Shard) else None
 
 

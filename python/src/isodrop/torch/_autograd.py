@@ -72,12 +72,12 @@ def _(x: Tensor, *others: Any) -> Tensor:
 _NO_TANGENT = "isodrop does not support forward-mode AD in compiled or traced code: run it eagerly"
 
 # Programs that were exported with isodrop 1.0 name this operator.
-_VERSION_1_0 = torch.library.Library("isodrop", "FRAGMENT")  # type: ignore[no-untyped-call]
-_VERSION_1_0.define(  # type: ignore[no-untyped-call]
+_VERSION_1_0 = torch.library.Library("isodrop", "FRAGMENT")
+_VERSION_1_0.define(
     "dropout(Tensor x, Tensor? bias, Tensor? residual, Tensor key, float p, SymInt shared_axes)"
     " -> Tensor"
 )
-_VERSION_1_0.impl(  # type: ignore[no-untyped-call]
+_VERSION_1_0.impl(
     "dropout",
     lambda x, bias, residual, key, p, shared: _operator(
         x, bias, residual, key, (0, 0, 0, 0, shared), p, None
@@ -242,8 +242,8 @@ class _Transformed(torch.autograd.Function):
             raise RuntimeError("vmap: batched ids need a key, or randomness='same'")
         results = []
         for i, own in enumerate(state.movedim(axes[3], 0).contiguous()):
-            one, *others = (t if t is None else t[i] for t in (x, bias, residual))
-            results.append(apply(one, *others, Draw(own, numbers.values), p, dtype, members))  # type: ignore
+            b, r = (t if t is None else t[i] for t in (bias, residual))
+            results.append(apply(x[i], b, r, Draw(own, numbers.values), p, dtype, members))
         return torch.stack(results) if results else x.to(dtype or x.dtype), 0
 
 
@@ -287,7 +287,7 @@ def apply(
             *(x, bias, residual, draw.state, members),
         )
     inputs = x, bias, residual, draw.state, _Opaque(draw.numbers), p, dtype, members
-    return _Transformed.apply(*inputs)  # type: ignore[no-any-return, no-untyped-call]
+    return _Transformed.apply(*inputs)  # type: ignore[no-any-return]
 
 
 def apply_in_place(x: Tensor, draw: Draw, p: float, members: Tensor | None = None) -> Tensor:
@@ -299,7 +299,7 @@ def apply_in_place(x: Tensor, draw: Draw, p: float, members: Tensor | None = Non
         and not (x.requires_grad and (x.is_leaf or private.is_view(x)))
         and not (x.is_inference() or private.in_dual_level())
     ):
-        return _DropoutInPlace.apply(x, None, None, draw, p, None)  # type: ignore
+        return _DropoutInPlace.apply(x, None, None, draw, p, None)  # type: ignore[no-any-return]
     y = apply(x, None, None, draw, p, None, members)
     if private.in_transform() or is_exporting():  # a functionalized copy_ has no derivative
         return x.fill_(-0.0).add_(y)

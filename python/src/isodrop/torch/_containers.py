@@ -59,7 +59,7 @@ def _on_nested(drop: Local, x: Any, placement: Placement) -> Tensor:
         return private.jagged_like(x, values)
     parts = x.unbind()
     values = drop(torch.cat([part.flatten() for part in parts]), None, None, placement=placement)
-    pieces = values.split([part.numel() for part in parts])  # type: ignore[no-untyped-call]
+    pieces = values.split([part.numel() for part in parts])
     return torch.nested.as_nested_tensor([a.view_as(b) for a, b in zip(pieces, parts, strict=True)])
 
 

@@ -35,7 +35,7 @@ class Draw(NamedTuple):
         lengths = [shape[axis] for axis in axes]
         if len(axes) == 1 and lengths[0] == self.state.shape[0]:
             return None, {axes[0]: self.state}
-        key, *ids = self.state.split([self.state.shape[0] - sum(lengths), *lengths])  # type: ignore[no-untyped-call]
+        key, *ids = self.state.split([self.state.shape[0] - sum(lengths), *lengths])
         return key if key.shape[0] else None, dict(zip(axes, ids, strict=True))
 
     def arguments(self, shape: Sequence[int]) -> tuple[Key, Placement]:

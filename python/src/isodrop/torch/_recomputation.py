@@ -55,7 +55,7 @@ _by_seed: OrderedDict[int, list[tuple[int, int]]] = OrderedDict()
 
 def _regions_now() -> tuple[list[_Region], _Region | None, object]:
     """Those in their forward pass; then the one that repeats them, and its recomputation."""
-    running = []
+    running: list[_Region] = []
     for region, recomputation in private.checkpoint_regions():
         record = _regions.get(region) or _regions.setdefault(region, _Region())
         if recomputation is not None:

@@ -49,6 +49,6 @@ _record = bare_apply(_PlainDropout)
 
 def dropout(x: Tensor, p: float) -> Tensor:
     key = _keys.for_gpu(_keys.draw(), x.get_device()) if x.is_cuda else _keys.draw()
-    if type(key) is tuple:
+    if isinstance(key, tuple):
         return _record(x, (key, p))
-    return _autograd.apply(x, None, None, Draw(key, (0, 0, 0, 0, 0)), p)  # type: ignore[arg-type]
+    return _autograd.apply(x, None, None, Draw(key, (0, 0, 0, 0, 0)), p)
