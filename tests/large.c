@@ -159,7 +159,7 @@ static void giant_transposed_view(test_target *target) {
     check_giant(target, &c);
 }
 
-/* From some 2^24 elements on, a GPU's threads take several batches of runs, or several tiles. */
+/* From some 2^22 elements on, a GPU's threads take several batches of runs, or several tiles. */
 static void giant_enough_for_long_threads(test_target *target) {
     static const call_layout layouts[] = {
         {1, .shape = {(1 << 27) + 5}},
@@ -170,16 +170,22 @@ static void giant_enough_for_long_threads(test_target *target) {
     static const struct {
         call_form form;
         int dtype;
-    } kinds[] = {{{OP_UNIFORM, .hi = 1}, ISODROP_F16},
-                 {{OP_NORMAL, .std = 1}, ISODROP_F32},
-                 {{OP_EXPONENTIAL, .mean = 1}, ISODROP_F64},
-                 {{.op = OP_MASK}, ISODROP_BIT},
-                 {{OP_TRAIN, .mask = ISODROP_BIT}, ISODROP_BF16}};
+    } kinds[] = {
+        {{OP_UNIFORM, .hi = 1}, ISODROP_F16},
+        {{OP_NORMAL, .std = 1}, ISODROP_F32},
+        {{OP_EXPONENTIAL, .mean = 1}, ISODROP_F64},
+        {{.op = OP_MASK}, ISODROP_BIT},
+        {{.op = OP_TRAIN}, ISODROP_F32},
+        {{OP_TRAIN, .mask = ISODROP_BIT}, ISODROP_BF16},
+        {{OP_BIAS_DROPOUT_ADD, TO_F32(BF16), .residual = true}, ISODROP_F32},
+    };
     for (size_t i = 0; i < LENGTH(layouts); i++)
         for (size_t k = 0; k < LENGTH(kinds); k++) {
-            const test_case c =
-                case_of(call_in_layout(&kinds[k].form, kinds[k].dtype, &layouts[i]));
+            test_case c = case_of(call_in_layout(&kinds[k].form, kinds[k].dtype, &layouts[i]));
             check_giant(target, &c);
+            c.call.draw.key.offset = 3;
+            if (layouts[i].rank == 1)
+                check_giant(target, &c);
         }
 }
 

@@ -179,7 +179,7 @@ ISODROP_INLINE isodrop_truncation64 isodrop_truncation_f64(double mean, double s
 ISODROP_INLINE isodrop_truncation32 isodrop_truncation_narrow_(double mean, double std, double lo,
                                                                double hi, int fraction, int lowest,
                                                                float top) {
-    const isodrop_range64 part = isodrop_finite_part_(lo, hi, top);
+    const isodrop_range64 part = isodrop_finite_part_(lo, hi, (double)top);
     isodrop_truncation32 made = {(float)mean, (float)std, 1, 0,
                                  isodrop_window_of_(mean, std, lo, hi)};
     if (part.first <= part.last) {

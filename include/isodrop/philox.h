@@ -112,14 +112,17 @@ ISODROP_INLINE isodrop_schedule_ isodrop_schedule_of_(isodrop_u64 seed) {
     return schedule;
 }
 
+/* The rounds for a block number, given by its high half and by the halves of its low half times
+ * ISODROP_PHILOX_M0_. From one block to the next, a GPU gets that product by an addition. */
 ISODROP_INLINE isodrop_words isodrop_rounds_(const isodrop_schedule_ *schedule,
-                                             isodrop_u64 subsequence, isodrop_u64 block) {
-    isodrop_words c = {{(isodrop_u32)block, (isodrop_u32)(block >> 32), (isodrop_u32)subsequence,
-                        (isodrop_u32)(subsequence >> 32)}};
+                                             isodrop_u64 subsequence, isodrop_u32 high,
+                                             isodrop_u32 p_high, isodrop_u32 p_low) {
+    isodrop_words c = {{0, high, (isodrop_u32)subsequence, (isodrop_u32)(subsequence >> 32)}};
     ISODROP_UNROLL_
     for (int i = 0; i < ISODROP_PHILOX_ROUNDS_; i++) {
-        isodrop_u32 p_high, p_low, q_high, q_low;
-        isodrop_multiply_(c.w[0], ISODROP_PHILOX_M0_, &p_high, &p_low);
+        isodrop_u32 q_high, q_low;
+        if (i > 0)
+            isodrop_multiply_(c.w[0], ISODROP_PHILOX_M0_, &p_high, &p_low);
         isodrop_multiply_(c.w[2], ISODROP_PHILOX_M1_, &q_high, &q_low);
         c.w[0] = q_high ^ c.w[1] ^ schedule->k[i][0];
         c.w[1] = q_low;
@@ -133,7 +136,9 @@ ISODROP_INLINE isodrop_words isodrop_rounds_(const isodrop_schedule_ *schedule,
 ISODROP_INLINE isodrop_words isodrop_philox(isodrop_u64 seed, isodrop_u64 subsequence,
                                             isodrop_u64 block) {
     const isodrop_schedule_ schedule = isodrop_schedule_of_(seed);
-    return isodrop_rounds_(&schedule, subsequence, block);
+    isodrop_u32 p_high, p_low;
+    isodrop_multiply_((isodrop_u32)block, ISODROP_PHILOX_M0_, &p_high, &p_low);
+    return isodrop_rounds_(&schedule, subsequence, (isodrop_u32)(block >> 32), p_high, p_low);
 }
 
 /* The block that holds word k (0 to 3) of element `index`, at entry (key.offset + index) % 4. */

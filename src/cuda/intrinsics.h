@@ -67,6 +67,11 @@ __device__ __forceinline__ uint32_t exchange(uint32_t value, int bit) {
     return __shfl_xor_sync(0xffffffff, value, bit);
 }
 
+/* The value of some lane of the caller's group of 32. All lanes must call it. */
+__device__ __forceinline__ uint32_t from_lane(uint32_t value, int lane) {
+    return __shfl_sync(0xffffffff, value, lane);
+}
+
 /* Waits for the block's other threads, and for their writes to shared memory. */
 __device__ __forceinline__ void await_block() {
     __syncthreads();

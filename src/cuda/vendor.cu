@@ -79,9 +79,15 @@ Error start(Device &device) {
     Error error = driver().error;
     if (error == cudaSuccess)
         error = as_error(driver().DeviceGetName(device.name, sizeof device.name, device.index));
-    if (error == cudaSuccess)
-        error = cudaDeviceGetAttribute(&device.reaches_pageable, cudaDevAttrPageableMemoryAccess,
-                                       device.index);
+    const auto ask = [&](cudaDeviceAttr attribute) {
+        int value = 0;
+        if (error == cudaSuccess)
+            error = cudaDeviceGetAttribute(&value, attribute, device.index);
+        return value;
+    };
+    device.reaches_pageable = ask(cudaDevAttrPageableMemoryAccess);
+    device.resident_threads =
+        ask(cudaDevAttrMultiProcessorCount) * ask(cudaDevAttrMaxThreadsPerMultiProcessor);
     if (error == cudaSuccess)
         error = as_error(driver().DevicePrimaryCtxRetain(&primary, device.index));
     device.context = primary;

@@ -46,6 +46,12 @@ TABLE_FUNCTION int run_width(operation row, int lead, int x) {
     return makes_values && tile_width(lead, x) < 4 ? 4 : tile_width(lead, x);
 }
 
+/* Whether the dense walk is fast also where runs do not start their Philox blocks. With three
+ * inputs, the registers for that would leave too few threads for the runs that do. */
+TABLE_FUNCTION bool shifts_runs(operation row, int width) {
+    return row.tuning == TUNED && row.inputs != ALL_INPUTS && width >= 4;
+}
+
 /* ---- What the host can tell of a plan's memory ---- */
 
 static inline int plan_x_type(const plan *plan) {
@@ -117,8 +123,8 @@ static inline int interleaved_axis(const plan *plan, uint64_t width) {
     const bool crossed = plan->layout == LAYOUT_CROSSED;
     const int inner = plan->rank - (crossed ? 2 : 1), other = plan->rank - (crossed ? 1 : 2);
     const plan_axis *few = &plan->axes[inner], *along = &plan->axes[other];
-    /* Whole runs have walks of their own, but a tile needs a few of them side by side. */
-    const bool awkward = few->length % width != 0 || (crossed && few->length < 4 * width);
+    /* Whole runs have walks of their own, but those need a few of them side by side. */
+    const bool awkward = few->length % width != 0 || few->length < 4 * width;
     const bool suits = awkward && few->length <= most_interleaved && !few->ids && !along->ids &&
                        along->strides[INDEX] <= 1 && (crossed || along->length > few->length);
     return suits && is_gapless(plan, crossed) ? inner : -1;
@@ -129,8 +135,10 @@ static inline int interleaved_axis(const plan *plan, uint64_t width) {
 /* Whether the memory is gapless, but its runs do not line up with the rows or Philox's blocks. */
 static inline bool is_out_of_step(const plan *plan, uint64_t width) {
     const int row = plan->rank - 1;
+    if (interleaved_axis(plan, width) >= 0)
+        return true;
     if (!is_gapless(plan, false))
-        return interleaved_axis(plan, width) >= 0;
+        return false;
     if (row > 0 && !is_whole_along(plan, row, width, false))
         return true;
     const uint64_t block = width < 4 ? width : 4;
@@ -164,19 +172,26 @@ static inline gpu_walk choose_walk(const plan *plan, uint64_t most_threads) {
 
     if (plan->layout == LAYOUT_PACKED)
         return WALK_STAGED;
-    if (has_walk(row, lead, WALK_STAGED) && plan->count > small && is_out_of_step(plan, width))
-        return WALK_STAGED;
     const bool dense = plan->rank == 1 && is_gapless(plan, false) &&
                        (!plan_words(plan) || plan->axes[0].strides[INDEX] == 1) &&
                        plan->count < most_threads / 2 * width;
-    /* Working out a device key's rounds takes time, which a thread of WALK_ROWS spreads further. */
-    if (dense && (!plan->device_key || plan->count <= small))
+    if (dense && shifts_runs(row, (int)width))
+        return WALK_DENSE;
+    const bool stages = has_walk(row, lead, WALK_STAGED) && plan->count > small;
+    if (stages && is_out_of_step(plan, width))
+        return WALK_STAGED;
+    if (dense && !(stages && plan->device_key))
         return WALK_DENSE;
     if (has_walk(row, lead, WALK_ROWS) && plan->count < huge * width && suits_rows(plan, width))
         return WALK_ROWS;
     if (has_walk(row, lead, WALK_TILES) && plan->count < huge * tile && suits_tiles(plan, tile))
         return WALK_TILES;
-    return dense ? WALK_DENSE : WALK_GENERAL;
+    if (dense)
+        return WALK_DENSE;
+    /* In the general walk, a short row would pay for a thread's set-up and a Philox block alone. */
+    const bool short_rows =
+        plan->layout == LAYOUT_ROWS && plan->axes[plan->rank - 1].length < 8 * width;
+    return stages && short_rows && !plan_writes_bits(plan) ? WALK_STAGED : WALK_GENERAL;
 }
 
 #endif

@@ -32,11 +32,8 @@ struct Stretch {
      * lets the compiler count its bytes. */
     template <class Op, bool Whole>
     DEVICE Run<Op::width, Whole> run(uint64_t number) const {
-        Run<Op::width, Whole> found = {};
-        UNROLLED(operand, OPERANDS) {
-            found.at[operand] = number * Op::width - (Op::lead_type == ISODROP_BIT ? 0 : head);
-            found.step[operand] = 1;
-        }
+        auto found = unit_run<Op::width, Whole>();
+        found.advance(number * Op::width - (Op::lead_type == ISODROP_BIT ? 0 : head));
         return found;
     }
 };
@@ -51,19 +48,23 @@ template <class Op>
 __global__ void __launch_bounds__(THREADS) dense(const Job job, const Dense walk) {
     constexpr int size = Tuning<Op>::dense_batch;
     const Stretch &stretch = walk.stretch;
-    const int runs = Tuning<Op>::loads ? size : walk.runs;
+    const int runs = walk.runs;
     const uint64_t number = uint64_t(blockIdx.x) * uint32_t(runs * THREADS);
     Batch<Op, size, false> batch = {
         stretch.run<Op, true>(number + threadIdx.x), THREADS * Op::width, 0, {}};
     vendor::await_earlier_kernels();
 
-    if (stretch.is_whole(blockIdx.x)) {
-        if (Op::words == 0 || walk.in_step)
-            return batch.do_in_step(job, job.key, runs);
-        if constexpr (Op::tuned)
-            return batch.do_anywhere(job, job.full_key(), runs);
-    }
+    const bool whole = stretch.is_whole(blockIdx.x);
+    if (whole && (Op::words == 0 || walk.in_step))
+        return batch.do_in_step(job, job.key, Tuning<Op>::loads ? size : runs);
     const Key key = job.full_key();
+    if constexpr (Op::shifts) {
+        const Cursor cursor(key, stretch.run<Op, true>(number).at[INDEX]);
+        Batch<Op, Tuning<Op>::loads ? size : 1, false> shifted = {
+            batch.first, batch.spacing, 0, {}};
+        if (whole && cursor.reaches(uint32_t(runs + 1) * THREADS * Op::width / 4))
+            return shifted.do_shifted(job, key, runs);
+    }
     auto run = stretch.run<Op, false>(number + threadIdx.x);
     run.begin = number + threadIdx.x == 0 ? int(stretch.head) : 0;
     ROLLED for (int r = 0; r < runs; r++) {
@@ -76,13 +77,13 @@ __global__ void __launch_bounds__(THREADS) dense(const Job job, const Dense walk
 
 template <class Op>
 vendor::Error launch_dense(const target &target, const plan &plan) {
-    const int runs = Tuning<Op>::dense_runs(plan);
-    const uint64_t each = uint64_t(runs) * THREADS * Op::width;
     const uint64_t head = gapless_head(&plan, Op::width);
     const Job job(plan);
     const bool in_step = !plan.device_key &&
                          (plan.key.offset - head) % std::min(Op::width, 4) == 0 &&
                          Cursor(job.key, 0 - head).reaches(plan.count / 4 + Op::width);
+    const int runs = Tuning<Op>(target, plan).dense_runs(in_step);
+    const uint64_t each = uint64_t(runs) * THREADS * Op::width;
     const Dense walk = {Stretch(plan, Op::width, head, each), runs, in_step};
     return launch(target, dense<Op>, walk.stretch.blocks(each), job, walk);
 }

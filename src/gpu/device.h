@@ -8,6 +8,7 @@ struct Device {
     bool ready;
     int index;
     char name[256];
+    int resident_threads;   /* how many run at once */
     int reaches_pageable;   /* whether kernels can use plain host memory */
     bool overlaps_launches; /* whether a kernel may start before the one ahead of it ends */
     void *context;          /* the driver's primary context, where the vendor has one */

@@ -17,39 +17,56 @@ struct Key {
     DEVICE uint32_t phase(uint64_t index) const { return uint32_t(key.offset + index) & 3; }
 };
 
-/* A Philox block, by the halves of its number. While the high half stays the same, a step to the
- * next block costs one addition, and a part of the first two rounds is worked out only once. */
+/* A Philox block, by the halves of its number. While the high half stays the same, a step to a
+ * later block costs an addition, and three of Philox's twenty products are not needed again. */
 struct Cursor {
     uint32_t low, high;
+    uint64_t product = 0; /* of `low` and Philox's first multiplier */
 
     /* The block of element `index`. */
     __host__ DEVICE Cursor(const Key &key, uint64_t index)
         : low(uint32_t(isodrop_block_of(key.key, index, 0))),
-          high(uint32_t(isodrop_block_of(key.key, index, 0) >> 32)) {}
+          high(uint32_t(isodrop_block_of(key.key, index, 0) >> 32)) {
+        uint32_t halves[2];
+        isodrop_multiply_(low, ISODROP_PHILOX_M0_, &halves[1], &halves[0]);
+        product = uint64_t(halves[1]) << 32 | halves[0];
+    }
 
     /* Whether the high half holds for so many more blocks. */
     __host__ DEVICE bool reaches(uint64_t blocks) const { return blocks <= ~low; }
 
+    DEVICE void advance(uint32_t blocks) {
+        low += blocks;
+        product += uint64_t(blocks) * ISODROP_PHILOX_M0_;
+    }
+
     /* Word k of the block's four elements. */
     DEVICE isodrop_words words(const Key &key, int k) const {
-        const uint64_t number = uint64_t(high + (uint32_t(k) << 30)) << 32 | low;
-        return isodrop_rounds_(&key.schedule, key.key.subsequence, number);
+        return isodrop_rounds_(&key.schedule, key.key.subsequence, high + (uint32_t(k) << 30),
+                               uint32_t(product >> 32), uint32_t(product));
     }
 };
 
-/* Calls f(cursor) for `count` consecutive blocks, from that of element `index` on. */
+/* Calls f(cursor) for `count` consecutive blocks, from that of element `index` on. `count` is not
+ * 0. */
 template <class Function>
 DEVICE void each_block(const Key &key, uint64_t index, uint32_t count, Function f) {
-    ROLLED while (count) { /* twice where the high half changes */
-        Cursor cursor(key, index);
-        const uint32_t now = min(count - 1, ~cursor.low) + 1, stop = cursor.low + now;
+    Cursor cursor(key, index);
+    ROLLED for (;;) { /* twice where the high half changes */
+        const uint32_t now = min(count - 1, ~cursor.low) + 1;
+        const uint32_t stop = uint32_t(cursor.product) + now * ISODROP_PHILOX_M0_;
         ROLLED do {
             f(cursor);
+            cursor.product += ISODROP_PHILOX_M0_;
         }
-        while (++cursor.low != stop)
-            ;
+        while (uint32_t(cursor.product) != stop)
+            ; /* the multiplier is odd, so not before */
+        if (now == count)
+            return;
         count -= now;
-        index += 4 * now;
+        cursor.low = 0;
+        cursor.product = 0;
+        cursor.high = (cursor.high + 1) % (1U << 30);
     }
 }
 
@@ -64,11 +81,23 @@ struct Words {
         return k < Count ? of[k % Count][slot / 4].w[slot % 4] : 0;
     }
 
+    /* Drops the first `phase` words (0 to 3), and appends as many of after(k, 0), after(k, 1), ...
+     */
+    template <class Function>
+    DEVICE void shift(uint32_t phase, Function after) {
+        UNROLLED(k, Count) {
+            const isodrop_words more = {{after(k, 0), after(k, 1), after(k, 2), 0}};
+            UNROLLED(g, groups)
+            of[k][g] =
+                isodrop_straddle_(of[k][g], g + 1 < groups ? of[k][(g + 1) % groups] : more, phase);
+        }
+    }
+
     DEVICE bool keeps(int slot, uint32_t threshold) const {
         return isodrop_word_keeps(word(0, slot), threshold);
     }
 
-    /* Bit i says whether slot i is kept. Bits from N up are unspecified. */
+    /* Bit i says whether slot i is kept. Where all are, the bits above N may be 1 too. */
     DEVICE uint32_t keep_bits(uint32_t threshold) const {
         uint32_t bits = 0;
         UNROLLED(g, groups) bits = isodrop_append_keeps_(bits, of[0][groups - 1 - g], threshold);
@@ -124,7 +153,7 @@ struct Draw {
             const Block drawn = block(key, cursor);
             UNROLLED(k, Count)
             words.of[k][g] = isodrop_straddle_(drawn.of[k][0], {}, N == 2 ? phase & 2 : 0);
-            cursor.low++;
+            cursor.advance(1);
         }
         return words;
     }
@@ -159,9 +188,7 @@ struct Draw {
                 UNROLLED(i, N) words.word(k, i) = word;
             }
         } else if (phase) {
-            UNROLLED(k, Count)
-            UNROLLED(g, groups)
-            words.of[k][g] = isodrop_straddle_(blocks[g].of[k][0], blocks[g + 1].of[k][0], phase);
+            words.shift(phase, [&](int k, int i) { return blocks[groups].word(k, i); });
         }
         return words;
     }

@@ -58,7 +58,7 @@ struct Digit {
 struct Outer {
     uint64_t count = 1;
     int rank;
-    Digit digits[ISODROP_MAX_RANK]; /* fastest first */
+    Digit digits[PLAN_MAX_RANK]; /* fastest first */
 
     Outer(const plan &plan, int rank) : rank(rank), digits{} {
         for (int d = 0; d < rank; d++) {

@@ -43,6 +43,7 @@ struct Operation {
     static constexpr int lead = result == NO_RESULT ? MASK : OUT;
     static constexpr int words = source_words(source, LeadType);
     static constexpr int width = run_width(operations[Name], LeadType, XType);
+    static constexpr bool shifts = shifts_runs(operations[Name], width);
     static constexpr int tile = tile_width(LeadType, XType);
 
     template <int N>
@@ -194,13 +195,10 @@ private:
                     job.mask_byte(run.at[MASK]) = uint8_t(byte);
             }
         } else if (mask_written(job) == MASK_BYTE) {
-            Pack<uint8_t, N> bytes; /* the product spreads four bits over four bytes */
-            UNROLLED(i, (N + 3) / 4)
-            bytes.words[i] = (kept >> 4 * i & 15) * 0x00204081 & 0x01010101;
-            bytes.store(job.data, run, MASK);
+            Pack<uint8_t, N>::of_bits(kept, 1).store(job.data, run, MASK);
         } else if constexpr (Lead::size > 1) {
-            const auto one_or_zero = [&](int i) { return Real(kept >> i & 1 ? 1 : 0); };
-            Lead::template narrow<N, true>(one_or_zero).store(job.data, run, MASK);
+            const auto one = Lead::template narrow<1, true>([](int) { return Real(1); }).get(0);
+            Data<N>::of_bits(kept, one).store(job.data, run, MASK);
         }
     }
 };

@@ -37,6 +37,14 @@ struct Run {
     }
 };
 
+/* A run at offset 0 that steps by 1 in every operand, with nothing in it. */
+template <int N, bool Whole>
+DEVICE Run<N, Whole> unit_run() {
+    Run<N, Whole> run = {};
+    UNROLLED(operand, OPERANDS) run.step[operand] = 1;
+    return run;
+}
+
 /* How many of `width` slots exist, with `left` elements from slot 0 to the end of the row. */
 DEVICE int slots(int64_t left, int width) {
     return left >= width ? width : left > 0 ? int(left) : 0;
@@ -48,10 +56,11 @@ template <class T, int N>
 struct Pack {
     static constexpr int bits = 8 * sizeof(T), bytes = N * sizeof(T);
     static constexpr int access = bytes < 16 ? bytes : 16;
-    using Access =
-        std::conditional_t<access == 16, uint4,
-                           std::conditional_t<access == 8, uint2,
-                                              std::conditional_t<access == 4, uint32_t, uint16_t>>>;
+    using Access = std::conditional_t<
+        access == 16, uint4,
+        std::conditional_t<access == 8, uint2,
+                           std::conditional_t<access == 4, uint32_t,
+                                              std::conditional_t<access == 2, uint16_t, uint8_t>>>>;
     uint32_t words[(bytes + 3) / 4];
 
     DEVICE T get(int i) const {
@@ -76,6 +85,21 @@ struct Pack {
         return pack;
     }
 
+    /* The pack with `one` in each slot whose bit is set. A product spreads the bits of a word. */
+    static DEVICE Pack of_bits(uint32_t set, T one) {
+        if constexpr (bits >= 32) {
+            return of([&](int i) { return set >> i & 1 ? one : 0; });
+        } else {
+            constexpr int each = 32 / bits;
+            constexpr uint32_t copies = bits == 8 ? 0x00204081 : 0x8001,
+                               lowest = UINT32_MAX / T(-1);
+            Pack pack;
+            UNROLLED(i, (bytes + 3) / 4)
+            pack.words[i] = ((set >> each * i) % (1U << each) * copies & lowest) * one;
+            return pack;
+        }
+    }
+
     template <bool Whole>
     static DEVICE bool is_vector(const T *first, const Run<N, Whole> &run, int operand) {
         return run.step[operand] == 1 &&
@@ -87,11 +111,17 @@ struct Pack {
     static DEVICE Pack load(void *const data[], const Run<N, Whole> &run, int operand) {
         const T *from = static_cast<const T *>(data[operand]) + run.at[operand];
         Pack pack = {};
+        if (Whole && run.step[operand] != 1) {
+            /* With no branch: a run that does not exist reads the tensor's first element. */
+            from = run.end ? from : static_cast<const T *>(data[operand]);
+            const uint64_t step = run.end ? run.step[operand] : 0;
+            return of([&](int i) { return from[i * step]; });
+        }
         if (Whole && run.end == 0)
             return pack;
         if (!is_vector(from, run, operand)) {
             UNROLLED(i, N) {
-                if (Whole || run.has(i))
+                if (run.has(i))
                     pack.put(i, *from);
                 from += run.step[operand];
             }
@@ -172,8 +202,8 @@ struct Type {
                 [&](int i) { return isodrop_f32_bits_(NeverNan ? f(i) : canonical32(f(i))); });
         } else {
             Pack<Bits, N> pack;
-            UNROLLED(i, N / 2) {
-                const float low = f(2 * i), high = f(2 * i + 1);
+            UNROLLED(i, (N + 1) / 2) {
+                const float low = f(2 * i), high = N > 1 ? f(2 * i + 1) : 0;
                 pack.words[i] = Dtype == ISODROP_BF16 ? vendor::narrow_bf16x2(low, high)
                                                       : vendor::narrow_f16x2(low, high);
             }

@@ -10,16 +10,15 @@
 #include "batch.h"
 #include "grid.h"
 
-/* How many lanes must hold neighbouring runs: for a byte of a bit mask, or else for 32 bytes of
- * memory, which is the least that it moves. */
+/* How many lanes must hold neighbouring runs: enough for a byte of a bit mask, and if memory
+ * follows the row, for the 32 or 64 bytes that it moves at a time. */
 inline uint64_t lanes_together(const plan &plan, uint64_t width, uint64_t runs) {
     const plan_axis &row = plan.axes[plan.rank - 1];
     const bool followed =
         plan.layout == LAYOUT_ROWS || row.strides[OUT] == 1 || row.strides[X] == 1;
-    const uint64_t sector = plan.dtypes[plan_lead(&plan)] == ISODROP_BIT && runs >= 4 ? 4
-                            : followed && runs > 1                                    ? 2
-                                                                                      : 1;
-    return std::max<uint64_t>(sector, plan_writes_bits(&plan) ? 8 / width : 1);
+    const bool wide = runs >= 16 && (width < 8 || plan.dtypes[plan_lead(&plan)] == ISODROP_BIT);
+    const uint64_t for_memory = !followed || runs == 1 ? 1 : wide ? 4 : 2;
+    return std::max<uint64_t>(for_memory, plan_writes_bits(&plan) ? 8 / width : 1);
 }
 
 /* The digits of a thread's number are its lane, the cross axis if memory runs that way, its chunk,
@@ -116,7 +115,7 @@ __global__ void __launch_bounds__(THREADS)
 template <class Op>
 vendor::Error launch_rows(const target &target, const plan &plan) {
     const uint64_t runs = plan.axes[plan.rank - 1].length / Op::width;
-    const Rows walk(plan, runs, Tuning<Op>::row_runs(plan), Op::width);
+    const Rows walk(plan, runs, Tuning<Op>(target, plan).row_runs(), Op::width);
     return launch(target, whole_rows<Op>, divide_up(walk.threads, THREADS), Job(plan), walk);
 }
 
@@ -134,7 +133,7 @@ template <class Op>
 vendor::Error launch_general(const target &target, const plan &plan) {
     const uint64_t head = most_head(plan, Op::width);
     const uint64_t runs = divide_up(plan.axes[plan.rank - 1].length + head, Op::width);
-    const Rows walk(plan, runs, Tuning<Op>::general_runs(plan), Op::width);
+    const Rows walk(plan, runs, Tuning<Op>(target, plan).general_runs(), Op::width);
     return launch(target, general<Op>, divide_up(walk.threads, THREADS), Job(plan), walk,
                   uint32_t(skew_of(&plan, Op::lead)), uint32_t(head ? Op::width - 1 : 0));
 }

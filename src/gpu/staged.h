@@ -17,90 +17,88 @@ struct Cut {
     Divisor row, length; /* the latter is that of a span, if that is less */
     Divisor size, per_row;
     uint32_t slack;
+    Outer outer; /* numbers the rows */
 
-    static Cut of(uint64_t row, uint64_t span, uint64_t size, uint64_t slack) {
-        const uint64_t length = std::min(row, span);
-        return {Divisor::of(row), Divisor::of(length), Divisor::of(size),
-                Divisor::of(divide_up(length + slack, size)), uint32_t(slack)};
-    }
-
-    DEVICE uint32_t pieces(uint32_t points) const {
-        return points ? size.divide(points + slack + uint32_t(size.value) - 1) : 0;
-    }
+    Cut(const plan &plan, int rank, uint64_t row, uint64_t span, uint64_t size, uint64_t slack)
+        : row(Divisor::of(row)), length(Divisor::of(std::min(row, span))), size(Divisor::of(size)),
+          per_row(Divisor::of(divide_up(length.value + slack, size))), slack(uint32_t(slack)),
+          outer(plan, rank) {}
 };
 
-/* A piece of the part of one row that lies in a span. */
 struct Piece {
-    uint64_t row, column; /* where that part starts */
-    int offset, length;   /* its place in the span, and its points */
-    int start;            /* of the piece in the part, if that has no slack */
-    uint32_t copy;
+    uint64_t at[OPERANDS]; /* of the row */
+    uint64_t skipped;      /* the row's points before column 0 */
+    int start;             /* the piece's first column, but for the slack that it takes */
+    int begin, end;        /* the row's columns that lie in the span */
+    int offset;            /* the place of column 0 in the span */
 };
 
-/* Shares out among the threads the pieces of `count` points from point `first` on, in as many
- * copies as `copies` says, and calls f(piece) for each. */
-template <class Function>
-DEVICE void each_piece(const Cut &cut, uint64_t first, uint32_t count, const Divisor &copies,
-                       Function f) {
-    const uint64_t column = cut.row.take(first), rest = cut.row.value - column;
-    const uint32_t opening = rest < count ? uint32_t(rest) : count,
-                   length = uint32_t(cut.length.value);
-    const uint32_t opening_pieces = cut.pieces(opening);
-    uint32_t full_rows = count - opening;
-    const uint32_t closing_pieces = cut.pieces(cut.length.take(full_rows));
-    const uint32_t pieces =
-        opening_pieces + full_rows * uint32_t(cut.per_row.value) + closing_pieces;
-    ROLLED for (uint32_t number = threadIdx.x; number < pieces * uint32_t(copies.value);
-                number += THREADS) {
-        uint32_t n = number;
-        Piece piece = {first, column, 0, int(opening), 0, copies.take(n)};
-        if (n >= opening_pieces) {
-            uint32_t row = n - opening_pieces;
-            n = cut.per_row.take(row);
-            piece.row += row + 1;
-            piece.column = 0;
-            piece.offset = int(opening + row * length);
-            piece.length = min(int(length), int(count) - piece.offset);
-        }
-        piece.start = int(n * uint32_t(cut.size.value));
-        f(piece);
+/* The pieces that hold `count` points from point `first` on. To keep columns small, a row that is
+ * longer than a span counts as that long, and the span's first row skips the rest. */
+struct Pieces {
+    const Cut &cut;
+    uint64_t row, skipped;
+    int column, count;
+    uint32_t first_piece, pieces;
+
+    DEVICE Pieces(const Cut &cut, uint64_t first, int count) : cut(cut), row(first), count(count) {
+        const uint64_t true_column = cut.row.take(row), rest = cut.row.value - true_column;
+        column = rest < cut.length.value ? int(cut.length.value - rest) : 0;
+        skipped = true_column - column;
+        uint32_t last_row = uint32_t(column + count - 1);
+        const uint32_t last_column = cut.length.take(last_row);
+        first_piece = cut.size.divide(uint32_t(column));
+        pieces = last_row * uint32_t(cut.per_row.value) + cut.size.divide(last_column + cut.slack) +
+                 1 - first_piece;
     }
-}
+
+    DEVICE Piece operator[](uint32_t number) const {
+        uint32_t rows = first_piece + number;
+        const int start = int(cut.per_row.take(rows) * uint32_t(cut.size.value));
+        const int length = int(cut.length.value), offset = int(rows) * length - column;
+        Piece piece = {
+            {}, rows ? 0 : skipped, start, max(-offset, 0), min(length, count - offset), offset};
+        cut.outer.locate(row + rows, piece.at);
+        return piece;
+    }
+};
 
 struct Staged {
     Stretch stretch;
-    Cut draws, moves;
-    plan_axis row; /* that is drawn along */
-    Outer outer;
-    /* Memory holds so many rows interleaved, whose indices lie so far apart. */
+    uint64_t spans;
+    Cut draws;
+    uint32_t shared; /* whether the rows that are drawn lie along a shared axis */
+    /* Memory holds so many of those rows interleaved, whose indices lie so far apart. */
     Divisor interleaved;
     uint64_t interleaved_stride;
-    uint64_t spans;
-    bool gapless;
-    uint32_t skew, align; /* as in the general walk */
+    uint32_t by_element;
+    Cut moves;
+    plan_axis row;
+    uint32_t skew; /* the lead operand's address, in elements */
 };
 
-/* A bit for each element of a span, set if it is dropped, with a spare word at either end. */
+/* A bit for each element of a span, set if it is dropped, with a spare word before them and two
+ * after. */
 template <int Elements>
 struct Marks {
-    uint32_t words[Elements / 32 + 2];
+    uint32_t words[Elements / 32 + 3];
 
     DEVICE void clear() {
-        UNROLLED(i, (Elements / 32 + 1) / THREADS + 1) {
-            if (i * THREADS + threadIdx.x < Elements / 32 + 2)
+        UNROLLED(i, (Elements / 32 + 2) / THREADS + 1) {
+            if (i * THREADS + threadIdx.x < Elements / 32 + 3)
                 words[i * THREADS + threadIdx.x] = 0;
         }
     }
 
-    /* Marks the elements at place, place + step, and so on. With a step above 1, some may lie
-     * outside the span. */
-    DEVICE void mark(int place, int step, uint32_t dropped) {
-        if (step == 1) {
-            const uint64_t moved = uint64_t(dropped) << (place & 31);
-            atomicOr(&words[1 + (place >> 5)], uint32_t(moved));
-            atomicOr(&words[2 + (place >> 5)], uint32_t(moved >> 32));
-            return;
-        }
+    /* Bit i of `dropped` is for the element at place + i. */
+    DEVICE void mark(int place, uint32_t dropped) {
+        const uint64_t moved = uint64_t(dropped) << (place & 31);
+        atomicOr(&words[1 + (place >> 5)], uint32_t(moved));
+        atomicOr(&words[2 + (place >> 5)], uint32_t(moved >> 32));
+    }
+
+    /* Here it is for that at place + i * step, which may lie outside the span. */
+    DEVICE void mark_apart(int place, int step, uint32_t dropped) {
         ROLLED for (; dropped; dropped &= dropped - 1) {
             const uint32_t bit = uint32_t(place + (__ffs(int(dropped)) - 1) * step);
             if (bit < Elements)
@@ -117,67 +115,103 @@ struct Marks {
 };
 
 /* Marks `count` elements from `first` on. Element `first` has the place `lead` among the marks. */
-template <int Elements>
-DEVICE void draw_marks(const Job &job, const Staged &walk, uint64_t first, uint32_t count, int lead,
+template <bool Interleaved, int Elements>
+DEVICE void draw_marks(const Job &job, const Staged &walk, uint64_t first, int count, int lead,
                        Marks<Elements> &marks) {
     const Key key = job.full_key();
-    const uint32_t copies = uint32_t(walk.interleaved.value);
-    if (copies > 1) { /* from elements to points of the rows */
-        const uint32_t before = uint32_t(walk.interleaved.take(first));
-        count = walk.interleaved.divide(before + count + copies - 1);
-        lead -= int(before);
+    const int copies = Interleaved ? int(walk.interleaved.value) : 1;
+    if constexpr (Interleaved) { /* from elements to points of the rows */
+        const int before = int(walk.interleaved.take(first));
+        count = int(walk.interleaved.divide(uint32_t(before + count + copies - 1)));
+        lead -= before;
     }
-    each_piece(walk.draws, first, count, walk.interleaved, [&](const Piece &piece) {
-        uint64_t at[OPERANDS] = {};
-        walk.outer.locate(piece.row, at);
-        const bool shared = walk.row.strides[INDEX] == 0;
-        const uint64_t index =
-            at[INDEX] + piece.copy * walk.interleaved_stride + (shared ? 0 : piece.column);
-        const int start = piece.start - int(shared ? 0 : key.phase(index));
-        const int points = min(int(walk.draws.size.value), piece.length - start);
-        if (points <= 0)
-            return;
+    const Pieces pieces(walk.draws, first, count);
+    ROLLED for (uint32_t n = threadIdx.x; n < pieces.pieces * copies; n += THREADS) {
+        uint32_t number = n;
+        const uint32_t copy = Interleaved ? walk.interleaved.take(number) : 0;
+        const Piece piece = pieces[number];
+        const uint64_t index = piece.at[INDEX] + copy * walk.interleaved_stride +
+                               (walk.shared ? 0 : piece.skipped + uint32_t(piece.start));
+        const int phase = int(key.phase(index)),
+                  start = walk.shared ? piece.start : piece.start - phase;
+        const int outside = max(piece.begin - start, 0);
+        const int points = min(int(walk.draws.size.value), piece.end - start);
+        if (points <= outside)
+            continue;
 
-        const uint32_t blocks = shared ? 1 : uint32_t(points + 3) / 4;
+        const uint32_t blocks = walk.shared ? 1 : uint32_t(points + 3) / 4;
         uint32_t kept = 0; /* in reverse order, until all are there */
-        each_block(key, index + (shared ? 0 : start), blocks, [&](Cursor cursor) {
+        each_block(key, index, blocks, [&](const Cursor &cursor) {
             const isodrop_words w0 = cursor.words(key, 0);
             kept =
                 isodrop_append_keeps_(kept, {{w0.w[3], w0.w[2], w0.w[1], w0.w[0]}}, job.threshold);
         });
         kept = __brev(kept) >> (32 - 4 * blocks);
-        if (shared)
-            kept = 0 - (kept >> key.phase(index) & 1);
+        if (walk.shared)
+            kept = 0 - (kept >> phase & 1);
         /* Not all ones shifted right: for AMD, clang turns that into an instruction that takes a
          * width of 32 for 0. */
         const uint32_t existing = (2U << (points - 1)) - 1;
         const uint32_t dropped = ~isodrop_appended_keeps_(kept, existing, job.threshold) & existing;
-        const int outside = max(-start, 0);
-        marks.mark(lead + (piece.offset + start + outside) * int(copies) + int(piece.copy),
-                   int(copies), dropped >> outside);
-    });
+        const int place = lead + (piece.offset + start + outside) * copies + int(copy);
+        if constexpr (Interleaved)
+            marks.mark_apart(place, copies, dropped >> outside);
+        else
+            marks.mark(place, dropped >> outside);
+    }
 }
 
-/* Moves the same elements, in runs of any kind. */
+/* Moves the same elements in runs, which start where the lead operand's memory is aligned. */
 template <class Op, int Elements>
-DEVICE void move_marked(const Job &job, const Staged &walk, uint64_t first, uint32_t count,
-                        int lead, const Marks<Elements> &marks) {
-    each_piece(walk.moves, first, count, Divisor{1, 0, 0, 0}, [&](const Piece &piece) {
+DEVICE void move_runs(const Job &job, const Staged &walk, uint64_t first, int count, int lead,
+                      const Marks<Elements> &marks) {
+    const Pieces pieces(walk.moves, first, count);
+    ROLLED for (uint32_t n = threadIdx.x; n < pieces.pieces; n += THREADS) {
+        const Piece piece = pieces[n];
+        const uint32_t head =
+            (walk.skew + uint32_t(piece.at[Op::lead] + piece.skipped)) % Op::width;
+        const int start = piece.start - int(head);
         auto run = run_along<Op::width, false>(walk.row);
-        if (walk.gapless) {
-            UNROLLED(operand, TENSORS) run.step[operand] = 1;
-        } else {
-            walk.outer.locate(piece.row, run.at);
-        }
-        const int head = int((walk.skew + uint32_t(run.at[Op::lead] + piece.column)) & walk.align);
-        const int start = piece.start - head;
-        run.advance(piece.column + start);
-        run.begin = max(-start, 0);
-        run.end = slots(piece.length - start, Op::width);
-        if (run.end > 0)
+        UNROLLED(operand, TENSORS) run.at[operand] = piece.at[operand];
+        run.advance(piece.skipped + start);
+        run.begin = max(piece.begin - start, 0);
+        run.end = slots(piece.end - start, Op::width);
+        if (run.begin < run.end)
             Op::template finish<false>(job, run, Op::load(job, run),
                                        marks.template keeps<false>(lead + piece.offset + start));
-    });
+    }
+}
+
+/* Moves them one by one, for rows that are too short or too strided to hold runs. Here
+ * `moves.outer` has all of the plan's axes, and every count and offset fits 31 bits. */
+template <class Op, int Elements>
+DEVICE void move_elements(const Job &job, const Staged &walk, uint32_t first, int count,
+                          const Marks<Elements> &marks) {
+    constexpr int size = 4;
+    const Outer &axes = walk.moves.outer;
+    ROLLED for (int place = int(threadIdx.x); place < count; place += size * THREADS) {
+        uint32_t numbers[size], at[size][TENSORS] = {};
+        UNROLLED(r, size) numbers[r] = first + uint32_t(min(place + r * THREADS, count - 1));
+        ROLLED for (int d = 0; d < axes.rank; d++) {
+            UNROLLED(r, size) {
+                const uint32_t steps = axes.digits[d].radix.take(numbers[r]);
+                UNROLLED(operand, TENSORS)
+                at[r][operand] += steps * uint32_t(axes.digits[d].strides[operand]);
+            }
+        }
+        Run<1, true> runs[size];
+        typename Op::template Inputs<1> inputs[size];
+        UNROLLED(r, size) {
+            runs[r] = unit_run<1, true>();
+            UNROLLED(operand, TENSORS)
+            runs[r].at[operand] = uint64_t(int64_t(int32_t(at[r][operand])));
+            runs[r].end = place + r * THREADS < count;
+            inputs[r] = Op::load(job, runs[r]);
+        }
+        UNROLLED(r, size)
+        Op::template finish<false>(job, runs[r], inputs[r],
+                                   marks.template keeps<true>(place + r * THREADS));
+    }
 }
 
 template <class Op>
@@ -203,7 +237,10 @@ __global__ void REGISTER_BOUND(THREADS) staged(const Job job, const Staged walk)
         const int count = slots(stretch.length - int64_t(first), elements - lead);
         marks.clear();
         vendor::await_block();
-        draw_marks(job, walk, first, count, lead, marks);
+        if (moves && walk.interleaved.value > 1)
+            draw_marks<true>(job, walk, first, count, lead, marks);
+        else
+            draw_marks<false>(job, walk, first, count, lead, marks);
         vendor::await_block();
 
         if (whole) {
@@ -218,7 +255,10 @@ __global__ void REGISTER_BOUND(THREADS) staged(const Job job, const Staged walk)
                 batch.next(size);
             }
         } else if constexpr (moves) {
-            move_marked<Op>(job, walk, first, count, lead, marks);
+            if (walk.by_element)
+                move_elements<Op>(job, walk, uint32_t(first), count, marks);
+            else
+                move_runs<Op>(job, walk, first, count, lead, marks);
         }
         if (Op::mask_written(job) == MASK_BIT) {
             ROLLED for (int bit = int(threadIdx.x) * 8; bit < count; bit += THREADS * 8)
@@ -231,38 +271,63 @@ __global__ void REGISTER_BOUND(THREADS) staged(const Job job, const Staged walk)
     }
 }
 
-/* A row takes pieces of nearly equal size, of 8 Philox blocks at most, and small enough that every
- * thread gets one. */
-inline Cut cut_for_draws(const plan_axis &row, uint64_t span) {
-    const uint64_t slack = row.strides[INDEX] ? 3 : 0,
-                   most = std::min<uint64_t>(8, span / 4 / THREADS);
-    const uint64_t blocks = divide_up(std::min(row.length, span) + slack, 4);
-    return Cut::of(row.length, span, 4 * divide_up(blocks, divide_up(blocks, most)), slack);
+/* The rows to draw are the last of a plan's first `rank` axes, joined with those before it while
+ * the index runs on. A row takes pieces of nearly equal size: 8 Philox blocks at most, and small
+ * enough that every thread gets one. */
+inline Cut cut_for_draws(const plan &plan, int rank, const plan_axis &along, uint64_t span,
+                         bool joins) {
+    const uint64_t step = along.strides[INDEX];
+    uint64_t length = along.length;
+    while (joins && rank > 0 && !plan.axes[rank - 1].ids &&
+           plan.axes[rank - 1].strides[INDEX] == length * step)
+        length *= plan.axes[--rank].length;
+    const uint64_t slack = 3 * step, most = std::min<uint64_t>(8, span / 4 / THREADS);
+    const uint64_t blocks = divide_up(std::min(length, span) + slack, 4);
+    return Cut(plan, rank, length, span, 4 * divide_up(blocks, divide_up(blocks, most)), slack);
+}
+
+inline bool fits_31_bits(const plan &plan) {
+    uint64_t most = plan.count;
+    for (int operand = 0; operand < TENSORS; operand++) {
+        uint64_t extent = 0;
+        for (int axis = 0; axis < plan.rank && plan.data[operand]; axis++)
+            extent += stride_size(plan.axes[axis].strides[operand]) * (plan.axes[axis].length - 1);
+        most = std::max(most, extent);
+    }
+    return most <= INT32_MAX;
 }
 
 template <class Op>
 vendor::Error launch_staged(const target &target, const plan &plan) {
     constexpr uint64_t span = staged_span<Op>, width = Op::width;
     const int last = plan.rank - 1, few = interleaved_axis(&plan, width);
-    const plan_axis &row = plan.axes[few == last ? last - 1 : last];
-    const bool gapless = few >= 0 || is_gapless(&plan, false);
-    const bool aligns = gapless || (row.strides[Op::lead] == 1 && row.length >= 2 * width);
-    const uint64_t align = aligns ? width - 1 : 0;
+    const plan_axis &along = plan.axes[few == last ? last - 1 : last];
+    const plan_axis copies = few < 0 ? plan_axis{1, {}, nullptr, 0} : plan.axes[few];
 
-    Stretch stretch(plan, width, gapless_head(&plan, width), span);
+    /* Gapless memory is moved as one row. */
+    const bool gapless = few >= 0 || is_gapless(&plan, false);
+    plan_axis row = plan.axes[last];
+    if (gapless) {
+        row.length = plan.count;
+        std::fill(row.strides, row.strides + TENSORS, 1);
+    }
+    const bool by_element =
+        !gapless && (row.strides[Op::lead] != 1 || row.length < 8 * width) && fits_31_bits(plan);
+    Stretch stretch(plan, width, gapless ? gapless_head(&plan, width) : 0, span);
     if (!gapless)
         stretch.whole_blocks = 0;
-    const Staged walk = {stretch,
-                         cut_for_draws(row, span),
-                         Cut::of(gapless ? plan.count : row.length, span, width, align),
-                         row,
-                         Outer(plan, few < 0 ? last : last - 1),
-                         Divisor::of(few < 0 ? 1 : plan.axes[few].length),
-                         few < 0 ? 0 : plan.axes[few].strides[INDEX],
-                         stretch.blocks(span),
-                         gapless,
-                         uint32_t(skew_of(&plan, Op::lead)),
-                         uint32_t(align)};
+
+    const Staged walk = {
+        stretch,
+        stretch.blocks(span),
+        cut_for_draws(plan, few < 0 ? last : last - 1, along, span, few < 0),
+        along.strides[INDEX] == 0,
+        Divisor::of(copies.length),
+        copies.strides[INDEX],
+        by_element,
+        Cut(plan, gapless ? 0 : last + by_element, row.length, span, width, width - 1),
+        row,
+        uint32_t(skew_of(&plan, Op::lead))};
     return launch(target, staged<Op>, walk.spans, Job(plan), walk);
 }
 

@@ -24,7 +24,7 @@ struct Tiles {
 template <class Op>
 struct Tile {
     static constexpr int width = Op::tile, words = Op::words ? Op::words : 1;
-    static constexpr int height = 32 / words; /* a multiple of 8, for the bytes of a bit mask */
+    static constexpr int height = Tuning<Op>::tile_height;
     static constexpr int side_by_side = THREADS / width; /* tiles in a thread block */
     /* Up to three words of a Philox block may lie before the tile, and three after it. */
     static constexpr int margin = 3;
@@ -36,13 +36,14 @@ struct Tile {
         if constexpr (Op::words > 0) {
             const uint32_t phase = key.phase(top.at[INDEX]);
             int point = margin - int(phase);
-            each_block(key, top.at[INDEX], points ? (phase + points + 3) / 4 : 0,
-                       [&](Cursor cursor) {
-                           const auto drawn = Draw<Op::source, words>::block(key, cursor);
-                           UNROLLED(k, words)
-                           UNROLLED(i, 4) shared[k][point + i][threadIdx.x] = drawn.word(k, i);
-                           point += 4;
-                       });
+            if (points == 0)
+                return;
+            each_block(key, top.at[INDEX], (phase + points + 3) / 4, [&](Cursor cursor) {
+                const auto drawn = Draw<Op::source, words>::block(key, cursor);
+                UNROLLED(k, words)
+                UNROLLED(i, 4) shared[k][point + i][threadIdx.x] = drawn.word(k, i);
+                point += 4;
+            });
         } else {
             UNROLLED(byte, height / 8) {
                 top.end = slots(points - 8 * byte, 8);
@@ -100,11 +101,10 @@ __global__ void REGISTER_BOUND(THREADS) tiles(const Job job, const Tiles walk) {
     int left = exists ? slots(int64_t(walk.row.length - start), int(walk.each) * T::height) : 0;
 
     /* A thread moves the runs at points slot, slot + width, slot + 2 * width and so on. */
-    Run<width, true> runs[batch] = {}, next = {};
+    Run<width, true> runs[batch] = {}, next = unit_run<width, true>();
     typename Op::template Inputs<width> inputs[batch];
     UNROLLED(operand, OPERANDS) {
         next.at[operand] = top.at[operand] + uint32_t(slot) * top.step[operand];
-        next.step[operand] = 1;
         top.at[operand] += uint32_t(slot) * walk.slot_strides[operand];
     }
     const auto load = [&](int point) {
@@ -142,7 +142,7 @@ vendor::Error launch_tiles(const target &target, const plan &plan) {
     using T = Tile<Op>;
     const plan_axis &row = plan.axes[plan.rank - 1], &cross = plan.axes[plan.rank - 2];
     const uint64_t down = divide_up(row.length, T::height);
-    const uint64_t chunks = divide_up(down, Tuning<Op>::tiles(plan));
+    const uint64_t chunks = divide_up(down, Tuning<Op>(target, plan).tiles());
     Tiles walk = {row,
                   {},
                   Digit::of(cross, T::width),

@@ -53,6 +53,10 @@ __device__ __forceinline__ uint32_t exchange(uint32_t value, int bit) {
     return __shfl_xor(value, bit);
 }
 
+__device__ __forceinline__ uint32_t from_lane(uint32_t value, int lane) {
+    return __shfl(value, lane, 32);
+}
+
 /* Not __syncthreads: ROCm 5's calls a function that later device libraries lack. */
 __device__ __forceinline__ void await_block() {
     __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup");

@@ -52,6 +52,8 @@ Error start(Device &device) {
     if (error != hipSuccess)
         return error;
     std::memcpy(device.name, properties.name, sizeof device.name);
+    device.resident_threads =
+        properties.multiProcessorCount * properties.maxThreadsPerMultiProcessor;
     return hipDeviceGetAttribute(&device.reaches_pageable, hipDeviceAttributePageableMemoryAccess,
                                  device.index);
 }

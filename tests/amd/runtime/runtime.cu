@@ -221,6 +221,9 @@ hipError_t hipGetDeviceProperties(hipDeviceProp_t *properties, int device) {
         gpu.copy(properties->gcnArchName, sizeof properties->gcnArchName - 1);
         ("interpreted " + gpu.substr(0, gpu.find(':')))
             .copy(properties->name, sizeof properties->name - 1);
+        // So small a GPU gives its threads long loops at sizes that an interpreter can run.
+        properties->multiProcessorCount = 1;
+        properties->maxThreadsPerMultiProcessor = 128;
         return hipSuccess;
     });
 }
