@@ -14,8 +14,7 @@ from pathlib import Path
 from results import PEER_NAMES, Result, read
 
 FLOAT_TYPES = ("f32", "f64", "f16", "bf16")
-# Any other type goes in the column of the float that is nearest in width.
-COLUMN_OF = {"u32": "f32", "i32": "f32", "i64": "f64", "u8": "f16", "bit": "bf16"}
+OTHER_TYPE = "Other type"  # one column, so the line's title names the type
 CEILINGS = ("G7", "C4", "M")
 
 
@@ -38,8 +37,7 @@ def cell(row: Result) -> str:
         score = f"**{score}**"
     if row.in_sweep:
         return f"{score} at 2^{row.layout.removeprefix('sweep-')}"
-    kind = "" if row.dtype in FLOAT_TYPES else f"{row.dtype}: "
-    return score if math.isnan(row.us) else f"{kind}{figure(row.us)} ({score})"
+    return score if math.isnan(row.us) else f"{figure(row.us)} ({score})"
 
 
 def goals(rows: Iterable[Result]) -> str:
@@ -56,7 +54,8 @@ def goals(rows: Iterable[Result]) -> str:
 
 
 def title(row: Result) -> str:
-    case = f"{row.operation}, {'sweep' if row.in_sweep else row.layout}"
+    kind = "" if row.dtype in FLOAT_TYPES else f" as {row.dtype}"
+    case = f"{row.operation}{kind}, {'sweep' if row.in_sweep else row.layout}"
     if not row.peer:
         return case
     return f"{case}: {PEER_NAMES[row.peer]}{' (allocates)' if row.allocates else ''}"
@@ -67,10 +66,11 @@ def table(rows: Sequence[Result]) -> str:
     for row in rows:
         if row.in_sweep and not row.verdict:
             continue
-        line, column = lines[title(row)], COLUMN_OF.get(row.dtype, row.dtype)
+        line, column = lines[title(row)], row.dtype if row.dtype in FLOAT_TYPES else OTHER_TYPE
         if column not in line or row.verdict == "FAIL" or row.score < line[column].score:
             line[column] = row
-    columns = [name for name in FLOAT_TYPES if any(name in line for line in lines.values())]
+    used = {column for line in lines.values() for column in line}
+    columns = [name for name in (*FLOAT_TYPES, OTHER_TYPE) if name in used]
     text = [["Case", *columns, "Target"], ["---"] * (len(columns) + 2)]
     for name, line in lines.items():
         cells = [cell(line[column]) if column in line else "" for column in columns]
