@@ -43,6 +43,7 @@ CANDIDATES = [
     (128, 64, 8, 2),
     (128, 64, 8, 3),
     (128, 128, 8, 2),
+    (128, 128, 8, 3),
 ]
 
 
@@ -172,7 +173,7 @@ def device_microseconds(launch: Step, sizes: Sizes) -> float:
 
 def sweep(name: tuning.Kernel, launch: Step, chosen: Tile, sizes: Sizes) -> float:
     """Prints a kernel's time with each tile, and returns that with the chosen one."""
-    from triton import OutOfResources  # type: ignore[import-untyped, unused-ignore]
+    from triton import OutOfResources  # type: ignore
 
     by_keys = name == "backward_keys"
     tiles = [Tile(b, a, *c) if by_keys else Tile(a, b, *c) for a, b, *c in CANDIDATES]

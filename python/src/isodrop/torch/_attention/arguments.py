@@ -50,7 +50,7 @@ def _same_leading_axes(query: Tensor, keys: Tensor, value: Tensor, grouped: bool
             tensors[1:] = [t.repeat_interleave(heads // t.shape[-3], -3) for t in tensors[1:]]
         shapes = [shape[:-1] for shape in shapes]
     try:
-        leading = torch.broadcast_shapes(*shapes)  # type: ignore[no-untyped-call]
+        leading = torch.broadcast_shapes(*shapes)
     except RuntimeError:
         given = ", ".join(str(tuple(t.shape)) for t in tensors)
         raise ValueError(

@@ -15,15 +15,16 @@ class Tile(NamedTuple):
     stages: int  # of the loads' pipeline
 
 
-# For any GPU: with every mask and head size these fit in 64 KiB of shared memory.
+# For any GPU: these fit the least shared memory, which is 64 KiB at AMD and 99 KiB at NVIDIA.
 PORTABLE: dict[Kernel, Tile] = {
     "forward": Tile(64, 32, 4, 2),
     "backward_queries": Tile(64, 32, 4, 2),
     "backward_keys": Tile(32, 64, 4, 2),
 }
 
-# By kernel, whether the head size is above 64, and whether the mask is additive. They are the
-# largest that spill few registers or none. benchmark_attention.py times the alternatives.
+# By kernel, whether the head size is above 64, and whether the mask is additive. These spill few
+# registers or none, and up to a head size of 64 let two or more programs share a multiprocessor.
+# benchmark_attention.py times the alternatives.
 HOPPER: dict[tuple[Kernel, bool, bool], Tile] = {
     ("forward", False, False): Tile(64, 64, 4, 3),
     ("forward", False, True): Tile(64, 64, 4, 3),
