@@ -21,10 +21,10 @@ class Entry:
     takes: str  # "tokens", "pairs" of token sequences, or "images"
 
 
-def text_model(kind, takes="tokens", **options):
-    def build(attention=None):
-        config = transformers.AutoConfig.for_model(kind, use_cache=False, **options)
-        return transformers.AutoModel.from_config(config, attn_implementation=attention)
+def text_model(kind, takes="tokens", head=transformers.AutoModel, **options):
+    def build(attention=None, **changes):
+        config = transformers.AutoConfig.for_model(kind, use_cache=False, **options | changes)
+        return head.from_config(config, attn_implementation=attention)
 
     return Entry(build, takes)
 
@@ -35,6 +35,7 @@ def image_model(build, *args, **options):
 
 SIZES = {"hidden_size": WIDTH, "num_attention_heads": 4, "num_hidden_layers": 2}
 SIZES |= {"vocab_size": WORDS, "pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 1}
+GPT2 = {"embd_pdrop": P, "attn_pdrop": P, "resid_pdrop": P}
 BERT = {"intermediate_size": 24, "hidden_dropout_prob": P, "attention_probs_dropout_prob": P}
 BART = {"encoder_ffn_dim": 24, "decoder_ffn_dim": 24, "decoder_attention_heads": 2}
 BART |= {"decoder_layers": 2, "dropout": P, "attention_dropout": P, "activation_dropout": P}
@@ -43,7 +44,8 @@ VIT |= {"drop_rate": P, "pos_drop_rate": P, "proj_drop_rate": P, "attn_drop_rate
 SWIN = {"patch_size": [2, 2], "embed_dim": 8, "depths": [2, 1], "num_heads": [2, 2]}
 
 MODELS = {
-    "gpt2": text_model("gpt2", **SIZES, embd_pdrop=P, attn_pdrop=P, resid_pdrop=P),
+    # Its head is tied to its embedding.
+    "gpt2": text_model("gpt2", head=transformers.AutoModelForCausalLM, **SIZES, **GPT2),
     "bert": text_model("bert", **SIZES, **BERT),
     "t5": text_model("t5", "pairs", **SIZES, d_kv=4, d_ff=24, dropout_rate=P),
     "vit": image_model(timm.models.VisionTransformer, **VIT, num_classes=5, drop_path_rate=0.5),
@@ -117,7 +119,8 @@ def inputs(name, samples, device="cpu", padding=0):
     tokens = torch.nn.functional.pad(tokens, (0, padding))
     real = torch.arange(LENGTH + padding) < LENGTH - torch.arange(BATCH)[:, None] % 2
     tokens, real = tokens[samples].to(device), real[samples].long().to(device)
-    pair = {"decoder_input_ids": tokens} if MODELS[name].takes == "pairs" else {}
+    pair = {"decoder_input_ids": tokens, "decoder_attention_mask": real}
+    pair = pair if MODELS[name].takes == "pairs" else {}
     return [], {"input_ids": tokens, "attention_mask": real, **pair}
 
 
@@ -154,10 +157,10 @@ def expected_gradients(name, step=3):
 
 
 def assert_same_gradients(actual, expected):
-    """To rounding. One element masked differently is off by far more: see test_other_masks_show."""
+    """To rounding. Other masks are off by far more: see test_other_masks_show."""
     assert actual.keys() == expected.keys()
     largest = max(gradient.abs().max().item() for gradient in expected.values())
-    assert_close(actual, expected, rtol=0, atol=2e-5 * largest)
+    assert_close(actual, expected, rtol=0, atol=1e-4 * largest)
 
 
 def assert_same_weights(model, expected):

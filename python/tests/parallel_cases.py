@@ -1,7 +1,8 @@
 """parallel_cases.py FOLDER [CASE]...: compares models on four processes with one process.
 
 The processes talk by gloo over loopback. Each leaves FOLDER/CASE.RANK, which is empty or holds the
-failure. They are forked once for all cases, since importing takes longer than the cases do.
+failure or the reason for a skip. They are forked once for all cases, since importing takes longer
+than the cases do.
 """
 
 import datetime
@@ -14,6 +15,7 @@ from pathlib import Path
 import pytest
 import torch
 import torch.distributed as dist
+import transformers
 from torch import nn
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import fully_shard
@@ -80,6 +82,41 @@ def ddp(name, size):
     compare(name, model, samples, size)
 
 
+def ddp_uneven():
+    """Three processes, of which one takes two micro-batches."""
+    group = dist.new_group([0, 1, 2])
+    if dist.get_rank() == 3:
+        return
+    model = nn.parallel.DistributedDataParallel(zoo.build("t5"), process_group=group)
+    if dist.get_rank() == 1:
+        with model.no_sync():
+            zoo.backward("t5", model, [3], padding=2)
+    zoo.backward("t5", model, [dist.get_rank()])
+    gradients = {name: 3 * value for name, value in zoo.gradients(model.module).items()}
+    zoo.assert_same_gradients(gradients, zoo.expected_gradients("t5"))
+
+
+def ddp_compiled():
+    """The compiler cuts the graph where DDP's buckets end."""
+
+    def build():
+        layers = [layer for _ in range(3) for layer in (nn.Linear(512, 512), nn.Dropout())]
+        model = iso.convert(nn.Sequential(*layers))
+        with iso.initializing(model):
+            for layer in layers[::2]:
+                layer.reset_parameters()
+        return model
+
+    x, rank, alone, inner = torch.ones(4, 512), dist.get_rank(), build(), build()
+    iso.set_batch(alone, 0, range(4))
+    alone(x).mean().backward()
+    model = nn.parallel.DistributedDataParallel(inner, bucket_cap_mb=1)
+    model = torch.compile(model, backend="aot_eager")
+    iso.set_batch(model, 0, [rank])
+    model(x[:1]).mean().backward()
+    zoo.assert_same_gradients(zoo.gradients(inner), zoo.gradients(alone))
+
+
 def shard_layers(model, over):
     for layers in [module for module in model.modules() if hasattr(module, "__getitem__")]:
         for layer in layers:
@@ -88,11 +125,13 @@ def shard_layers(model, over):
     fully_shard(model, mesh=over)
 
 
-def fsdp(name, checkpoints=False):
-    model = on_meta(name)
+def fsdp(name, checkpoints=False, converts_last=False):
+    model = iso.revert(on_meta(name)) if converts_last else on_meta(name)
     if checkpoints:
         model.gradient_checkpointing_enable({"use_reentrant": False})
     shard_layers(model, mesh(4))
+    if converts_last:
+        iso.convert(model, seed=5)
     compare(name, materialize(model), [3 - dist.get_rank()], 4)
 
 
@@ -119,6 +158,25 @@ def tensor_parallel_llama(attention):
         parallelize_module(layer.self_attn, mesh(2, 2)["tensor"], plan)
     zoo.backward("llama", model)
     zoo.assert_same_gradients(zoo.gradients(model), zoo.expected_gradients("llama"))
+
+
+def tensor_parallel_by_transformers(reentrant):
+    """Without gradients, as in audit and a reentrant checkpoint, it computes on local weights."""
+    pytest.importorskip("accelerate")
+    folder = Path(sys.argv[1]) / "llama"
+    alone = zoo.build("llama", num_key_value_heads=PROCESSES)
+    alone.save_pretrained(folder)
+    dist.barrier()
+    split = transformers.distributed.DistributedConfig(tp_size=PROCESSES)
+    model = transformers.AutoModel.from_pretrained(folder, distributed_config=split)
+    iso.convert(model, seed=5).train()
+    if reentrant:
+        model.gradient_checkpointing_enable({"use_reentrant": True})
+    assert isinstance(model.layers[0].self_attn.q_proj.weight, DTensor)
+    assert iso.audit(model, **zoo.inputs("llama", range(2))[1]) == []
+    zoo.backward("llama", model)
+    zoo.backward("llama", alone)
+    zoo.assert_same_gradients(zoo.gradients(model), zoo.gradients(alone))
 
 
 def tensor_parallel_and_fsdp(local):
@@ -181,6 +239,16 @@ def attention_over_dtensors(compiled):
     x, model = torch.arange(48.0).sin().view(2, 3, 8), small_attention(local=False)
     model = torch.compile(model, backend="aot_eager", fullgraph=True) if compiled else model
     assert_close(model(x), small_attention()(x))
+
+
+def shard_as_another_object():
+    """As FSDP and backward hooks hand on a module's inputs."""
+
+    class Alias(torch.autograd.Function):
+        forward = backward = staticmethod(lambda _, x: x)
+
+    x = torch.arange(48.0).sin().view(2, 3, 8)
+    assert_close(small_attention(local=True, between=Alias.apply)(x), small_attention()(x))
 
 
 def refusals():
@@ -254,10 +322,33 @@ def local_fills():
     assert torch.equal(weight.full_tensor(), plain)
 
 
+def fills_of_slices():
+    def filled(values):
+        weight = nn.Parameter(values)
+        with torch.no_grad(), iso.initializing(nn.ParameterDict({"weight": weight}), seed=1):
+            top, bottom = weight[:3], weight[3:]
+            top.normal_()
+            nn.init.trunc_normal_(bottom)
+            weight.chunk(2)[1].mul_(2)
+            weight[:, :2].uniform_()
+            weight[4] = 7
+            weight.data[1].zero_()
+        return zoo.whole(weight.detach())
+
+    expected = filled(torch.ones(6, 4))
+    for layout in [(Shard(0), Shard(0)), (Shard(1), Shard(0)), (Replicate(), Shard(1))]:
+        assert torch.equal(
+            filled(distribute_tensor(torch.ones(6, 4), mesh(2, 2), layout)), expected
+        )
+
+
 case = functools.partial
 CASES = {
     "ddp-gpt2": case(ddp, "gpt2", 2),
     "ddp-vit": case(ddp, "vit", 4),
+    "ddp-t5-uneven": ddp_uneven,
+    "ddp-compiled": ddp_compiled,
+    "fsdp-bert-converted-last": case(fsdp, "bert", converts_last=True),
     "fsdp-gpt2": case(fsdp, "gpt2"),
     "fsdp-t5-checkpoints": case(fsdp, "t5", True),
     "fsdp-vit": case(fsdp, "vit"),
@@ -265,6 +356,9 @@ CASES = {
     "tensor-bert-reentrant": case(tensor_parallel_bert, True),
     "tensor-llama": case(tensor_parallel_llama, "sdpa"),
     "tensor-llama-written-out": case(tensor_parallel_llama, "eager"),
+    "tensor-llama-by-transformers": case(tensor_parallel_by_transformers, False),
+    "tensor-llama-by-transformers-reentrant": case(tensor_parallel_by_transformers, True),
+    "tensor-alias": shard_as_another_object,
     "tensor-fsdp-vit": case(tensor_parallel_and_fsdp, True),
     "tensor-fsdp-vit-dtensors": case(tensor_parallel_and_fsdp, False),
     "tensor-attention-dtensors": case(attention_over_dtensors, False),
@@ -273,6 +367,7 @@ CASES = {
     "pipeline-vit": pipeline,
     "placements": placements,
     "local-fills": local_fills,
+    "fills-of-slices": fills_of_slices,
     # Last, since compiling under tensor parallelism makes isodrop distrust plain tensors.
     "tensor-attention-compiled": case(attention_over_dtensors, True),
     "tensor-refusals": refusals,
@@ -282,12 +377,15 @@ CASES = {
 def work(rank, folder, names):
     torch.set_num_threads(1)
     torch.manual_seed(rank)
-    store, patience = (folder / "store").as_uri(), datetime.timedelta(seconds=120)
+    os.environ.update(RANK=str(rank), LOCAL_RANK=str(rank), WORLD_SIZE=str(PROCESSES))
+    store, patience = (folder / "store").as_uri(), datetime.timedelta(seconds=60)
     dist.init_process_group("gloo", store, patience, world_size=PROCESSES, rank=rank)
     for name in names:
         failure = ""
         try:
             CASES[name]()
+        except pytest.skip.Exception as reason:
+            failure = f"skipped: {reason}\n"
         except (Exception, pytest.fail.Exception):
             failure = traceback.format_exc()
         (folder / f"{name}.{rank}").write_text(failure)
@@ -297,7 +395,13 @@ def work(rank, folder, names):
 
 if __name__ == "__main__":
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
-    for entry in zoo.MODELS:  # Transformers imports a model's code when it is first used
+    for entry in (
+        "gpt2",
+        "bert",
+        "t5",
+        "vit",
+        "llama",
+    ):  # Transformers imports a model's code when it is first used
         on_meta(entry)
     arguments = Path(sys.argv[1]).absolute(), sys.argv[2:] or list(CASES)
     torch.multiprocessing.start_processes(work, arguments, PROCESSES, start_method="fork")

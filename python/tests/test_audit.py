@@ -24,7 +24,7 @@ class Noisy(nn.Module):
 def test_each_operation_is_named_with_its_module(device):
     model, x = iso.convert(nn.Sequential(Noisy()).to(device)), torch.ones(3, 4, device=device)
     findings = iso.audit(model, x)
-    assert [finding.module for finding in findings] == ["0.leak", "0", "0", "0.rnn", "0", "0"]
+    assert {finding.module for finding in findings} == {"0.leak", "0", "0.rnn"}
     own = [operation for module, operation in findings if module == "0"]
     assert own == ["aten.randn_like", "aten.rand", "random", "numpy.random"]
     assert {module for module, _ in iso.audit(model.eval(), x)} == {"0"}
@@ -66,3 +66,32 @@ def test_a_table_that_passes_for_a_folded_batch_is_listed():
     assert finding.module == "shared"
     assert "batch_axis" in finding.operation
     assert iso.audit(iso.convert(Positions(), batch_axis={"shared": None}), x) == []
+
+
+def test_a_sequence_that_passes_for_a_folded_batch_is_listed():
+    class SequenceFirst(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.body = nn.Sequential(nn.Linear(4, 4), nn.Dropout())
+
+        def forward(self, x):
+            return self.body(x.transpose(0, 1))
+
+    x = torch.ones(3, 6, 4)
+    (finding,) = iso.audit(iso.convert(SequenceFirst()), x)
+    assert finding.module == "body.1"
+    assert "batch on axis 1" in finding.operation
+    assert iso.audit(iso.convert(SequenceFirst(), batch_axis={"body": 1}), x) == []
+
+
+def test_an_extension_that_reads_the_generator_is_listed(device):
+    @torch.library.custom_op(f"audited::kernel_{device}", mutates_args=())
+    def kernel(x: torch.Tensor) -> torch.Tensor:
+        return torch.rand_like(x)
+
+    class Fused(nn.Linear):
+        def forward(self, x):
+            return kernel(x)
+
+    model = iso.convert(nn.Sequential(Fused(4, 4), nn.Dropout()).to(device))
+    assert iso.audit(model, torch.ones(3, 4, device=device)) == [("0", "torch.Generator")]

@@ -1,10 +1,13 @@
 """convert and set_batch on small modules, against the manual's formula."""
 
 import copy
+import functools
 import inspect
 import io
 import pickle
+import re
 import threading
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -44,6 +47,12 @@ def test_pinned_masks(device):
     assert torch.equal(y.cpu() != 0, keep("1", SAMPLES, (2, 2, 8), 0.5, seed=42, step=7))
     assert model_reference.key("mask", 42, "1").seed == 0xDD5F8C137E3561FD
     assert np.packbits(y.cpu().numpy() != 0).tobytes().hex() == "3a5562ae1b4b7d588f4afad5"
+
+
+def test_example_in_the_manual():
+    manual = (Path(__file__).parents[2] / "docs/torch.md").read_text()
+    (example,) = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
+    exec(example, {})  # it holds its own assertions
 
 
 def test_samples_share_no_index():
@@ -145,6 +154,17 @@ def test_each_call_has_its_own_mask():
         iso.set_batch(model, 1, SAMPLES)
         for draw, y in enumerate(model(x) + model(x)):
             assert torch.equal(y != 0, keep("", SAMPLES, (9,), 0.5, step=1, draw=draw))
+
+
+def test_earlier_draws():
+    model, x = iso.convert(nn.Sequential(nn.Dropout(), nn.Dropout())), torch.ones(3, 9)
+    iso.set_batch(model[1], 0, SAMPLES, earlier_draws={"1": 2})
+    for draw in (2, 3):
+        assert torch.equal(model[1](x) != 0, keep("1", SAMPLES, (9,), 0.5, draw=draw))
+    with pytest.raises(ValueError, match="under the name '2'"):
+        iso.set_batch(model, 0, SAMPLES, earlier_draws={"2": 1})
+    with pytest.raises(ValueError, match="negative"):
+        iso.set_batch(model, 0, SAMPLES, earlier_draws={"1": -1})
 
 
 def test_no_generator_is_touched():
@@ -304,9 +324,6 @@ def test_bad_conversions():
         iso.convert(model, seed=-1)
     with pytest.raises(ValueError, match="no module's name matches 'head'"):
         iso.convert(model, batch_axis={"head": 0})
-    model[1].forward = torch.relu
-    with pytest.raises(ValueError, match="forward of '1' was replaced"):
-        iso.convert(model)
     assert type(model[0]) is nn.Dropout
     twins = nn.Sequential(iso.convert(nn.Dropout()), iso.convert(nn.Dropout()))
     with pytest.raises(ValueError, match="would share their masks"):
@@ -334,6 +351,43 @@ def test_copies_are_converted_and_apart(duplicate):
         assert torch.equal(each[0](x) != 0, keep("0", SAMPLES, (9,), 0.5, seed=8, step=step))
 
 
+@pytest.mark.parametrize("compiled", [False, True])
+def test_forward_replaced_on_the_instance(compiled):
+    """As Accelerate does for a device map, before a user can convert."""
+    model, x = nn.Sequential(nn.Dropout()), torch.ones(3, 9)
+    patch = model[0].forward = functools.partial(nn.Dropout.forward, model[0])
+    twin = saved_and_loaded(iso.convert(iso.convert(model, seed=1)))
+    twin = torch.compile(twin, backend="eager", fullgraph=True) if compiled else twin
+    iso.set_batch(twin, 0, SAMPLES)
+    assert torch.equal(twin(x) != 0, keep("0", SAMPLES, (9,), 0.5))
+    assert twin.eval()(x).all()
+    assert iso.revert(model)[0].forward is patch
+
+
+def test_function_transforms():
+    model, x = iso.convert(nn.Sequential(nn.Dropout())), torch.ones(3, 3)
+    iso.set_batch(model, 0, SAMPLES)
+    assert_close(torch.func.grad(lambda x: model(x).sum())(x), factors("0", SAMPLES, (3,), 0.5))
+    with pytest.raises(RuntimeError, match="vmap, whose members would share"):
+        torch.func.vmap(model, randomness="different")(x)
+
+
+def test_nested_tensors_are_refused():
+    x = torch.nested.nested_tensor([torch.ones(2, 3)] * 3, layout=torch.jagged)
+    with pytest.raises(TypeError, match="pad the batch"):
+        run(nn.Dropout(), x)
+
+
+def test_training_after_inference_mode(device):
+    model, x = iso.convert(nn.Dropout()), leaf(device, 3, 9)
+    with torch.inference_mode():
+        iso.set_batch(model, 0, SAMPLES)
+        model(x)
+    iso.set_batch(model, 1, SAMPLES)
+    model(x).sum().backward()
+    assert_close(x.grad.cpu(), factors("", SAMPLES, (9,), 0.5, step=1))
+
+
 def test_eval_mode_exports_as_the_original():
     def build():
         return nn.Sequential(Calls(torch.sin), nn.Dropout()).eval()
@@ -359,7 +413,7 @@ def test_wrappers_are_no_part_of_a_name():
     from torch.distributed.algorithms._checkpoint.checkpoint_wrapper import checkpoint_wrapper
 
     layer = torch.compile(nn.Sequential(nn.Dropout()), backend="eager")
-    y = run(nn.DataParallel(nn.Sequential(checkpoint_wrapper(layer))).module, torch.ones(3, 9))
+    y = run(nn.Sequential(checkpoint_wrapper(layer)), torch.ones(3, 9))
     assert torch.equal(y != 0, keep("0.0", SAMPLES, (9,), 0.5))
 
 

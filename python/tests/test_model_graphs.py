@@ -3,10 +3,13 @@
 import pytest
 import torch
 from torch import nn
+from torch.nn import functional as F
 from torch.testing import assert_close
 
 import isodrop.torch as iso
 import model_zoo as zoo
+from model_reference import keep
+from test_convert import Calls
 from test_recomputation import CHECKPOINTS, Model, by_formula, check, direct, leaf
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
@@ -53,6 +56,20 @@ def test_graphs_of_the_compiler(gpu):
     model = torch.compile(iso.convert(Model(direct)), mode="reduce-overhead", fullgraph=True)
     for first in range(4):
         check(model, gpu, batches=([first, 9],))
+
+
+def test_a_draw_on_the_cpu_keeps_the_count(gpu):
+    """As layer-drop's does, between two masks of one module."""
+    model = iso.convert(Calls(lambda x: (F.dropout(x), torch.rand([]), F.dropout(x))))
+    x = torch.ones(2, 64, device=gpu)
+    iso.set_batch(model, 0, [0, 1])
+    graph, results = captured(lambda: model(x))
+    iso.set_batch(model, 1, [4, 2])
+    graph.replay()
+    for draw in (0, 2):
+        assert torch.equal(
+            results[draw].cpu() != 0, keep("", [4, 2], (64,), 0.5, step=1, draw=draw)
+        )
 
 
 @pytest.mark.parametrize("name", ["gpt2", "bert", "t5", "vit"])

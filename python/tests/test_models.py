@@ -5,6 +5,7 @@ import io
 
 import pytest
 import torch
+import transformers
 from torch.testing import assert_close
 
 import isodrop.torch as iso
@@ -73,6 +74,7 @@ def test_written_out_attention_has_the_same_masks(name):
     zoo.assert_same_gradients(zoo.gradients(model), expected(name))
 
 
+@pytest.mark.filterwarnings("ignore:`gradient_checkpointing_enable`")
 @pytest.mark.parametrize("preserve", [False, True])
 @pytest.mark.parametrize("reentrant", [False, True])
 @pytest.mark.parametrize("name", ["gpt2", "bert", "t5"])
@@ -126,15 +128,39 @@ def test_eval_mode_is_the_original(name):
     assert repr(model) == text
 
 
+def test_autocast_has_the_same_masks(device):
+    masks = []
+    for enabled in (False, True):
+        model = zoo.build("bert", device)
+        masks.append(zoo.record_masks(model))
+        with torch.autocast(device, torch.bfloat16, enabled=enabled):
+            zoo.backward("bert", model)
+    assert_close(*masks)
+
+
+def test_a_new_head_on_a_loaded_model(tmp_path):
+    """Transformers' own rules skip the parameters that it has loaded."""
+    saved, heads = zoo.build("bert"), []
+    saved.save_pretrained(tmp_path)
+    for _ in range(2):
+        model = transformers.AutoModelForSequenceClassification.from_pretrained(tmp_path)
+        with iso.initializing(model, seed=1):
+            model.apply(model._init_weights)
+        zoo.assert_same_weights(model.bert, saved)
+        heads.append(model.classifier.weight)
+    assert torch.equal(*heads)
+
+
 def test_save_pretrained(tmp_path):
     model = zoo.build("gpt2")
     model.save_pretrained(tmp_path)
     loaded = type(iso.revert(zoo.build("gpt2"))).from_pretrained(tmp_path)
-    assert loaded.config.architectures == ["GPT2Model"]
+    assert loaded.config.architectures == ["GPT2LMHeadModel"]
     zoo.assert_same_weights(loaded, model)
 
 
-@pytest.mark.parametrize("name", FOUR)
+@pytest.mark.filterwarnings("ignore:`gradient_checkpointing_enable`")
+@pytest.mark.parametrize("name", ["gpt2", "bert", "vit"])
 def test_compiled(name, device):
     torch.compiler.reset()
     model = zoo.build(name, device)

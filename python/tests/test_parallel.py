@@ -24,6 +24,8 @@ def outcomes(tmp_path_factory):
 def test_case(case, outcomes):
     ranks = range(parallel_cases.PROCESSES)
     failures = "".join((outcomes / f"{case}.{rank}").read_text() for rank in ranks)
+    if all(line.startswith("skipped: ") for line in failures.splitlines() or [""]):
+        pytest.skip(failures.splitlines()[0])
     assert not failures, failures
 
 

@@ -135,6 +135,26 @@ def test_checkpoint_around_the_model(wrap):
     check(Outside())
 
 
+def test_recomputation_may_stop_before_a_last_draw():
+    model = iso.convert(nn.Sequential(nn.Dropout(0.25), nn.Tanh(), nn.Dropout(0.25)))
+    x, gradients = leaf("cpu", 2, 5), []
+    for wrap in (direct, PLAIN):
+        iso.set_batch(model, 0, [0, 1])
+        gradients.append(torch.autograd.grad(wrap(model, x).sum(), x))
+    assert_close(*gradients)
+
+
+@pytest.mark.parametrize("wrap", [direct, PLAIN])
+def test_gradient_of_a_gradient(wrap):
+    def penalized(y):
+        (slope,) = torch.autograd.grad(y.sum(), x, create_graph=True)
+        return torch.autograd.grad(slope.square().sum(), x)
+
+    model, x = iso.convert(Model(wrap)), leaf("cpu", 2, 3, 5)
+    iso.set_batch(model, 0, [3, 1])
+    assert_close(penalized(model(x)), penalized(by_formula(x, 0, [3, 1])))
+
+
 def test_checkpoint_by_hooks():
     model = iso.convert(Model(direct))
     checkpoint_by_hooks(model.block)
@@ -179,9 +199,10 @@ def test_unknown_recomputation_is_an_error():
         check(iso.convert(Model(Again.apply)))
 
 
+@pytest.mark.parametrize("wrap", [PLAIN, REENTRANT])
 @pytest.mark.parametrize(("before", "text"), [(True, "fewer"), (False, "more")])
-def test_recomputing_in_another_mode_is_an_error(before, text):
-    model = iso.convert(Model(REENTRANT))
+def test_recomputing_in_another_mode_is_an_error(before, text, wrap):
+    model = iso.convert(Model(wrap))
     model.block.drop.train(before)
     iso.set_batch(model, 0, [0, 1])
     loss = model(leaf("cpu", 2, 3, 5)).sum()

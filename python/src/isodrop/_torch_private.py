@@ -8,13 +8,14 @@ import inspect
 import sys
 import threading
 import types
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any, TypeVar, cast
 from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor, nn
+from torch._compile import _disable_dynamo
 from torch._functorch.pyfunctorch import retrieve_current_functorch_interpreter
 from torch._higher_order_ops.wrap import tag_activation_checkpoint
 from torch._subclasses.functional_tensor import FunctorchFunctionalizeAPI
@@ -23,7 +24,7 @@ from torch.fx.experimental.proxy_tensor import ProxyTorchDispatchMode
 from torch.nn import functional as F
 from torch.utils._python_dispatch import TorchDispatchMode as TorchDispatchMode
 from torch.utils._python_dispatch import _disable_current_modes
-from torch.utils.checkpoint import CheckpointFunction, CheckpointPolicy
+from torch.utils.checkpoint import CheckpointFunction, CheckpointPolicy, _StopRecomputationError
 
 Mode = TypeVar("Mode")
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -213,7 +214,7 @@ def pop_function_mode(kind: type[Mode]) -> Mode | None:
 @contextmanager
 def unobserved() -> Iterator[None]:
     """Hides work from every mode. A selective checkpoint expects to see the same work twice."""
-    with _C.DisableTorchFunction(), _disable_current_modes():  # type: ignore[no-untyped-call]
+    with _C.DisableTorchFunction(), _disable_current_modes():
         yield
 
 
@@ -221,6 +222,13 @@ def arguments_of(operator: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> 
     """All arguments of a call of an operator, by name."""
     defaults = {argument.name: argument.default_value for argument in operator._schema.arguments}
     return defaults | dict(zip(defaults, args, strict=False)) | kwargs
+
+
+def written_by(operator: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Tensor]:
+    """The tensors that a call of an operator changes in place."""
+    given = arguments_of(operator, args, kwargs)
+    values = [given[argument.name] for argument in operator._schema.arguments if argument.is_write]
+    return [value for value in values if isinstance(value, Tensor)]
 
 
 def _never_overridden(tensors: object) -> bool:
@@ -234,10 +242,18 @@ multi_head_attention = types.FunctionType(
     argdefs=F.multi_head_attention_forward.__defaults__,
 )
 
+
+def in_vmap() -> bool:
+    return any(level.key().name == "Vmap" for level in _C._functorch.get_interpreter_stack() or ())
+
+
 # ---- Converted models: compiling and recomputing
 
-# torch.compiler.disable would import the compiler with isodrop, which takes a second.
-never_compiled: Callable[[Function], Function] = torch._disable_dynamo
+
+def never_compiled(function: Function) -> Function:
+    """As torch.compiler.disable, which would import the compiler with isodrop: a second more."""
+    return _disable_dynamo(function)  # type: ignore[return-value]
+
 
 # What a mode sees of a checkpoint while the compiler traces it.
 traced_checkpoint: object = tag_activation_checkpoint
@@ -288,6 +304,15 @@ def open_checkpoints() -> list[tuple[object, str]]:
     return found
 
 
+# A checkpoint raises this once it has recomputed every tensor that its forward pass saved.
+StoppedEarly: type[Exception] = _StopRecomputationError
+
+
+def saved_by(checkpoint: object) -> Sized:
+    """Grows by one with each tensor that a non-reentrant checkpoint's forward pass saves."""
+    return getattr(checkpoint, "weak_holders", ())
+
+
 # ---- Converted models: wrappers and parallelism
 
 
@@ -320,6 +345,13 @@ def own_parameters(module: nn.Module) -> Iterable[Tensor | None]:
 def local_tensor(tensor: Tensor) -> Tensor:
     """The very tensor that a DTensor holds, unseen by autograd; or else the tensor itself."""
     return awaited(getattr(tensor, "_local_tensor", tensor))
+
+
+def memory_behind(tensor: Tensor) -> torch.UntypedStorage | None:
+    """The storage of a plain tensor, or of a collective's result without waiting for it."""
+    tensor = getattr(tensor, "elem", tensor)
+    is_plain = type(tensor) in (Tensor, nn.Parameter) and has_storage(tensor)
+    return tensor.untyped_storage() if is_plain else None
 
 
 def is_collective(function: object) -> bool:

@@ -15,6 +15,12 @@ from ... import _torch_private as private
 from . import batches
 from .state import Batch, Site, named_modules, site_of
 
+_REORDERINGS = (
+    torch.ops.aten.transpose.int,
+    torch.ops.aten.permute.default,
+    torch.ops.aten.t.default,
+)
+
 
 class Finding(NamedTuple):
     """A random operation, and the name of the module that ran it ("" is the model)."""
@@ -29,13 +35,14 @@ def audit(model: nn.Module, /, *args: Any, **kwargs: Any) -> list[Finding]:
     The model runs in its present mode, so call train() first. It needs no set_batch. Its batch and
     buffers are left as they were, and so are the global generators.
     """
-    observer = _Observer((args, kwargs))
+    gpus = {tensor.get_device() for tensor in model.parameters() if tensor.is_cuda}
+    observer = _Observer((args, kwargs), gpus)
     with contextlib.ExitStack() as stack:
         for name, module in named_modules(model):
             if not isinstance(module, torch.jit.ScriptModule):  # it takes no hooks
                 observer.follow(name, module, stack)
         stack.enter_context(_trial_batch(model, (args, kwargs), observer))
-        stack.enter_context(_restoring(model))
+        stack.enter_context(_restoring(model, gpus))
         with torch.compiler.set_stance("force_eager"), torch.no_grad(), observer:
             model(*args, **kwargs)
     return list(observer.findings)
@@ -50,19 +57,28 @@ def is_random(operator: Any, args: Any, kwargs: dict[str, Any]) -> bool:
     return all(given.get(name) is None or given[name] for name in switches)
 
 
-def _host_generators() -> dict[str, object]:
-    return {"random": random.getstate(), "numpy.random": pickle.dumps(numpy.random.get_state())}
+def _generators(gpus: set[int]) -> dict[str, object]:
+    """The states of the global ones. An extension's kernel shows only in that of PyTorch."""
+    with private.unobserved():
+        states = [torch.get_rng_state(), *map(torch.cuda.get_rng_state, gpus)]
+        return {
+            "torch.Generator": [state.numpy().tobytes() for state in states],
+            "random": random.getstate(),
+            "numpy.random": pickle.dumps(numpy.random.get_state()),
+        }
 
 
 class _Observer(private.TorchDispatchMode):
     supports_higher_order_operators = True
 
-    def __init__(self, inputs: object) -> None:
+    def __init__(self, inputs: object, gpus: set[int]) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self.findings: dict[Finding, None] = {}
         self.running = [""]
-        self.generators = _host_generators()
+        self.gpus, self.generators = gpus, _generators(gpus)
         self.from_inputs = weakref.WeakSet(_storages(inputs))
+        # The first two lengths of each tensor whose first two axes have been swapped.
+        self.swapped: set[tuple[int, ...]] = set()
 
     def follow(self, name: str, module: nn.Module, stack: contextlib.ExitStack) -> None:
         def enter(*_: object) -> None:
@@ -77,25 +93,37 @@ class _Observer(private.TorchDispatchMode):
         stack.enter_context(module.register_forward_hook(leave, always_call=True))
 
     def _compare_generators(self) -> None:
-        before, self.generators = self.generators, _host_generators()
+        before, self.generators = self.generators, _generators(self.gpus)
         for name, state in before.items():
             if state != self.generators[name]:
                 self.findings[Finding(self.running[-1], name)] = None
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if is_random(func, args, kwargs or {}):
+        draws = is_random(func, args, kwargs or {})
+        if draws:
+            self._compare_generators()
             self.findings[Finding(self.running[-1], str(func.overloadpacket))] = None
         result = func(*args, **(kwargs or {}))
+        if draws:
+            self.generators = _generators(self.gpus)
         if any(storage in self.from_inputs for storage in _storages((args, kwargs))):
             self.from_inputs.update(_storages(result))
+            if func in _REORDERINGS and result.shape[1:2] == args[0].shape[:1] != result.shape[:1]:
+                self.swapped.add(tuple(result.shape[:2]))
         return result
 
     def witness(self, site: Site, x: Tensor, rows: int) -> None:
-        """A table of positions passes for a folded batch if its length happens to divide."""
-        is_folded = site.run.batch is not None and rows != site.run.batch.size
-        if is_folded and not any(storage in self.from_inputs for storage in _storages(x)):
-            operation = "dropout from a tensor that seems to have no batch: see batch_axis"
-            self.findings[Finding(self.running[-1], operation)] = None
+        """Any axis passes for a folded batch if the number of samples happens to divide it."""
+        if site.run.batch is None or rows == site.run.batch.size:
+            return
+        if not any(storage in self.from_inputs for storage in _storages(x)):
+            doubt = "no batch"
+        elif x.shape[:2] == (rows, site.run.batch.size) and tuple(x.shape[:2]) in self.swapped:
+            doubt = "its batch on axis 1"
+        else:
+            return
+        operation = f"dropout from a tensor that seems to have {doubt}: see batch_axis"
+        self.findings[Finding(self.running[-1], operation)] = None
 
 
 def _storages(value: object) -> list[torch.UntypedStorage]:
@@ -113,7 +141,7 @@ def _trial_batch(model: nn.Module, inputs: object, observer: _Observer) -> Itera
     for run, batch in before.items():
         fits = batch is not None and (batch.size in lengths or not lengths)
         size = batch.size if batch and fits else [*lengths, 1][0]
-        run.batch = Batch(batch.step if batch else 0, torch.arange(size, device="cpu"), {})
+        run.batch = Batch(batch.step if batch else 0, torch.arange(size, device="cpu"), {}, {})
         run.witness = observer.witness
     try:
         yield
@@ -123,14 +151,13 @@ def _trial_batch(model: nn.Module, inputs: object, observer: _Observer) -> Itera
 
 
 @contextlib.contextmanager
-def _restoring(model: nn.Module) -> Iterator[None]:
+def _restoring(model: nn.Module, gpus: set[int]) -> Iterator[None]:
     """Puts back the buffers, such as running statistics, and the global generators."""
     buffers = [
         (buffer, buffer.detach().clone())
         for buffer in model.buffers()
         if not nn.parameter.is_lazy(buffer)
     ]
-    gpus = {tensor.get_device() for tensor in model.parameters() if tensor.is_cuda}
     python_state, numpy_state = random.getstate(), numpy.random.get_state()
     try:
         with torch.random.fork_rng(gpus, device_type="cuda"):

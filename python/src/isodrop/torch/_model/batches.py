@@ -8,27 +8,37 @@ from torch import Tensor, nn
 
 from ... import _torch_private as private
 from . import local_shards
-from .state import Batch, Run, Site, site_of
+from .state import Batch, Run, Site, is_capturing, site_of
 
 
 @private.never_compiled
-def set_batch(model: nn.Module, step: int, samples: Sequence[int] | Tensor) -> None:
+def set_batch(
+    model: nn.Module,
+    step: int,
+    samples: Sequence[int] | Tensor,
+    *,
+    earlier_draws: Mapping[str, int] | None = None,
+) -> None:
     """Names the step and the samples of the micro-batch that a converted model gets next.
 
     samples numbers its rows within the step's global batch: a range, a list, or an int64 tensor on
     any device. The model may be wrapped, or be a part of what was converted.
+
+    earlier_draws is for a module that runs in several stages of a pipeline: by its name, how many
+    masks it has drawn for this micro-batch in the stages before.
     """
     step = operator.index(step)
     if not 0 <= step < 2**63:
         raise ValueError(f"step: {step} is outside [0, 2**63)")
-    if torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing():  # type: ignore[no-untyped-call]
+    if is_capturing():
         raise RuntimeError("a CUDA graph would repeat this step: call set_batch before each replay")
     numbers = _numbers(samples)
     runs = runs_of(model)
     if not runs:
         raise ValueError("model: it is not converted. Call isodrop.torch.convert(model) first")
+    counts = _counts(model, earlier_draws) if earlier_draws else {}
     for run in runs:
-        run.batch = Batch(step, numbers, run.batch.graph_inputs if run.batch else {})
+        run.batch = Batch(step, numbers, counts, run.batch.graph_inputs if run.batch else {})
         run.batch.refresh_graph_inputs()
 
 
@@ -47,6 +57,17 @@ def _numbers(samples: Sequence[int] | Tensor) -> Tensor:
     if samples.is_cpu and bool((samples < 0).any()):  # on a GPU, looking would make the host wait
         raise ValueError("samples: a number is negative")
     return samples.clone()
+
+
+def _counts(model: nn.Module, earlier_draws: Mapping[str, int]) -> dict[str, int]:
+    names = {site.name for module in _modules_in(model) if (site := site_of(module))}
+    counts = {name: operator.index(count) for name, count in earlier_draws.items()}
+    for name, count in counts.items():
+        if name not in names:
+            raise ValueError(f"earlier_draws: no module was converted under the name '{name}'")
+        if count < 0:
+            raise ValueError(f"earlier_draws: {count} is negative")
+    return counts
 
 
 def runs_of(model: nn.Module) -> list[Run]:

@@ -9,7 +9,7 @@ Region serves is an error, so that an unknown kind of recomputation cannot give 
 import contextlib
 import threading
 from collections import defaultdict, deque
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sized
 from typing import Any, Protocol, TypeVar
 
 from ... import _torch_private as private
@@ -32,9 +32,11 @@ class Enclosing(Protocol):
 class Region:
     """Stands in for the function that a checkpoint calls to recompute."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., Any], saved: Sized) -> None:
         self.function = function
-        self.log: defaultdict[Hashable, list[Any]] = defaultdict(list)
+        self.saved = saved
+        # Each draw, with the number of tensors that the checkpoint had saved before it.
+        self.log: defaultdict[Hashable, list[tuple[Any, int]]] = defaultdict(list)
         # The forward that called checkpoint, if the function's own code draws in that one's name.
         self.enclosing: Enclosing | None = None
 
@@ -47,6 +49,10 @@ class Region:
         try:
             with self.enclosing.again() if self.enclosing else contextlib.nullcontext():
                 result = self.function(*args, **kwargs)
+        except private.StoppedEarly:
+            if any(at < len(self.saved) for draws in left.values() for _, at in draws):
+                raise RuntimeError(f"a checkpoint drew fewer masks {_DIFFERS}") from None
+            raise
         finally:
             _thread.left, _thread.outside = outer
         if any(left.values()):
@@ -62,7 +68,7 @@ _DIFFERS = (
 
 class _Thread(threading.local):
     # During a recomputation: the draws still to come, and the regions that were open before it.
-    left: dict[Hashable, deque[Any]] | None = None
+    left: dict[Hashable, deque[tuple[Any, int]]] | None = None
     outside: tuple[Region, ...] = ()
 
 
@@ -74,7 +80,7 @@ def open_regions() -> tuple[Region, ...]:
     for holder, attribute in private.open_checkpoints():
         region = getattr(holder, attribute)
         if not isinstance(region, Region):
-            region = Region(region)
+            region = Region(region, private.saved_by(holder))
             setattr(holder, attribute, region)
         if region not in _thread.outside:
             regions.append(region)
@@ -93,7 +99,7 @@ def remembered(
         values = _thread.left.get((site, topic))
         if not values:
             raise RuntimeError(f"in a checkpoint, {site} drew more masks {_DIFFERS}")
-        value: Value = values.popleft()
+        value: Value = values.popleft()[0]
     elif private.in_backward():
         raise RuntimeError(
             f"{site} is run within backward, and isodrop cannot tell which forward pass that "
@@ -102,7 +108,7 @@ def remembered(
     else:
         value = make()
     for region in open_regions():
-        region.log[site, topic].append(value)
+        region.log[site, topic].append((value, len(region.saved)))
         if enclosing is not None and region not in enclosing.regions:
             region.enclosing = enclosing
     return value

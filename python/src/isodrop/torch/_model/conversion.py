@@ -8,7 +8,7 @@ import fnmatch
 import functools
 import operator
 import types
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias, TypeVar
 
 import torch
@@ -16,7 +16,7 @@ from torch import nn
 
 from ..._keys import unsigned
 from . import interception, tickets
-from .state import Run, Site, named_modules
+from .state import Run, Site, named_modules, site_of
 
 Model = TypeVar("Model", bound=nn.Module)
 BatchAxis: TypeAlias = int | Mapping[str, int | None] | None
@@ -50,6 +50,9 @@ def convert(model: Model, seed: int = 0, *, batch_axis: BatchAxis = 0) -> Model:
     for name, module in modules.items():
         vars(module)["_isodrop"] = Site(run, name, axes[name])
         module.__class__ = classes[name]
+        patch = vars(module).get("forward")
+        if patch is not None and not isinstance(patch, _Patch) and _is_ours(classes[name]):
+            vars(module)["forward"] = _Patch(module, patch)
     return model
 
 
@@ -58,6 +61,8 @@ def revert(model: Model) -> Model:
     for _, module in named_modules(model):
         vars(module).pop("_isodrop", None)
         module.__class__ = _original(type(module))
+        if isinstance(patch := vars(module).get("forward"), _Patch):
+            vars(module)["forward"] = patch.__wrapped__
     return model
 
 
@@ -105,23 +110,38 @@ def _may_draw(cls: type[nn.Module]) -> bool:
     return issubclass(cls, _RANDOM_LAYERS) or not origin.startswith("torch.nn.modules.")
 
 
+def _is_ours(cls: type[nn.Module]) -> bool:
+    """Also true of a class that FSDP or another library has derived from one of ours."""
+    return getattr(cls.forward, "_isodrop_code", None) is getattr(cls.forward, "__code__", False)
+
+
 def _converted_class(name: str, module: nn.Module) -> type[nn.Module]:
-    cls = _original(type(module))
-    if isinstance(module, torch.jit.ScriptModule) or cls.forward is nn.Module.forward:
-        return cls
-    if not _may_draw(cls):
-        return cls if name else _subclass(cls)  # the root checks the batch
-    if "forward" in vars(module):
-        raise ValueError(
-            f"model: the forward of '{name}' was replaced on the instance, and would bypass "
-            "isodrop. Convert the model before a library patches it"
-        )
-    # A class that FSDP or another library derived from ours converts already.
-    return cls if getattr(cls.forward, "_isodrop_converts", False) else _subclass(cls)
+    cls: Any = _original(type(module))
+    is_script = isinstance(module, torch.jit.ScriptModule)
+    if is_script or cls.forward is nn.Module.forward or _is_ours(cls):
+        return cls  # type: ignore[no-any-return]
+    return _subclass(cls) if _may_draw(cls) or not name else cls  # the root checks the batch
+
+
+class _Patch:
+    """Wraps a forward that a library has set on the instance, which bypasses the class's."""
+
+    def __init__(self, module: nn.Module, patch: Callable[..., Any]) -> None:
+        self.module, self.__wrapped__ = module, patch
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        site = site_of(self.module) if self.module.training else None
+        if site is None:
+            return self.__wrapped__(*args, **kwargs)
+        if site.is_root:
+            tickets.check_inputs(site, (args, kwargs))
+        is_compiling = torch.compiler.is_compiling()
+        with interception.Scope(site) if is_compiling else interception.entered(site):
+            return self.__wrapped__(*args, **kwargs)
 
 
 @functools.cache
-def _subclass(original: type[nn.Module]) -> type[nn.Module]:
+def _subclass(original: Any) -> type[nn.Module]:
     may_draw = _may_draw(original)
 
     def forward(self: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
@@ -151,7 +171,7 @@ def _subclass(original: type[nn.Module]) -> type[nn.Module]:
     code = forward.__code__.replace(co_qualname=f"{original.__qualname__}.forward")
     own = types.FunctionType(code, globals(), closure=forward.__closure__)
     functools.update_wrapper(own, original.forward)
-    vars(own)["_isodrop_converts"] = True
+    vars(own)["_isodrop_code"] = code  # not a flag, which functools.wraps would pass on
     # Libraries look a module's class up by its name, and read the signature of its forward.
     members = {
         "__module__": original.__module__,
@@ -166,6 +186,6 @@ def _subclass(original: type[nn.Module]) -> type[nn.Module]:
     return cls
 
 
-def _new(original: type[nn.Module], *arguments: Any) -> nn.Module:
+def _new(original: Any, *arguments: Any) -> Any:
     """Pickles name this function."""
     return original.__new__(_subclass(original), *arguments)

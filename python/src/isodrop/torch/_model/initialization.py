@@ -14,6 +14,7 @@ from ... import _torch_private as private
 from ..._keys import Key, unsigned
 from . import formula
 from .auditing import is_random
+from .slices import Slices, memory_of
 from .state import join, named_modules, site_of
 
 aten = torch.ops.aten
@@ -65,14 +66,20 @@ class _Fills(private.TorchDispatchMode):
         super().__init__()  # type: ignore[no-untyped-call]
         self.model, self.seed = model, seed
         self.counts: Counter[int] = Counter()
+        self.slices = Slices()
         self.tensors: defaultdict[object, list[tuple[Tensor, int]]] = defaultdict(
             list
         )  # by storage
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        if not is_random(func, args, kwargs) or _is_meta(args, kwargs):
+        if _is_meta(args, kwargs):
             return func(*args, **kwargs)
+        if func.is_view and _dtensor.is_dtensor(args[0]):
+            return self.slices.view(func, *args, **kwargs)
+        if not is_random(func, args, kwargs):
+            with self.slices.writing(private.written_by(func, args, kwargs)):
+                return func(*args, **kwargs)
         given = private.arguments_of(func, args, kwargs)
         if func is aten.uniform_.default:
             numbers = {"lo": given["from"], "hi": given["to"]}
@@ -94,7 +101,7 @@ class _Fills(private.TorchDispatchMode):
         self, name: str, draw: Callable[..., Any], tensor: Tensor, numbers: dict[str, float]
     ) -> Tensor:
         owner = private.tensor_being_initialized()  # orthogonal_ fills a matrix of its own
-        key, whole = self._next_key(name, tensor if owner is None else owner)
+        key, whole = self._next_key(name, self.slices.source_of(tensor) if owner is None else owner)
         out = tensor
         if _dtensor.is_dtensor(whole) and not _dtensor.is_dtensor(tensor):
             if not tensor.is_set_to(private.local_tensor(whole)):
@@ -104,7 +111,8 @@ class _Fills(private.TorchDispatchMode):
                 )
             out = whole
         out = out.detach()
-        draw(key, out=torch.view_as_real(out) if out.is_complex() else out, **numbers)
+        with self.slices.writing([out]):
+            draw(key, out=torch.view_as_real(out) if out.is_complex() else out, **numbers)
         return tensor
 
     def _next_key(self, operation: str, tensor: Tensor) -> tuple[Key, Tensor]:
@@ -138,6 +146,7 @@ class _Fills(private.TorchDispatchMode):
         for path, module in named_modules(self.model):
             site = site_of(module)
             parent, _, label = path.rpartition(".")
+            seed: int | None
             if site is not None:
                 seed, name = places[path] = site.run.seed, site.name
             else:  # added after convert
@@ -150,9 +159,8 @@ class _Fills(private.TorchDispatchMode):
             ]
             for label, tensor in tensors:
                 if seed is not None and not nn.parameter.is_lazy(tensor):
-                    memory = private.local_tensor(tensor).untyped_storage()
                     first_seed = formula.first_seed("fill", seed, join(name, label))
-                    self.tensors[memory].append((tensor, first_seed))
+                    self.tensors[memory_of(tensor)].append((tensor, first_seed))
 
 
 def _span(tensor: Tensor) -> tuple[int, int]:

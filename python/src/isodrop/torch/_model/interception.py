@@ -42,13 +42,8 @@ class Scope(TorchFunctionMode):
             local_shards.pass_on(func, (*args, *kwargs.values()), result)
         return result
 
-    @contextlib.contextmanager
-    def again(self) -> Iterator[None]:
-        outer = enter(self.site)
-        try:
-            yield
-        finally:
-            leave(outer)
+    def again(self) -> contextlib.AbstractContextManager[None]:
+        return entered(self.site)
 
 
 @private.never_compiled
@@ -65,6 +60,15 @@ def leave(outer: Scope | None) -> None:
     private.pop_function_mode(Scope)
     if outer is not None:
         private.push_function_mode(outer)
+
+
+@contextlib.contextmanager
+def entered(site: Site) -> Iterator[None]:
+    outer = enter(site)
+    try:
+        yield
+    finally:
+        leave(outer)
 
 
 def _multi_head_attention(scope: Scope, *args: Any, **kwargs: Any) -> Any:

@@ -8,6 +8,7 @@ results. A Scope passes the mark on through each operation, until a collective j
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor, nn
@@ -17,7 +18,6 @@ from ... import _torch_private as private
 from . import checkpoints
 from .state import Site
 
-_MARK = "_isodrop_shard"
 _PRODUCTS = ("matmul", "__matmul__", "bmm", "einsum")
 
 REMEDY = "Pass DTensors to it: give the parallel styles before it use_local_output=False"
@@ -40,6 +40,21 @@ class Cut(NamedTuple):
     axis: int
     start: int
     whole: int
+
+
+# By storage and shape, since FSDP, hooks and checkpoints hand on a tensor as another object.
+_marks: WeakKeyDictionary[object, dict[tuple[int, ...], Mark | None]] = WeakKeyDictionary()
+
+
+def _mark_of(tensor: Tensor) -> Mark | None:
+    memory = private.memory_behind(tensor)
+    return None if memory is None else _marks.get(memory, {}).get(tensor.shape)
+
+
+def _set_mark(tensor: Tensor, mark: Mark | None) -> None:
+    memory = private.memory_behind(tensor)
+    if memory is not None:
+        _marks.setdefault(memory, {})[tensor.shape] = mark
 
 
 def is_tensor_parallel(modules: Sequence[nn.Module]) -> bool:
@@ -78,12 +93,13 @@ def start_marking() -> None:
         if torch.compiler.is_compiling():
             _note_unmarked()
             return local
-        vars(local).pop(_MARK, None)
+        mark = None
         if local.shape != self.shape:
             held = _dtensor._held(self)
             is_block = all(len(spans) == 1 for spans in held)
             origin = tuple(spans[0][0] for spans in held) if is_block else None
-            setattr(local, _MARK, Mark(tuple(local.shape), tuple(self.shape), origin))
+            mark = Mark(tuple(local.shape), tuple(self.shape), origin)
+        _set_mark(local, mark)
         return local
 
     DTensor.to_local = marking  # type: ignore[method-assign]
@@ -92,7 +108,7 @@ def start_marking() -> None:
 def _first_mark(values: Sequence[Any]) -> Mark | None:
     for value in values:
         mark = _first_mark(value) if type(value) in (list, tuple) else None
-        mark = vars(value).get(_MARK) if isinstance(value, Tensor) else mark
+        mark = _mark_of(value) if isinstance(value, Tensor) else mark
         if mark:
             return mark
     return None
@@ -102,9 +118,9 @@ def _first_mark(values: Sequence[Any]) -> Mark | None:
 def pass_on(function: Callable[..., Any], inputs: Sequence[Any], result: object) -> None:
     name = getattr(function, "__name__", "")
     if name == "all_reduce" and private.is_collective(function) and isinstance(inputs[0], Tensor):
-        vars(inputs[0]).pop(_MARK, None)  # it works in place
-    outputs = result if isinstance(result, list | tuple) else [result]
-    outputs = [output for output in outputs if isinstance(output, Tensor)]
+        _set_mark(inputs[0], None)  # it works in place
+    results = result if isinstance(result, list | tuple) else [result]
+    outputs = [output for output in results if isinstance(output, Tensor)]
     mark = _first_mark(inputs) if outputs else None
     if mark is None or private.is_collective(function):
         return
@@ -115,7 +131,7 @@ def pass_on(function: Callable[..., Any], inputs: Sequence[Any], result: object)
     for output in outputs:
         # x.to(y) may return x itself, which is no more a shard than it was.
         if name.endswith("_") or not any(output is value for value in inputs):
-            setattr(output, _MARK, mark)
+            _set_mark(output, mark)
 
 
 def _cut(mark: Mark, shape: Sequence[int], is_weights: bool) -> Cut | None:
@@ -151,7 +167,7 @@ def _find_now(scope: checkpoints.Enclosing, x: Tensor, is_weights: bool) -> Cut 
             )
         return cut
 
-    # A recomputation's inputs have lost their marks.
+    # A recomputation's inputs may have lost their marks, as when they were kept on the CPU.
     return checkpoints.remembered(scope.site, "cut", look, scope)
 
 

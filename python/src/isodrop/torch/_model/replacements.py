@@ -5,14 +5,14 @@ the call to PyTorch.
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 from ... import _dtensor, _operations
-from ..._keys import Key
+from ..._keys import Placement
 from .. import _draws, functional
 from .._attention import scaled_dot_product_attention
 from . import local_shards, placement
@@ -189,7 +189,6 @@ def _uniform_rows(
     like: Tensor, state: Tensor | None, numbers: Sequence[int], dtype: torch.dtype
 ) -> Tensor:
     out = torch.empty_like(like, dtype=dtype)
-    key: Key
     key, place = _draws.Draw(state, tuple(numbers)).arguments(out.shape)
     _operations.uniform(key, out=out, **place)
     return out
@@ -209,8 +208,8 @@ def _rand(scope: Enclosing, *size: Any, dtype: Any = None, device: Any = None, *
     keywords = _path_keywords(scope, shape, like.device)
     if keywords is None:
         return NotImplemented
-    ids = keywords["ids"][0]
-    draw = _draws.resolve(ids.shape, ids.device, keywords.pop("key"), keywords)
+    ids, key = keywords["ids"][0], keywords.pop("key")
+    draw = _draws.resolve(ids.shape, ids.device, key, cast(Placement, keywords))
     return _uniform_rows(ids, draw.state, draw.numbers, like.dtype).view(shape)
 
 

@@ -3,7 +3,7 @@
 import functools
 import secrets
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeAlias
 
 import torch
@@ -22,10 +22,17 @@ class Batch:
     No tensor that it hands out is written again, as backward may follow a later set_batch.
     """
 
-    def __init__(self, step: int, samples: Tensor, graph_inputs: GraphInputs) -> None:
+    def __init__(
+        self,
+        step: int,
+        samples: Tensor,
+        earlier_draws: Mapping[str, int],
+        graph_inputs: GraphInputs,
+    ) -> None:
         self.step = step
         self.samples = samples
         self.size = len(samples)
+        self.earlier_draws = earlier_draws
         self.draws: dict[str, int] = {}
         self.captured_draws: dict[str, int] = {}
         self.graph_inputs = graph_inputs
@@ -36,7 +43,7 @@ class Batch:
         """The key (0, step, 0), then samples * period. A period of 0 stands for no batch axis."""
         packed = self._packed.get((device, period))
         if packed is None:
-            with private.unobserved():
+            with private.unobserved(), torch.inference_mode(False):
                 head = torch.tensor([0, self.step, 0], device="cpu")
                 ids = self.samples * period if period else head[:1]
                 packed = torch.cat([head.to(ids.device, non_blocking=True), ids])
@@ -67,6 +74,11 @@ class Batch:
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "graph_inputs": {}, "_packed": {}, "_ids": {}}
+
+
+def is_capturing() -> bool:
+    """Whether a CUDA graph is recording this thread's work."""
+    return torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing()  # type: ignore[no-untyped-call]
 
 
 @functools.cache

@@ -13,7 +13,7 @@ from ... import _torch_private as private
 from ..._keys import Key
 from .._draws import _signed
 from . import batches, checkpoints
-from .state import Batch, Site, first_only, site_with, unfold
+from .state import Batch, Site, first_only, is_capturing, site_with, unfold
 
 
 class Ticket(NamedTuple):
@@ -57,14 +57,14 @@ def _issue(site: Site, device: torch.device, rows: int, period: int) -> Ticket:
         )
     fold = _fold(site, batch, rows, period)
     # A replay stands for the first calls after set_batch, however many warm-ups came before.
-    is_captured = device.type == "cuda" and torch.cuda.is_current_stream_capturing()
+    is_captured = is_capturing()
     if not is_captured:
         batch.captured_draws.clear()
     draws = batch.captured_draws if is_captured else batch.draws
-    count = draws.get(site.name, 0)
+    count = draws.get(site.name) or batch.earlier_draws.get(site.name, 0)
     draws[site.name] = count + 1
     seed = (site.first_seed + count) % 2**64
-    if not is_captured:
+    if not is_captured or device.type == "cpu":  # as layer-drop's, which a graph cannot repeat
         return Ticket(seed, batch, None)
     base = batch.graph_inputs.get((device, batch.size, period))
     if base is None:
@@ -84,6 +84,11 @@ def _ticket(
 def _take_now(
     scope: checkpoints.Enclosing, device: torch.device, rows: int, period: int
 ) -> tuple[Key | Tensor, Tensor]:
+    if private.in_vmap():
+        raise RuntimeError(
+            f"{scope.site} runs under vmap, whose members would share one mask. Give the model "
+            "the whole batch, or call isodrop.torch.dropout with a key and each member's ids"
+        )
     (seed, batch, captured), fold = _ticket(scope.site, device, rows, period, scope)
     if captured is not None:
         return captured[:3], captured[3:]
