@@ -91,9 +91,15 @@ def _traced_checkpoint(scope: Scope, function: Any, /, *args: Any, **kwargs: Any
     return checkpoint(in_scope, *args, **kwargs)
 
 
+def _unflatten(scope: Scope, self: torch.Tensor, dim: int, sizes: Any) -> Any:
+    """The compiler of PyTorch 2.11 cannot trace this method under a mode."""
+    return torch.unflatten(self, dim, sizes) if torch.compiler.is_compiling() else NotImplemented
+
+
 _REPLACEMENTS: dict[Any, Callable[..., Any]] = {
     **REPLACEMENTS,
     F.multi_head_attention_forward: _multi_head_attention,
+    torch.Tensor.unflatten: _unflatten,
     checkpoint: _traced_checkpoint,
     private.traced_checkpoint: _traced_checkpoint,
 }
