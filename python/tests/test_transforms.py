@@ -1,7 +1,9 @@
 """isodrop.torch under each way in which PyTorch traces, transforms or recomputes."""
 
 import copy
+import functools
 import io
+import itertools
 import math
 
 import pytest
@@ -9,6 +11,7 @@ import torch
 from torch import func, fx, nn
 from torch._subclasses import FakeTensorMode
 from torch.autograd.functional import hessian, jacobian
+from torch.autograd.graph import saved_tensors_hooks
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.testing import assert_close
 from torch.utils.checkpoint import checkpoint
@@ -316,6 +319,48 @@ def test_recomputation_of_the_programs_own():
 
     x = leaf("cpu", 50)
     assert_close(gradient(Blocks.apply(x), x), expected_gradient(x, *KEYS[:2]))
+
+
+def recomputed_when_unpacked(function, x):
+    """A non-reentrant checkpoint of a program's own, which any node may set off."""
+    state, places, saved = torch.get_rng_state(), itertools.count(), []
+
+    def unpack(place):
+        if not saved:
+            keep = saved_tensors_hooks(lambda t: saved.append(t.detach()), lambda _: None)
+            with torch.random.fork_rng([]), torch.enable_grad(), keep:
+                torch.set_rng_state(state)
+                function(x)
+        return saved[place]
+
+    with saved_tensors_hooks(lambda _: next(places), unpack):
+        return function(x)
+
+
+@pytest.mark.parametrize("way", ["compiled", "reentrant"])
+def test_own_recomputation_may_begin_in_a_node_of_pytorch(way):
+    def layer(t):
+        return iso.dropout(t, 0.3).sin()
+
+    if way == "compiled":
+        wrapped = torch.compile(layer, backend="aot_eager")
+    else:
+        wrapped = functools.partial(checkpoint, layer, use_reentrant=True)
+    x = leaf("cpu", 50)
+    recomputed_when_unpacked(lambda t: wrapped(wrapped(t)), x).sum().backward()
+    assert_close(x.grad, expected_gradient(x, *KEYS[:2]))
+
+
+def test_own_recomputation_in_a_hook_of_a_module():
+    def again(*_):
+        torch.manual_seed(7)
+        results.append(two_layers(x))
+
+    x, module = leaf("cpu", 50), nn.Identity()
+    module.register_full_backward_pre_hook(again)
+    results = [two_layers(x)]
+    module(results[0]).sum().backward()
+    assert_bits(*results)
 
 
 def test_cond_needs_a_key():

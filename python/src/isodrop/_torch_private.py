@@ -130,9 +130,25 @@ def running_node() -> tuple[Any, int, int] | None:
     return None if node is None else (node, node._sequence_nr(), _C._current_graph_task_id())
 
 
-def function_of(node: object) -> type | None:
-    """The autograd.Function that made a node, unless that is built in."""
-    return getattr(node, "_forward_cls", None)
+def recomputing_checkpoint() -> object:
+    """The node of the reentrant checkpoint that is calling its function again, or None.
+
+    A node also counts as running during its hooks, and while it unpacks its inputs.
+    """
+    node = _C._current_autograd_node()
+    if getattr(node, "_forward_cls", None) is CheckpointFunction:
+        for call in _running(CheckpointFunction.backward):
+            if call["ctx"] is node and "detached_inputs" in call:
+                return node
+    return None
+
+
+def runs_traced_backward(node: object) -> bool:
+    """Whether the running node executes a graph, as that of compiled code or torch.cond does."""
+    module = getattr(getattr(node, "_forward_cls", None), "__module__", "")
+    if module.startswith("torch._functorch"):  # unless a hook has begun a forward pass
+        return tangents_are_visible() and not torch.is_grad_enabled()
+    return module.startswith("torch._higher_order_ops")
 
 
 def may_be_checkpointed() -> bool:

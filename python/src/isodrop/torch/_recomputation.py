@@ -13,7 +13,6 @@ from collections.abc import Iterator, Sequence
 from weakref import WeakKeyDictionary
 
 from torch import Tensor
-from torch.utils.checkpoint import CheckpointFunction
 from torch.utils.weak import WeakIdKeyDictionary
 
 from .. import _torch_private as private
@@ -79,16 +78,18 @@ def _draws_of(seed: int) -> Sequence[tuple[int, int]]:
 
 def _node_drew(seed: int) -> bool:
     draws, running = _draws_of(seed), private.running_node()
-    # A program's own ways to recompute, such as reversible layers, need not draw within a node.
-    function = None if running is None else private.function_of(running[0])
-    if running is None or function is None or not function.__module__.startswith("torch."):
+    if running is None:
         return bool(draws)
     node, number, backward_pass = running
+    is_checkpoint = private.recomputing_checkpoint() is not None
     # Compiled code repeats calls in any order. In a checkpoint, later draws follow from the first.
-    if function is CheckpointFunction and node.metadata.get("isodrop") != backward_pass:
+    if is_checkpoint and node.metadata.get("isodrop") != backward_pass:
         node.metadata["isodrop"] = backward_pass
         return any(start <= number < end for start, end in draws)
-    return any(number < end for _, end in draws)
+    if is_checkpoint or private.runs_traced_backward(node):
+        return any(number < end for _, end in draws)
+    # A program's own ways to recompute, such as hooks, repeat the draws of any node.
+    return bool(draws)
 
 
 def _check_in_checkpoints(seed: int) -> None:
