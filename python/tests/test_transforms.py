@@ -296,6 +296,24 @@ def test_nested_checkpoints(outer, inner):
     assert_close(x.grad, expected_gradient(x, *KEYS[:2]))
 
 
+@pytest.mark.parametrize("compiled", [False, True])
+@pytest.mark.parametrize("kind", CHECKPOINTS)
+def test_key_that_has_moved_on_before_the_recomputation_raises(kind, compiled):
+    def layer(t, key):
+        return iso.dropout(t, 0.3, key=key).sin()
+
+    x, now = leaf("cpu", 50), {}
+    block = torch.compile(layer, backend="aot_eager") if compiled else layer
+    results = []
+    for now["key"] in KEYS[1::-1]:
+        results.append(checkpoint(lambda t: block(t, now["key"]), x, **CHECKPOINTS[kind]))
+    results[1].register_hook(lambda dy: dy + 0 * iso.dropout(dy, key=KEY))  # no recomputation
+    results[1].sum().backward()
+    assert_close(x.grad, gradient(multiply(x).sin(), x))
+    with pytest.raises(RuntimeError, match="another Key"):
+        results[0].sum().backward()
+
+
 def test_recomputation_of_the_programs_own():
     """As reversible networks and Megatron do: several blocks in one node, in reverse order."""
 

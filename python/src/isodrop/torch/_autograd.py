@@ -16,7 +16,7 @@ from .. import _native
 from .. import _torch_private as private
 from .._keys import MAX_RANK
 from .._pytorch import require_memory, stream_of
-from ._draws import Draw
+from ._draws import Draw, received
 
 PLAIN = (Tensor, torch.nn.Parameter)
 
@@ -59,7 +59,7 @@ def _operator(
     for tensor in (x, bias, residual, state):
         if tensor is not None:
             require_memory(tensor)
-    draw = Draw(state if state is None else state.contiguous(), numbers)
+    draw = received(state, numbers)
     return _launch(x, bias, residual, torch.empty_like(x, dtype=dtype), draw, p)
 
 

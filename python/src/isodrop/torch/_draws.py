@@ -10,7 +10,7 @@ from .. import _torch_private as private
 from .._dtensor import TensorPlace, as_ids, is_dtensor
 from .._keys import Generator, Key, Placement
 from . import _keys
-from ._recomputation import check_unchanged
+from ._recomputation import check_key, check_unchanged
 
 _SHARED = 4  # the index of shared_axes in Draw.numbers
 
@@ -67,6 +67,13 @@ class Draw(NamedTuple):
         return Draw(self.state, numbers)
 
 
+def received(state: Tensor | None, numbers: Sequence[int]) -> Draw:
+    """The draw of a running operator. Compiled code has not shown its Key to any check before."""
+    if state is None or any(numbers[:3]):
+        check_key(tuple(numbers[:3]))
+    return Draw(state if state is None else state.contiguous(), numbers)
+
+
 def _signed(value: int) -> int:
     return value - 2**64 if value >= 2**63 else value
 
@@ -112,7 +119,10 @@ def _fixed(parts: list[Tensor], device: torch.device, traced: bool) -> Tensor | 
 
 def _key_tensor(name: str, value: Any) -> Tensor:
     if isinstance(value, Generator):
-        raise TypeError(f"{name}: a checkpoint would advance a Generator twice; pass its take(n)")
+        raise TypeError(
+            f"{name}: a checkpoint would advance a Generator twice. "
+            "Call its take(n) outside any checkpoint, and pass that"
+        )
     if not isinstance(value, Tensor) or is_dtensor(value):
         raise TypeError(f"{name}: a {type(value).__name__} is neither a Key nor a plain tensor")
     if value.dtype != torch.int64 or value.shape != (3,):
@@ -158,9 +168,11 @@ def resolve(
         tail = (place.shared, *_shard_numbers(place))
         ids = [as_ids(place.ids[axis], axis, shape[axis]) for axis in sorted(place.ids)]
     if isinstance(key, Key):
-        fields = (key.seed, key.subsequence, key.offset, key.count)
+        fields = tuple(map(_signed, (key.seed, key.subsequence, key.offset, key.count)))
+        if not torch.compiler.is_compiling():
+            check_key(fields[:3])
         keys = [] if device_key is None else [_key_tensor("device_key", device_key)]
-        return Draw(_fixed(keys + ids, device, traced), (*map(_signed, fields), *tail))
+        return Draw(_fixed(keys + ids, device, traced), (*fields, *tail))
     if device_key is not None:
         raise TypeError("device_key: it is added to a Key; alone, pass it as the key")
     if key is not None:

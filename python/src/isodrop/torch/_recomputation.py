@@ -22,8 +22,9 @@ _SEEDS_KEPT, _DRAWS_KEPT = 2**16, 2**10
 
 @dataclasses.dataclass
 class _Region:
-    """What the forward pass of a non-reentrant checkpoint used."""
+    """What the forward pass of a checkpoint used. A reentrant one has only the caller's keys."""
 
+    keys: set[tuple[int, ...]] = dataclasses.field(default_factory=set)
     seeds: list[int] = dataclasses.field(default_factory=list)
     versions: WeakIdKeyDictionary = dataclasses.field(default_factory=WeakIdKeyDictionary)
 
@@ -116,6 +117,22 @@ def check_seed(seed: int) -> None:
     start = _thread.previous_draw
     end = _thread.previous_draw = private.next_node_number()
     _unsorted.append((seed, start, end))
+
+
+def check_key(key: tuple[int, ...]) -> None:
+    """Notes a key that the caller gave, or refuses one that forward did not use here."""
+    if private.tangents_are_visible() and not private.may_be_checkpointed():
+        return
+    repeated = _regions_now()[1]
+    if repeated is None and (node := private.recomputing_checkpoint()) is not None:
+        repeated = _regions.get(node)
+    if repeated is not None and repeated.keys and key not in repeated.keys:
+        raise RuntimeError(
+            "isodrop cannot recompute this mask: the forward pass had another Key. Make the Key "
+            "outside the checkpointed function, and pass it as an argument"
+        )
+    for checkpoint, _ in private.open_checkpoints():
+        _regions.setdefault(checkpoint, _Region()).keys.add(key)
 
 
 def check_unchanged(tensor: Tensor) -> None:

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from ... import _torch_private as private
 from .._autograd import is_plain
-from .._draws import Draw
+from .._draws import Draw, received
 from . import blocks
 from .problem import Dropout, Problem, empty_like
 
@@ -52,7 +52,7 @@ def _are_plain(*tensors: Tensor | None) -> bool:
 
 
 def _dropout(problem: Problem, state: Tensor | None, numbers: Sequence[int]) -> Dropout:
-    return Dropout(problem, Draw(state if state is None else state.contiguous(), numbers))
+    return Dropout(problem, received(state, numbers))
 
 
 def _results(query: Tensor, value: Tensor) -> tuple[Tensor, Tensor]:
