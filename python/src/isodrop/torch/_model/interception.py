@@ -14,6 +14,10 @@ from . import checkpoints, local_shards
 from .replacements import REPLACEMENTS
 from .state import Site
 
+# The compiler of PyTorch 2.11 cannot trace this method under a mode, and that of 2.16 does not find
+# it among a dictionary's keys.
+_UNFLATTEN = torch.Tensor.unflatten
+
 
 class Scope(TorchFunctionMode):
     """Replaces PyTorch's random functions with draws in the name of one module."""
@@ -28,6 +32,8 @@ class Scope(TorchFunctionMode):
         self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
     ) -> Any:
         # Every operation of the model comes through here.
+        if func is _UNFLATTEN and torch.compiler.is_compiling():
+            func = torch.unflatten
         if func in _REPLACEMENTS or self.follows_shards:
             return self._call(func, args, kwargs or {})
         return func(*args, **kwargs) if kwargs else func(*args)
@@ -91,15 +97,9 @@ def _traced_checkpoint(scope: Scope, function: Any, /, *args: Any, **kwargs: Any
     return checkpoint(in_scope, *args, **kwargs)
 
 
-def _unflatten(scope: Scope, self: torch.Tensor, dim: int, sizes: Any) -> Any:
-    """The compiler of PyTorch 2.11 cannot trace this method under a mode."""
-    return torch.unflatten(self, dim, sizes) if torch.compiler.is_compiling() else NotImplemented
-
-
 _REPLACEMENTS: dict[Any, Callable[..., Any]] = {
     **REPLACEMENTS,
     F.multi_head_attention_forward: _multi_head_attention,
-    torch.Tensor.unflatten: _unflatten,
     checkpoint: _traced_checkpoint,
     private.traced_checkpoint: _traced_checkpoint,
 }
