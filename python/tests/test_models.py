@@ -173,4 +173,6 @@ def test_compiled(name, device):
         with torch.compiler.set_stance("fail_on_recompile"):
             zoo.backward(name, compiled, range(2))
             zoo.backward(name, compiled, torch.tensor([3, 2]))
-    zoo.assert_same_gradients(zoo.gradients(model), expected(name))
+    # Compiled code gives zeros, not None, to parameters that only an unused output depends on.
+    actual = {n: g for n, g in zoo.gradients(model).items() if n in expected(name) or g.any()}
+    zoo.assert_same_gradients(actual, expected(name))
