@@ -20,8 +20,9 @@ RSRC1, KEEP_SUBNORMALS = 48, 0xF << 16
 DENSE = re.compile(r"5denseI9OperationIL14operation_name\d+EL13isodrop_dtype(\d)ELS\d*_(\d)E")
 TYPE_BYTES = dict(zip("123456789", [4, 8, 2, 2, 4, 8, 4, 1, 1], strict=True))
 # Scalar registers spill to the lanes of a vector register, not to memory. A dense kernel may fill
-# one such register. The other walks hold the strides of every operand, and may fill more.
-MOST_DENSE_SPILLS = 64
+# one such register, or two in f64, where each coefficient of a polynomial takes a pair. The other
+# walks hold the strides of every operand, and may fill more.
+LANES = 64
 
 
 @dataclass
@@ -74,7 +75,8 @@ def field(name: str, text: str) -> str:
 
 
 def dense_faults_of(kernel: Kernel, out_bytes: int, x_bytes: int) -> Iterator[str]:
-    if (spills := int(field("sgpr_spill_count", kernel.metadata))) > MOST_DENSE_SPILLS:
+    most_spills = LANES * (2 if out_bytes == 8 else 1)
+    if (spills := int(field("sgpr_spill_count", kernel.metadata))) > most_spills:
         yield f"spills {spills} scalar registers"
     # A run has 16 bytes of the wider type, but 8 elements at most: Philox bounds bytes and bits.
     for access, size in (("load", x_bytes), ("store", out_bytes)):
