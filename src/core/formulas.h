@@ -59,7 +59,7 @@ FORMULA(uint64_t, wide_integer) {
 FORMULA(REAL, uniform) {
     NAMED(isodrop_range) range = c->uniform;
     if (variant)
-        range.first = -INFINITY;
+        range.first = -(REAL)INFINITY;
     return NAMED(isodrop_ranged)(range, NUMBER_OF(e));
 }
 

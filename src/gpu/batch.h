@@ -65,7 +65,7 @@ struct Batch {
      * group's r-th runs. */
     DEVICE void do_shifted(const Job &job, const Key &key, int runs) {
         using Source = Draw<Op::source, Op::words>;
-        const int lane = threadIdx.x % 32;
+        const int lane = int(threadIdx.x % 32);
         const uint32_t phase = key.phase(first.at[INDEX]);
         Cursor cursor(key, first.at[INDEX]), beyond = cursor;
         beyond.advance((32 - lane) * (Op::width / 4) + min(lane, runs - 1) * (spacing / 4));

@@ -1,19 +1,20 @@
 #!/bin/bash
 # check.sh GPU: runs the HIP module's machine code for that GPU on the interpreter. `make check-amd`
 # builds what it needs, and starts it in the build folder.
+# shellcheck disable=SC2317 # the loop at the end calls the functions by name
 set -uo pipefail
 export LD_LIBRARY_PATH=$PWD/tests/amd/.libs${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
 export ISODROP_AMD_GPUS=$1 ISODROP_TEST_REQUIRE=hip ISODROP_TEST_QUICK=${ISODROP_TEST_QUICK-1}
 report=tests/amd/verify.report
 
 verify() {
-    rm -f $report
+    rm -f "$report"
     ISODROP_AMD_REPORT=$report tools/isodrop verify --require=hip
 }
 
 # A compiler can break one kernel alone, so a verify that passes must have launched them all.
 verify_reaches_every_kernel() {
-    c++filt <$report | awk '
+    c++filt <"$report" | awk '
         { kernels++; have_run += $2; instructions += $3 }
         $1 == 0 { missed++; sub(/^[0-9 ]+/, ""); print "never launched: " $0 }
         END {

@@ -97,7 +97,7 @@ void start(Wave &wave, const Kernel &kernel, const std::vector<u32> &user, std::
         if (bit_field(descriptor.resources2, 7 + axis, 1))
             wave.s[next++] = block[axis];
     std::copy_n(threads, lanes, wave.v[0].begin());
-    wave.set_pair(EXEC, ~u64{0} >> (LANES - lanes));
+    wave.set_pair(EXEC, lanes < LANES ? (u64{1} << lanes) - 1 : ~u64{0});
     wave.next = kernel.begin;
     wave.state = Wave::AT_BARRIER;
 }

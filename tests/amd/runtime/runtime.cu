@@ -51,7 +51,7 @@ thread_local struct {
     dim3 blocks, threads;
     size_t shared_bytes;
     hipStream_t stream;
-} pushed_launch;
+} pushed_launch; // NOLINT(cert-err58-cpp): dim3 cannot throw
 
 [[noreturn]] void stop(const std::string &reason) {
     std::fprintf(stderr, "stand-in HIP runtime: %s\n", reason.c_str());
