@@ -331,7 +331,7 @@ def fills_of_slices():
             nn.init.trunc_normal_(bottom)
             weight.chunk(2)[1].mul_(2)
             weight[:, :2].uniform_()
-            weight[4] = 7
+            weight[4] = 7 if torch.__version__ >= "2.16" else weight[5]  # 2.11 takes no number
             weight.data[1].zero_()
         return zoo.whole(weight.detach())
 

@@ -228,7 +228,9 @@ def test_compiled(kind, backend, device):
 
 
 def test_compiled_with_any_batch_size():
-    model = torch.compile(iso.convert(Model(PLAIN)), dynamic=True, backend="aot_eager")
+    # With dynamic shapes, PyTorch 2.11 cannot compile these checkpoints even unconverted.
+    wrap = PLAIN if torch.__version__ >= "2.16" else direct
+    model = torch.compile(iso.convert(Model(wrap)), dynamic=True, backend="aot_eager")
     check(model, batches=([4, 1], [0, 2, 9, 8], range(7)))
     assert counters["stats"]["unique_graphs"] == 1
 

@@ -363,6 +363,12 @@ def local_tensor(tensor: Tensor) -> Tensor:
     return awaited(getattr(tensor, "_local_tensor", tensor))
 
 
+def is_being_compiled() -> bool:
+    """As torch.compiler.is_compiling, which in PyTorch 2.11 is false in the methods of tensors that
+    the compiler runs without reading them."""
+    return torch.compiler.is_compiling() or torch._guards.TracingContext.try_get() is not None
+
+
 def memory_behind(tensor: Tensor) -> torch.UntypedStorage | None:
     """The storage of a plain tensor, or of a collective's result without waiting for it."""
     tensor = getattr(tensor, "elem", tensor)

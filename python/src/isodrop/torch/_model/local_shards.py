@@ -90,7 +90,7 @@ def start_marking() -> None:
     @functools.wraps(to_local)
     def marking(self: DTensor, *args: Any, **kwargs: Any) -> Tensor:
         local = to_local(self, *args, **kwargs)
-        if torch.compiler.is_compiling():
+        if private.is_being_compiled():
             _note_unmarked()
             return local
         mark = None
