@@ -19,6 +19,7 @@ RSRC1, KEEP_SUBNORMALS = 48, 0xF << 16
 # The mangled name of a kernel of the dense walk, with the isodrop_dtype of its output and of its x.
 DENSE = re.compile(r"5denseI9OperationIL14operation_name\d+EL13isodrop_dtype(\d)ELS\d*_(\d)E")
 TYPE_BYTES = dict(zip("123456789", [4, 8, 2, 2, 4, 8, 4, 1, 1], strict=True))
+F64 = "2"
 # Scalar registers spill to the lanes of a vector register, not to memory. A dense kernel may fill
 # one such register, or two in f64, where each coefficient of a polynomial takes a pair. The other
 # walks hold the strides of every operand, and may fill more.
@@ -74,8 +75,9 @@ def field(name: str, text: str) -> str:
     return found[1] if found else "missing"
 
 
-def dense_faults_of(kernel: Kernel, out_bytes: int, x_bytes: int) -> Iterator[str]:
-    most_spills = LANES * (2 if out_bytes == 8 else 1)
+def dense_faults_of(kernel: Kernel, out_type: str, x_type: str) -> Iterator[str]:
+    out_bytes, x_bytes = TYPE_BYTES[out_type], TYPE_BYTES[x_type]
+    most_spills = LANES * (2 if out_type == F64 else 1)
     if (spills := int(field("sgpr_spill_count", kernel.metadata))) > most_spills:
         yield f"spills {spills} scalar registers"
     # A run has 16 bytes of the wider type, but 8 elements at most: Philox bounds bytes and bits.
@@ -95,7 +97,7 @@ def faults_of(kernel: Kernel) -> Iterator[str]:
     if re.search(r"\bv_(fma|mad)_mix", kernel.code):
         yield "has fma_mix, which loses -0"
     if types := DENSE.search(kernel.name):
-        yield from dense_faults_of(kernel, TYPE_BYTES[types[1]], TYPE_BYTES[types[2]])
+        yield from dense_faults_of(kernel, types[1], types[2])
 
 
 def main(llvm: str, module: str, *architectures: str) -> int:
