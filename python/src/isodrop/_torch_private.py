@@ -364,8 +364,11 @@ def local_tensor(tensor: Tensor) -> Tensor:
 
 
 def is_being_compiled() -> bool:
-    """As torch.compiler.is_compiling, which in PyTorch 2.11 is false in the methods of tensors that
-    the compiler runs without reading them."""
+    """Whether torch.compile is tracing the caller.
+
+    In PyTorch 2.11, is_compiling alone is false where the compiler calls a tensor's method on a
+    fake tensor, as it does with DTensor.to_local.
+    """
     return torch.compiler.is_compiling() or torch._guards.TracingContext.try_get() is not None
 
 

@@ -68,8 +68,8 @@ class Draw(NamedTuple):
 
 
 def received(state: Tensor | None, numbers: Sequence[int]) -> Draw:
-    """The draw of a running operator. Compiled code has not shown its Key to any check before."""
-    if state is None or any(numbers[:3]):
+    """The draw in an operator's arguments. Compiled code skips the check of a Key in resolve."""
+    if state is None or any(numbers[:3]):  # otherwise the whole key may be in the state
         check_key(tuple(numbers[:3]))
     return Draw(state if state is None else state.contiguous(), numbers)
 

@@ -22,7 +22,7 @@ _SEEDS_KEPT, _DRAWS_KEPT = 2**16, 2**10
 
 @dataclasses.dataclass
 class _Region:
-    """What the forward pass of a checkpoint used. A reentrant one has only the caller's keys."""
+    """What the forward pass of a checkpoint used. For a reentrant one, only `keys` is filled."""
 
     keys: set[tuple[int, ...]] = dataclasses.field(default_factory=set)
     seeds: list[int] = dataclasses.field(default_factory=list)
