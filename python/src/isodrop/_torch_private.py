@@ -20,7 +20,7 @@ from torch._functorch.pyfunctorch import retrieve_current_functorch_interpreter
 from torch._higher_order_ops.wrap import tag_activation_checkpoint
 from torch._subclasses.functional_tensor import FunctorchFunctionalizeAPI
 from torch.autograd import forward_ad
-from torch.fx.experimental.proxy_tensor import ProxyTorchDispatchMode
+from torch.fx.experimental.proxy_tensor import ProxyTorchDispatchMode, get_proxy_mode
 from torch.nn import functional as F
 from torch.utils._python_dispatch import TorchDispatchMode as TorchDispatchMode
 from torch.utils._python_dispatch import _disable_current_modes
@@ -43,6 +43,8 @@ has_storage: Callable[[Tensor], bool] = _C._has_storage
 is_lazy_zero: Callable[[Tensor], bool] = Tensor._is_zerotensor  # type: ignore[attr-defined]
 is_view: Callable[[Tensor], bool] = Tensor._is_view
 is_functionalized: Callable[[Tensor], bool] = torch._is_functional_tensor
+# Raises on the CPU. On a GPU it does not wait, and fails as an index out of bounds does.
+assert_on_device: Callable[[Tensor, str], None] = torch._assert_async
 
 
 def base_and_version(tensor: Tensor) -> tuple[Tensor, int]:
@@ -72,6 +74,22 @@ def is_intercepted() -> bool:
         or in_transform()
         or forward_ad._current_level >= 0
     )
+
+
+_numbered: WeakKeyDictionary[object, int] = WeakKeyDictionary()
+
+
+def next_number_in_graph() -> int:
+    """1, 2, 3, ... while one graph is traced, which keeps them as constants. Otherwise 0."""
+    graph = get_proxy_mode() or torch._guards.TracingContext.try_get()
+    if graph is None:
+        return 0
+    number = _numbered[graph] = _numbered.get(graph, 0) + 1
+    return number
+
+
+# As torch.compiler.assume_constant_result, which would import the compiler.
+vars(next_number_in_graph)["_dynamo_marked_constant"] = True
 
 
 def in_functionalize() -> bool:
@@ -106,8 +124,10 @@ def refuse_in_vmap(operator: Any, message: str) -> None:
 
 tangents_are_visible: Callable[[], bool] = _C._is_fwd_grad_enabled
 next_node_number: Callable[[], int] = _C._autograd._get_sequence_nr
-_current_pass: Callable[[], int] = _C._current_graph_task_id
+current_pass: Callable[[], int] = _C._current_graph_task_id
 _innermost_hooks: Callable[[bool], object] = _C._autograd._top_saved_tensors_default_hooks
+_BACKWARD_PASS = torch.autograd.graph._engine_run_backward.__code__
+_REENTRANT_FORWARD = CheckpointFunction.forward.__code__
 
 
 def in_dual_level() -> bool:
@@ -115,7 +135,7 @@ def in_dual_level() -> bool:
 
 
 def in_backward() -> bool:
-    return _current_pass() != -1
+    return current_pass() != -1
 
 
 def bare_apply(function: Any) -> Callable[..., Tensor]:
@@ -143,6 +163,17 @@ def recomputing_checkpoint() -> object:
     return None
 
 
+def reentrant_forwards() -> list[object]:
+    """The nodes of the reentrant checkpoints in their forward pass, back to the last backward."""
+    nodes = []
+    frame = inspect.currentframe()
+    while frame is not None and (code := frame.f_code) is not _BACKWARD_PASS:
+        if code is _REENTRANT_FORWARD:
+            nodes.append(frame.f_locals["ctx"])
+        frame = frame.f_back
+    return nodes
+
+
 def runs_traced_backward(node: object) -> bool:
     """Whether the running node executes a graph, as that of compiled code or torch.cond does."""
     module = getattr(getattr(node, "_forward_cls", None), "__module__", "")
@@ -153,7 +184,7 @@ def runs_traced_backward(node: object) -> bool:
 
 def may_be_checkpointed() -> bool:
     """False if neither backward nor a non-reentrant checkpoint is running."""
-    return _current_pass() != -1 or _innermost_hooks(True) is not None
+    return current_pass() != -1 or _innermost_hooks(True) is not None
 
 
 def checkpoint_regions() -> list[tuple[object, object]]:

@@ -10,9 +10,10 @@ from .. import _torch_private as private
 from .._dtensor import TensorPlace, as_ids, is_dtensor
 from .._keys import Generator, Key, Placement
 from . import _keys
-from ._recomputation import check_key, check_unchanged
+from ._recomputation import check_call, check_unchanged
 
 _SHARED = 4  # the index of shared_axes in Draw.numbers
+_LABEL_SHIFT = 32  # _native reads only the bits of shared_axes below this
 
 
 class Draw(NamedTuple):
@@ -22,7 +23,8 @@ class Draw(NamedTuple):
     """int64 values on the device that nobody else writes: any device key, then any ids by axis."""
     numbers: Sequence[int]
     """Seed, subsequence, offset and count, as int64, and the shared axes as bits. For a shard, then
-    the axes that have ids as bits, the global shape and the origin."""
+    the axes that have ids as bits, the global shape and the origin. In a graph, the call's label
+    for check_call lies above the bits of the shared axes."""
 
     def _shard(self) -> tuple[int, tuple[int, ...], tuple[int, ...]]:
         id_axes, *entries = self.numbers[_SHARED + 1 :] or [0]
@@ -68,9 +70,9 @@ class Draw(NamedTuple):
 
 
 def received(state: Tensor | None, numbers: Sequence[int]) -> Draw:
-    """The draw in an operator's arguments. Compiled code skips the check of a Key in resolve."""
-    if state is None or any(numbers[:3]):  # otherwise the whole key may be in the state
-        check_key(tuple(numbers[:3]))
+    """The draw in an operator's arguments. A graph makes here the check that resolve left out."""
+    if label := numbers[_SHARED] >> _LABEL_SHIFT:
+        check_call(label, numbers, state)
     return Draw(state if state is None else state.contiguous(), numbers)
 
 
@@ -141,6 +143,13 @@ def _shard_numbers(place: TensorPlace) -> tuple[int, ...]:
 
 
 def _generator_key(device: torch.device, traced: bool) -> _keys.HostKey | Tensor:
+    if private.in_transform():
+        with private.outside_transforms():
+            return _drawn_key(device, traced)
+    return _drawn_key(device, traced)
+
+
+def _drawn_key(device: torch.device, traced: bool) -> _keys.HostKey | Tensor:
     if traced:
         return _keys.draw_traced(device)
     key = _keys.draw()
@@ -161,28 +170,27 @@ def resolve(
         traced = traced or private.operators_are_watched()
     else:
         traced = True
-    tail: tuple[int, ...] = (0,)
+    is_checked = key is not None or bool(placement)  # check_seed covers the rest
+    label = private.next_number_in_graph() if traced and is_checked else 0
+    tail: tuple[int, ...] = (label << _LABEL_SHIFT,)
     ids, device_key = [], placement.get("device_key")
     if placement:
         place = TensorPlace(shape, **placement)
-        tail = (place.shared, *_shard_numbers(place))
+        tail = (tail[0] | place.shared, *_shard_numbers(place))
         ids = [as_ids(place.ids[axis], axis, shape[axis]) for axis in sorted(place.ids)]
     if isinstance(key, Key):
         fields = tuple(map(_signed, (key.seed, key.subsequence, key.offset, key.count)))
-        if not torch.compiler.is_compiling():
-            check_key(fields[:3])
         keys = [] if device_key is None else [_key_tensor("device_key", device_key)]
-        return Draw(_fixed(keys + ids, device, traced), (*fields, *tail))
-    if device_key is not None:
+        state = _fixed(keys + ids, device, traced)
+    elif device_key is not None:
         raise TypeError("device_key: it is added to a Key; alone, pass it as the key")
-    if key is not None:
-        state = _fixed([_key_tensor("key", key), *ids], device, traced)
-        return Draw(state, (0, 0, 0, 0, *tail))
-    if private.in_transform():
-        with private.outside_transforms():
-            drawn = _generator_key(device, traced)
+    elif key is not None:
+        fields, state = (0, 0, 0, 0), _fixed([_key_tensor("key", key), *ids], device, traced)
+    elif isinstance(drawn := _generator_key(device, traced), Tensor):
+        fields, state = (0, 0, 0, 0), _fixed([drawn, *ids], device, traced) if ids else drawn
     else:
-        drawn = _generator_key(device, traced)
-    if not isinstance(drawn, Tensor):
-        return Draw(_fixed(ids, device, traced), (*drawn, 0, *tail))
-    return Draw(_fixed([drawn, *ids], device, traced) if ids else drawn, (0, 0, 0, 0, *tail))
+        fields, state = (*drawn, 0), _fixed(ids, device, traced)
+    numbers = fields + tail
+    if is_checked and not label:
+        check_call(0, numbers, state)
+    return Draw(state, numbers)

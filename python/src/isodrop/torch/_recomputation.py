@@ -4,14 +4,20 @@ Another key would give a wrong gradient and no sign of it. To compare the two, a
 find its own forward pass among many, some perhaps with equal seeds. A non-reentrant checkpoint has
 an object that both passes see. A reentrant one is an autograd node, which was made just before its
 forward pass ran, and nodes are numbered in the order in which a thread makes them.
+
+Within a checkpoint, eager calls are matched by their order. A compiler may reorder those of a
+graph, so each gets a label while it is traced, and only calls of one label are matched by order.
 """
 
 import dataclasses
+import functools
 import threading
-from collections import OrderedDict, deque
+from collections import OrderedDict, defaultdict, deque
 from collections.abc import Iterator, Sequence
-from weakref import WeakKeyDictionary
+from typing import NamedTuple
+from weakref import WeakKeyDictionary, ref
 
+import torch
 from torch import Tensor
 from torch.utils.weak import WeakIdKeyDictionary
 
@@ -19,12 +25,43 @@ from .. import _torch_private as private
 
 _SEEDS_KEPT, _DRAWS_KEPT = 2**16, 2**10
 
+_DIFFERS = (
+    "isodrop cannot recompute this mask: the forward pass had another Key, key tensor, ids or "
+    "placement here. Make them outside the checkpointed function, pass them as arguments, and "
+    "make the same calls in both passes"
+)  # a GPU's assertion takes 254 characters at most
+
+
+class _Call(NamedTuple):
+    """A call with a key or a placement. The label is 0 in eager mode; the rest is as in Draw."""
+
+    label: int
+    numbers: tuple[int, ...]
+    state: Tensor | None
+
+
+class _Repetition:
+    """Hands each call of one recomputation its counterpart in the forward pass."""
+
+    def __init__(self, calls: list[_Call]) -> None:
+        self.are_eager = iter([call.label == 0 for call in calls])
+        self.left: defaultdict[int, deque[_Call]] = defaultdict(deque)
+        for call in calls:
+            self.left[call.label].append(call)
+
+    def counterpart(self, label: int) -> _Call | None:
+        # Only one of the passes may be compiled here, as at the limit of recompilations.
+        if next(self.are_eager, None) != (label == 0):
+            self.left.clear()
+        return self.left[label].popleft() if self.left[label] else None
+
 
 @dataclasses.dataclass
 class _Region:
-    """What the forward pass of a checkpoint used. For a reentrant one, only `keys` is filled."""
+    """What a checkpoint's forward pass used. A reentrant one has no seeds and no versions."""
 
-    keys: set[tuple[int, ...]] = dataclasses.field(default_factory=set)
+    calls: list[_Call] = dataclasses.field(default_factory=list)
+    repetitions: dict[object, _Repetition] = dataclasses.field(default_factory=dict)
     seeds: list[int] = dataclasses.field(default_factory=list)
     versions: WeakIdKeyDictionary = dataclasses.field(default_factory=WeakIdKeyDictionary)
 
@@ -33,6 +70,7 @@ class _Region:
 class _Use:
     """The latest use of a tensor, and the last with other values, each as the next node number."""
 
+    tensor: ref[Tensor]  # its callback removes this record
     version: int
     latest: int = -1
     outdated: int = -1
@@ -45,7 +83,7 @@ class _Thread(threading.local):
 _thread = _Thread()
 _regions: WeakKeyDictionary[object, _Region] = WeakKeyDictionary()
 _still_to_repeat: WeakKeyDictionary[object, Iterator[int]] = WeakKeyDictionary()
-_uses = WeakIdKeyDictionary()
+_uses: dict[int, _Use] = {}  # by the id of the tensor: a WeakIdKeyDictionary takes microseconds
 
 # The latest draws: the seed, and the range of nodes made since the thread's draw before it.
 # Only a recomputation sorts them by seed, so that other calls take less time.
@@ -53,11 +91,15 @@ _unsorted: deque[tuple[int, int, int]] = deque(maxlen=_SEEDS_KEPT)
 _by_seed: OrderedDict[int, list[tuple[int, int]]] = OrderedDict()
 
 
+def _region_of(checkpoint: object) -> _Region:
+    return _regions.get(checkpoint) or _regions.setdefault(checkpoint, _Region())
+
+
 def _regions_now() -> tuple[list[_Region], _Region | None, object]:
     """Those in their forward pass; then the one that repeats them, and its recomputation."""
     running: list[_Region] = []
     for region, recomputation in private.checkpoint_regions():
-        record = _regions.get(region) or _regions.setdefault(region, _Region())
+        record = _region_of(region)
         if recomputation is not None:
             return running, record, recomputation
         running.append(record)
@@ -119,20 +161,65 @@ def check_seed(seed: int) -> None:
     _unsorted.append((seed, start, end))
 
 
-def check_key(key: tuple[int, ...]) -> None:
-    """Notes a key that the caller gave, or refuses one that forward did not use here."""
-    if private.tangents_are_visible() and not private.may_be_checkpointed():
+def _readable(state: Tensor | None) -> Tensor | None:
+    """The state as a plain tensor, or None if it has no values now."""
+    if state is not None and private.in_transform():
+        state = torch.func.debug_unwrap(state)
+    if type(state) is not Tensor or state.is_meta:
+        return None
+    return None if state.is_cuda and torch.cuda.is_current_stream_capturing() else state
+
+
+def _lasting(call: _Call) -> _Call:
+    """Compiled code reuses memory, and its CUDA graphs let no other tensor stay in their pool."""
+    if call.label == 0 or call.state is None:
+        return call
+    with private.unobserved(), private.outside_transforms():
+        return call._replace(state=call.state.to("cpu", non_blocking=True, copy=True))
+
+
+def _compare_states(before: Tensor | None, now: Tensor | None) -> None:
+    if before is None or now is None or before is now:
         return
-    repeated = _regions_now()[1]
+    if before.shape != now.shape:
+        raise RuntimeError(_DIFFERS)
+    with private.unobserved(), private.outside_transforms():
+        private.assert_on_device((before.to(now.device, non_blocking=True) == now).all(), _DIFFERS)
+
+
+def _compare(call: _Call, region: _Region, recomputation: object) -> None:
+    if recomputation not in region.repetitions:
+        region.repetitions[recomputation] = _Repetition(region.calls)
+    before = region.repetitions[recomputation].counterpart(call.label)
+    if hasattr(call.state, "_isodrop_constant"):  # a converted model repeats its own draws
+        return
+    if before is None:  # it may repeat any call, and a key of zeros may stand for one in a tensor
+        key, keys = call.numbers[:3], {other.numbers[:3] for other in region.calls}
+        if keys and any(key) and keys.isdisjoint([key, (0, 0, 0)]):
+            raise RuntimeError(_DIFFERS)
+    elif before.numbers != call.numbers:
+        raise RuntimeError(_DIFFERS)
+    else:
+        _compare_states(before.state, call.state)
+
+
+def check_call(label: int, numbers: Sequence[int], state: Tensor | None) -> None:
+    """Notes the fields of a Draw, or refuses those that forward did not use here."""
+    # Any autograd.Function hides tangents from its forward, but torch.func.jvp shows them again.
+    in_function = not private.tangents_are_visible() or private.in_transform()
+    nodes = private.reentrant_forwards() if in_function else ()
+    if not (nodes or private.may_be_checkpointed()):
+        return
+    running, repeated, recomputation = _regions_now()
+    running += map(_region_of, nodes)
     if repeated is None and (node := private.recomputing_checkpoint()) is not None:
-        repeated = _regions.get(node)
-    if repeated is not None and repeated.keys and key not in repeated.keys:
-        raise RuntimeError(
-            "isodrop cannot recompute this mask: the forward pass had another Key. Make the Key "
-            "outside the checkpointed function, and pass it as an argument"
-        )
-    for checkpoint, _ in private.open_checkpoints():
-        _regions.setdefault(checkpoint, _Region()).keys.add(key)
+        repeated, recomputation = _regions.get(node), private.current_pass()
+    if running or repeated is not None:
+        call = _Call(label, tuple(numbers), _readable(state))
+        if repeated is not None:
+            _compare(call, repeated, recomputation)
+        for region in running:
+            region.calls.append(_lasting(call))
 
 
 def check_unchanged(tensor: Tensor) -> None:
@@ -140,9 +227,13 @@ def check_unchanged(tensor: Tensor) -> None:
     if tensor.is_inference():
         return
     base, version = private.base_and_version(tensor)
-    use = _uses.get(base) or _uses.setdefault(base, _Use(version))
+    if (use := _uses.get(id(base))) is None:
+        use = _uses[id(base)] = _Use(ref(base, functools.partial(_uses.pop, id(base))), version)
     if use.version != version:
         use.version, use.outdated = version, use.latest
+    if not private.may_be_checkpointed():
+        use.latest = private.next_node_number()
+        return
     running, repeated, _ = _regions_now()
     node = private.running_node()
     if repeated is not None:
