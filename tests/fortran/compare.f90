@@ -43,6 +43,7 @@ program compare
         call other_types()
     end do
     call ranks_and_bounds()
+    call ids_from_one()
     call generators_and_memory()
     call contexts_and_errors()
     call isodrop_close(context)
@@ -149,6 +150,23 @@ contains
         call expect('a leading dimension', all([padded(:16, :)] == stream))
         call isodrop_bits(context, first, isodrop_view(padded(5:4, :)))
         call expect('an empty section', all([padded(:16, :)] == stream))
+    end subroutine
+
+    ! A rank may hold no particle at all.
+    subroutine ids_from_one()
+        integer(c_int32_t), target :: whole(2, 7), own(2, 3)
+        integer(i8), target :: numbers(3) = [7, 1, 4]
+        type(isodrop_draw) :: by_id
+        integer :: held, status
+        call isodrop_bits(context, by_id, isodrop_view(whole))
+        by_id%global_shape(1:2) = shape(whole)
+        by_id%origin(2) = -1
+        do held = 0, 3
+            by_id%ids(2) = isodrop_ids(numbers(:held))
+            call isodrop_bits(context, by_id, isodrop_view(own(:, :held)), status)
+            call expect('ids from 1 are accepted', status == ISODROP_OK)
+            call expect('ids from 1', all(own(:, :held) == whole(:, numbers(:held))))
+        end do
     end subroutine
 
     subroutine generators_and_memory()
