@@ -64,7 +64,7 @@ contains
         character(*), intent(in) :: name
         integer(c_int8_t), intent(in) :: found(:)
         integer :: status
-        status = run_in_c(name // c_null_char, placement, x, other, expected)
+        status = run_in_c(name // c_null_char, int(placement, c_int), x, other, expected)
         call expect(name // ' in C', status == ISODROP_OK)
         call expect(name, all(found == expected(:size(found))))
     end subroutine

@@ -115,6 +115,8 @@ expect "threads with isodrop::static" "$(status_of cmake/threads no_runtime_unti
 gfortran -std=f2008 -Wall -Werror "$(pkg-config --variable=fortran_source isodrop)" noise.f90 \
     $shared -o noise
 expect "Fortran" "$(./noise | wc -w)" 3
+expect "Fortran with 64-bit default integers" "$(status_of gfortran -fdefault-integer-8 \
+    -fsyntax-only "$tree/include/isodrop/isodrop.f90" "$here/../fortran/compare.f90")" 0
 expect "Fortran with CMake" "$(cmake/noise)" "$(./noise)"
 
 # A program of the other compiler, with the other OpenMP runtime.
