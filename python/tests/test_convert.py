@@ -439,3 +439,52 @@ def test_other_threads_are_left_alone():
         return F.dropout(x)
 
     assert torch.equal(run(elsewhere, torch.ones(3, 9)) != 0, keep("", SAMPLES, (9,), 0.5))
+
+
+def drawing_every_way(x):
+    functions = [F.dropout, F.dropout1d, F.dropout2d, F.dropout3d]
+    functions += [F.alpha_dropout, F.feature_alpha_dropout]
+    for name in ("dropout", "feature_dropout", "alpha_dropout", "feature_alpha_dropout"):
+        functions += [getattr(torch, name), getattr(torch, name + "_")]
+    inputs = {F.dropout2d: x[..., None], F.dropout3d: x[..., None, None]}
+    return (
+        [function(inputs.get(function, x).clone(), 0.5, True) for function in functions],
+        F.scaled_dot_product_attention(x, x, x, dropout_p=0.5),
+        x.new_empty(3, 1, 1).bernoulli_(0.5),
+        torch.rand((3, 1, 1), dtype=x.dtype, device=x.device),
+        torch.rand([]),
+    )
+
+
+def test_compiled_code_reaches_every_function():
+    torch.compiler.reset()
+    model, x = iso.convert(Calls(drawing_every_way)), leaf("cpu", 3, 9, 2)
+    compiled, before = torch.compile(model, backend="eager", fullgraph=True), torch.get_rng_state()
+    iso.set_batch(model, 0, SAMPLES)
+    assert_close(compiled(x), run(drawing_every_way, x))
+    assert torch.equal(torch.get_rng_state(), before)
+
+
+def test_nested_compile_region():
+    class Block(nn.Module):
+        @torch.compiler.nested_compile_region
+        def forward(self, x):
+            return F.dropout(x, 0.3)
+
+    model, x = iso.convert(nn.Sequential(Block(), Block())), leaf("cpu", 3, 9)
+    iso.set_batch(model, 0, SAMPLES)
+    y = torch.compile(model, backend="aot_eager", fullgraph=True)(x)
+    y.sum().backward()
+    scale = factors("0", SAMPLES, (9,), 0.3) * factors("1", SAMPLES, (9,), 0.3)
+    assert_close((y, x.grad), (x * scale, scale))
+
+
+def test_compiled_forward_in_a_compiled_model():
+    class Block(nn.Module):
+        @torch.compile(backend="eager")
+        def forward(self, x):
+            return F.dropout(x)
+
+    model = torch.compile(iso.convert(nn.Sequential(Block())), backend="eager")
+    iso.set_batch(model, 0, SAMPLES)
+    assert torch.equal(model(torch.ones(3, 9)) != 0, keep("0", SAMPLES, (9,), 0.5))

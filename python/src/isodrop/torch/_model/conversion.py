@@ -15,7 +15,7 @@ import torch
 from torch import nn
 
 from ..._keys import unsigned
-from . import interception, tickets
+from . import compiler, interception, tickets
 from .state import Run, Site, named_modules, site_of
 
 Model = TypeVar("Model", bound=nn.Module)
@@ -136,12 +136,13 @@ class _Patch:
         if site.is_root:
             tickets.check_inputs(site, (args, kwargs))
         is_compiling = torch.compiler.is_compiling()
-        with interception.Scope(site) if is_compiling else interception.entered(site):
+        with interception.traced(site) if is_compiling else interception.entered(site):
             return self.__wrapped__(*args, **kwargs)
 
 
 @functools.cache
 def _subclass(original: Any) -> type[nn.Module]:
+    compiler.reveal_builtins()  # here, since a pickle is loaded without convert
     may_draw = _may_draw(original)
 
     def forward(self: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
@@ -153,7 +154,7 @@ def _subclass(original: Any) -> type[nn.Module]:
         if not may_draw and not site.run.tensor_parallel:
             return original.forward(self, *args, **kwargs)
         if torch.compiler.is_compiling():
-            with interception.Scope(site):
+            with interception.traced(site):
                 return original.forward(self, *args, **kwargs)
         outer = interception.enter(site)
         try:
@@ -170,7 +171,8 @@ def _subclass(original: Any) -> type[nn.Module]:
     # torch.compile counts recompilations for each code object, so no two classes may share one.
     code = forward.__code__.replace(co_qualname=f"{original.__qualname__}.forward")
     own = types.FunctionType(code, globals(), closure=forward.__closure__)
-    functools.update_wrapper(own, original.forward)
+    # Without its attributes, by which the compiler would go straight to a compiled original.
+    functools.update_wrapper(own, original.forward, updated=())
     vars(own)["_isodrop_code"] = code  # not a flag, which functools.wraps would pass on
     # Libraries look a module's class up by its name, and read the signature of its forward.
     members = {

@@ -10,7 +10,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils.checkpoint import checkpoint
 
 from ... import _torch_private as private
-from . import checkpoints, local_shards
+from . import checkpoints, compiler, local_shards
 from .replacements import REPLACEMENTS
 from .state import Site
 
@@ -26,7 +26,7 @@ class Scope(TorchFunctionMode):
         self.site = site
         self.regions = regions
         self.batch_axis = site.batch_axis
-        self.follows_shards = site.run.tensor_parallel
+        self.sees_every_call = site.run.tensor_parallel
 
     def __torch_function__(
         self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
@@ -34,22 +34,31 @@ class Scope(TorchFunctionMode):
         # Every operation of the model comes through here.
         if func is _UNFLATTEN and torch.compiler.is_compiling():
             func = torch.unflatten
-        if func in _REPLACEMENTS or self.follows_shards:
+        if func in _REPLACEMENTS or self.sees_every_call:
             return self._call(func, args, kwargs or {})
         return func(*args, **kwargs) if kwargs else func(*args)
 
     def _call(self, func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if func is compiler.traced_region:  # 2.11 does not find it among a dictionary's keys
+            return _traced_region(self, *args, **kwargs)
         result = NotImplemented
         if func in _REPLACEMENTS:
             result = _REPLACEMENTS[func](self, *args, **kwargs)
         if result is NotImplemented:
             result = func(*args, **kwargs)
-        if self.follows_shards and not torch.compiler.is_compiling():
+        if self.site.run.tensor_parallel and not torch.compiler.is_compiling():
             local_shards.pass_on(func, (*args, *kwargs.values()), result)
         return result
 
     def again(self) -> contextlib.AbstractContextManager[None]:
         return entered(self.site)
+
+
+def traced(site: Site) -> Scope:
+    """A Scope for code that is being compiled."""
+    scope = Scope(site)
+    scope.sees_every_call = True
+    return scope
 
 
 @private.never_compiled
@@ -91,10 +100,16 @@ def _traced_checkpoint(scope: Scope, function: Any, /, *args: Any, **kwargs: Any
         return NotImplemented
 
     def in_scope(*args: Any, **kwargs: Any) -> Any:
-        with Scope(scope.site):
+        with traced(scope.site):
             return function(*args, **kwargs)
 
     return checkpoint(in_scope, *args, **kwargs)
+
+
+def _traced_region(scope: Scope, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """The mode would be off within a nested_compile_region too, so it is traced as a plain call."""
+    with traced(scope.site):
+        return function(*args, **kwargs)
 
 
 _REPLACEMENTS: dict[Any, Callable[..., Any]] = {
@@ -102,4 +117,5 @@ _REPLACEMENTS: dict[Any, Callable[..., Any]] = {
     F.multi_head_attention_forward: _multi_head_attention,
     checkpoint: _traced_checkpoint,
     private.traced_checkpoint: _traced_checkpoint,
+    compiler.traced_region: _traced_region,
 }
