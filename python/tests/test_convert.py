@@ -13,8 +13,10 @@ import numpy as np
 import pytest
 import torch
 from torch import nn
+from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn import functional as F
 from torch.testing import assert_close
+from torch.utils.checkpoint import checkpoint
 
 import isodrop
 import isodrop.torch as iso
@@ -488,3 +490,21 @@ def test_compiled_forward_in_a_compiled_model():
     model = torch.compile(iso.convert(nn.Sequential(Block())), backend="eager")
     iso.set_batch(model, 0, SAMPLES)
     assert torch.equal(model(torch.ones(3, 9)) != 0, keep("0", SAMPLES, (9,), 0.5))
+
+
+def test_make_fx_is_refused():
+    model = iso.convert(nn.Dropout())
+    iso.set_batch(model, 0, SAMPLES)
+    with pytest.raises(RuntimeError, match="make_fx would repeat one mask"):
+        make_fx(model)(torch.ones(3, 9))
+
+
+def test_parameter_that_a_checkpoint_detaches():
+    """Recomputed, it is a plain tensor, whose 6 rows would pass for a folded batch."""
+    weight, x = nn.Parameter(torch.ones(6, 4)), leaf("cpu", 3, 4)
+    y = run(lambda x: checkpoint(F.dropout, weight, use_reentrant=True), x)
+    with pytest.raises(RuntimeError, match="read it within the checkpoint"):
+        y.sum().backward()
+    y = run(lambda x: checkpoint(lambda x: x[0] * F.dropout(weight), x, use_reentrant=True), x)
+    y.sum().backward()
+    assert_close(weight.grad, x[0] * factors("", [0], (6, 4), 0.5)[0])

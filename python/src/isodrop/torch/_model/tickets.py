@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.fx.experimental.proxy_tensor import get_proxy_mode
 
 from ... import _torch_private as private
 from ..._keys import Key
@@ -19,6 +20,9 @@ from .state import Batch, Site, first_only, is_capturing, site_with, unfold
 class Ticket(NamedTuple):
     seed: int
     batch: Batch
+    rows: int
+    period: int
+    fold: int
     captured: Tensor | None
     """In a CUDA graph, what pack returns. Each replay computes it anew."""
 
@@ -65,19 +69,25 @@ def _issue(site: Site, device: torch.device, rows: int, period: int) -> Ticket:
     draws[site.name] = count + 1
     seed = (site.first_seed + count) % 2**64
     if not is_captured or device.type == "cpu":  # as layer-drop's, which a graph cannot repeat
-        return Ticket(seed, batch, None)
+        return Ticket(seed, batch, rows, period, fold, None)
     base = batch.graph_inputs.get((device, batch.size, period))
     if base is None:
         raise RuntimeError("run the model once on a batch of this size before a graph captures it")
     with private.unobserved():
-        return Ticket(seed, batch, _pack(base, seed, fold))
+        return Ticket(seed, batch, rows, period, fold, _pack(base, seed, fold))
 
 
 def _ticket(
     site: Site, device: torch.device, rows: int, period: int, scope: checkpoints.Enclosing | None
-) -> tuple[Ticket, int]:
+) -> Ticket:
     ticket = checkpoints.remembered(site, "key", lambda: _issue(site, device, rows, period), scope)
-    return ticket, _fold(site, ticket.batch, rows, period)
+    if ticket.rows != rows or ticket.period != period:
+        raise RuntimeError(
+            f"in a checkpoint, {site} drops from another kind of tensor than in its forward pass, "
+            "so its gradient would be wrong. If that is a parameter, read it within the checkpoint "
+            "instead of passing it as an argument"
+        )
+    return ticket
 
 
 @private.never_compiled
@@ -89,7 +99,11 @@ def _take_now(
             f"{scope.site} runs under vmap, whose members would share one mask. Give the model "
             "the whole batch, or call isodrop.torch.dropout with a key and each member's ids"
         )
-    (seed, batch, captured), fold = _ticket(scope.site, device, rows, period, scope)
+    if private.operators_are_watched() and get_proxy_mode() is not None:
+        raise RuntimeError(
+            f"make_fx would repeat one mask of {scope.site}: use torch.compile or model.eval()"
+        )
+    seed, batch, _, _, fold, captured = _ticket(scope.site, device, rows, period, scope)
     if captured is not None:
         return captured[:3], captured[3:]
     return Key(seed, batch.step), batch.ids(device, period, fold)
@@ -97,7 +111,7 @@ def _take_now(
 
 @torch.library.custom_op("isodrop::take", mutates_args=(), tags=[torch.Tag.cudagraph_unsafe])
 def _take(after: Tensor, handle: Tensor, device: torch.device, rows: int, period: int) -> Tensor:
-    (seed, batch, captured), fold = _ticket(site_with(handle), device, rows, period, None)
+    seed, batch, _, _, fold, captured = _ticket(site_with(handle), device, rows, period, None)
     if captured is not None:
         return captured.clone()  # compiled code reuses a result's memory
     return _pack(batch.packed(device, period), seed, fold)
