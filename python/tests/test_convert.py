@@ -150,6 +150,19 @@ def test_keyed_call_keeps_its_key():
     assert torch.equal(run(lambda x: iso.dropout(x, key=key), x), iso.dropout(x, key=key))
 
 
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: iso.dropout(x, shared_axes=[1]),
+        lambda x: iso.bias_dropout_add(x, None, x, shared_axes=[1]),
+        lambda x: iso.scaled_dot_product_attention(x, x, x, dropout_p=0.5, shared_axes=[1]),
+    ],
+)
+def test_placement_needs_a_key(function):
+    with pytest.raises(TypeError, match="passes shared_axes to isodrop with no key"):
+        run(function, torch.ones(3, 2, 4))
+
+
 def test_each_call_has_its_own_mask():
     model, x = iso.convert(Calls(lambda x: [F.dropout(x), F.dropout(x)])), torch.ones(3, 9)
     for _ in range(2):
@@ -195,6 +208,12 @@ def test_sequence_first(device):
     assert_close(run(nn.Dropout(0.3), x, batch_axis=1), x * scale)
     y = run(lambda x: iso.bias_dropout_add(x, x[0, 0], x, 0.3), x, batch_axis=1)
     assert_close(y, (x + x[0, 0]) * scale + x)
+
+
+@pytest.mark.parametrize(("layer", "rest"), [(nn.Dropout1d, (2,)), (nn.Dropout3d, (1, 1, 2))])
+def test_channels_of_a_sequence_first_model(layer, rest):
+    y = run(layer(0.5), torch.ones(6, 3, *rest), batch_axis=1)
+    assert torch.equal(y.flatten(2).all(2), keep("", SAMPLES, (6,), 0.5).T)
 
 
 def test_batch_axis_by_name():

@@ -5,7 +5,7 @@ the call to PyTorch.
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, cast
+from typing import Any, NoReturn, Unpack, cast
 
 import torch
 from torch import Tensor
@@ -68,6 +68,13 @@ def _drop(
     return x.copy_(y) if inplace else y
 
 
+def _refuse_placement(scope: Enclosing, given: Placement) -> NoReturn:
+    raise TypeError(
+        f"{scope.site} passes {', '.join(given)} to isodrop with no key, but a converted model "
+        "places its masks itself. Give that call a key"
+    )
+
+
 def _dropout(is_alpha: bool, rank: int | None, by_channel: bool) -> Callable[..., Any]:
     """rank is that of a batch, for the kinds that also take one sample with no batch axis."""
     function = functional.alpha_dropout if is_alpha else functional.dropout
@@ -78,18 +85,23 @@ def _dropout(is_alpha: bool, rank: int | None, by_channel: bool) -> Callable[...
         p: float = 0.5,
         training: bool = not is_alpha,
         inplace: bool = False,
+        **given: Unpack[Placement],
     ) -> Any:
         if not training or not 0 < p <= 1:
             return NotImplemented
+        if given:
+            _refuse_placement(scope, given)
         axis = scope.batch_axis
         if rank is not None and input.dim() != rank:
             if input.dim() != rank - 1:
                 raise ValueError(f"input: need {rank - 1} or {rank} axes, not {input.dim()}")
-            output = replacement(scope, input.unsqueeze(0), p, training).squeeze(0)
+            batch = input.unsqueeze(0)
+            axis = None if axis is None else 0
+            output = _drop(scope, function, batch, axis, True, p=p, training=True).squeeze(0)
             return input.copy_(output) if inplace else output
         if by_channel and input.dim() < 2:
             raise ValueError("input: channel dropout needs a batch axis and a channel axis")
-        if by_channel and axis is not None and (axis > 1 or rank is not None):
+        if by_channel and axis is not None and axis > 1:  # samples there would share their masks
             axis = 0
         return _drop(scope, function, input, axis, by_channel, p=p, training=True, inplace=inplace)
 
@@ -112,9 +124,12 @@ def _bias_dropout_add(
     residual: Tensor | None,
     p: float = 0.5,
     training: bool = True,
+    **given: Unpack[Placement],
 ) -> Any:
     if not training or not 0 < p <= 1:
         return NotImplemented
+    if given:
+        _refuse_placement(scope, given)
     axis = scope.batch_axis
     return _drop(scope, functional.bias_dropout_add, x, axis, False, (bias, residual), p=p)
 
@@ -127,10 +142,15 @@ def _attention(
     attn_mask: Tensor | None = None,
     dropout_p: float = 0.0,
     is_causal: bool = False,
-    **options: Any,
+    *,
+    scale: float | None = None,
+    enable_gqa: bool = False,
+    **given: Unpack[Placement],
 ) -> Any:
     if not 0 < dropout_p <= 1:
         return NotImplemented
+    if given:
+        _refuse_placement(scope, given)
     if query.is_nested:
         raise TypeError(f"{scope.site} attends over nested tensors with dropout: pad the batch")
     cut = local_shards.find(scope, query, True)
@@ -151,7 +171,15 @@ def _attention(
         raise ValueError(f"{scope.site} has attention weights of shape {shape}: merge some axes")
     keywords = placement.keywords(scope, shape, query.device, has_batch, len(shape), cut)
     output = scaled_dot_product_attention(
-        query, key, value, attn_mask, dropout_p, is_causal, **options, **keywords
+        query,
+        key,
+        value,
+        attn_mask,
+        dropout_p,
+        is_causal,
+        scale=scale,
+        enable_gqa=enable_gqa,
+        **keywords,
     )
     return output.squeeze(0) if is_raised else output
 
