@@ -65,6 +65,13 @@ def test_scaled_fills(fill, draw, numbers):
     assert_bits(model[0].weight, getattr(isodrop, draw)(key(), SHAPE, **numbers))
 
 
+def test_complex_normal_has_the_variance_of_pytorch():
+    model = nn.Linear(4, 6, dtype=torch.complex64)
+    with iso.initializing(model, seed=3):
+        init.normal_(model.weight, std=2**0.5)
+    assert_bits(torch.view_as_real(model.weight), isodrop.normal(key("weight"), (*SHAPE, 2)))
+
+
 def test_orthogonal():
     model = layers()
     with iso.initializing(model):

@@ -1,6 +1,7 @@
 """initializing: random fills of parameters take their numbers from names and coordinates."""
 
 import contextlib
+import math
 import threading
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
@@ -67,9 +68,8 @@ class _Fills(private.TorchDispatchMode):
         self.model, self.seed = model, seed
         self.counts: Counter[int] = Counter()
         self.slices = Slices()
-        self.tensors: defaultdict[object, list[tuple[Tensor, int]]] = defaultdict(
-            list
-        )  # by storage
+        # For each storage, the tensors in it and their first seeds.
+        self.tensors: defaultdict[object, list[tuple[Tensor, int]]] = defaultdict(list)
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
@@ -85,7 +85,8 @@ class _Fills(private.TorchDispatchMode):
             numbers = {"lo": given["from"], "hi": given["to"]}
             return self.fill("uniform_", _operations.uniform, args[0], numbers)
         if func is aten.normal_.default:
-            numbers = {"mean": given["mean"], "std": given["std"]}
+            parts = 2 if args[0].is_complex() else 1  # they share the variance
+            numbers = {"mean": given["mean"], "std": given["std"] / math.sqrt(parts)}
             return self.fill("normal_", _operations.normal, args[0], numbers)
         owner = private.tensor_being_initialized()
         if func is aten.randperm.default and owner is not None:  # sparse_ picks its zeros
