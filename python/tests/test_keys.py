@@ -45,6 +45,13 @@ def test_refused_call_does_not_advance():
     assert generator.key == Key(1)
 
 
+def test_axes_in_an_iterator_are_refused():
+    generator = Generator(1)
+    with pytest.raises(TypeError, match="shared_axes: "):
+        isodrop.dropout(sample(2, 3), 0.3, generator, shared_axes=iter([0]))
+    assert generator.key == Key(1)
+
+
 def test_taking_the_local_count_is_refused():
     with pytest.raises(ValueError, match="isodrop_dropout_train: draw"):
         isodrop.dropout(sample(5), 0.3, Generator(1).take(5), global_shape=(10,))

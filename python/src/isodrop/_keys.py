@@ -6,7 +6,7 @@ import operator
 import os
 import sys
 import threading
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence, Sized
 from typing import Any, TypedDict
 
 MAX_RANK = 8
@@ -149,7 +149,7 @@ class Place:
         try:
             return operator.index(value)
         except TypeError:
-            raise TypeError(f"{name}: {value!r} is not an integer") from None
+            raise TypeError(f"{name}: {value!r} is not an integer, or a list of them") from None
 
     def _axis(self, name: str, value: Any) -> int:
         if type(value) is not int and "bool" in str(getattr(value, "dtype", type(value))):
@@ -173,6 +173,7 @@ class Place:
 
 
 def is_sequence(value: object) -> bool:
+    """An iterator is none: a placement may be read twice, and would be empty the second time."""
     if isinstance(value, (tuple, list)):
         return True
-    return isinstance(value, Iterable) and getattr(value, "ndim", 1) > 0
+    return isinstance(value, Sized) and getattr(value, "ndim", 1) > 0
