@@ -7,6 +7,7 @@ import torch
 from torch._dynamo.testing import CompileCounterWithBackend
 from torch.testing import assert_close
 from torch.utils.checkpoint import checkpoint
+from torch.utils.flop_counter import FlopCounterMode
 
 import isodrop
 import isodrop.torch as iso
@@ -154,6 +155,37 @@ def test_forms_of_key_and_ids(device, ids):
         assert_bits(iso.dropout(torch.ones_like(x), 0.3, **key, **placement), expected)
         assert_bits(iso.mask(x.shape, 0.3, device=device, **key, **placement), expected != 0)
         assert_bits(iso.dropout(x * 0 + 1, 0.3, inplace=True, **key, **placement), expected)
+
+
+@pytest.mark.parametrize("way", ["eager", "compiled"])
+def test_rank_that_is_dealt_no_sample(way):
+    def shard(x):
+        return iso.dropout(x, 0.3, key=KEY, global_shape=(3, 4), ids={0: range(5, 3, 8)})
+
+    assert (shard if way == "eager" else compiled(shard))(torch.ones(0, 4)).shape == (0, 4)
+
+
+def test_compiled_function_with_a_backward_of_its_own():
+    class Dropped(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            return iso.dropout(x, 0.3, key=KEY)
+
+        @staticmethod
+        def backward(ctx, dy):
+            return iso.dropout(dy, 0.3, key=KEY)
+
+    x = leaf("cpu", 50)
+    y, scale = compiled(lambda t: Dropped.apply(t))(x), factors(KEY, x.shape, 0.3, x)
+    assert_close((y, torch.autograd.grad(y.sum(), x)[0]), (x * scale, scale))
+
+
+@pytest.mark.parametrize("name", ["bias", "residual", "key"])
+def test_argument_left_on_the_meta_device_raises(name):
+    arguments = {"bias": torch.ones(3), "residual": torch.ones(3), "key": key_tensor(KEY)}
+    arguments[name] = arguments[name].to("meta")
+    with FlopCounterMode(display=False), pytest.raises(ValueError, match="meta device"):
+        iso.bias_dropout_add(torch.ones(3), **arguments)
 
 
 def test_equally_seeded_shards_need_no_key(device):

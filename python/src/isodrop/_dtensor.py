@@ -76,7 +76,8 @@ def local_part(tensor: Any, grad_placements: Any = None) -> Tensor:
 
 def as_ids(values: Any, axis: int, length: int) -> Tensor:
     if isinstance(values, range):
-        values = torch.arange(values.start, values.stop, values.step, device="cpu")
+        stop = values.stop if len(values) else values.start  # arange refuses range(5, 3)
+        values = torch.arange(values.start, stop, values.step, device="cpu")
     elif not isinstance(values, Tensor):
         values = torch.tensor(values, device="cpu", dtype=None if len(values) else torch.int64)
     if is_dtensor(values):

@@ -29,6 +29,12 @@ def require_memory(tensor: Tensor) -> None:
         raise TypeError("the tensor's memory has been freed")
 
 
+def require_values(device: torch.device, *inputs: Tensor | None) -> None:
+    """One input on the meta device makes PyTorch skip an operator, and leave its result empty."""
+    if device.type != "meta" and any(t is not None and t.device.type == "meta" for t in inputs):
+        raise ValueError(f"a bias, residual, key or ids is on the meta device, and not on {device}")
+
+
 def _is_real(tensor: Tensor) -> bool:
     if type(tensor) is Tensor:
         return not tensor.is_meta

@@ -15,7 +15,7 @@ from torch.compiler import is_compiling, is_exporting
 from .. import _native
 from .. import _torch_private as private
 from .._keys import MAX_RANK
-from .._pytorch import require_memory, stream_of
+from .._pytorch import require_memory, require_values, stream_of
 from ._draws import Draw, received
 
 PLAIN = (Tensor, torch.nn.Parameter)
@@ -65,6 +65,7 @@ def _operator(
 
 @_operator.register_fake
 def _(x: Tensor, *others: Any) -> Tensor:
+    require_values(x.device, *others[:3])
     return torch.empty_like(x, dtype=others[-1])
 
 

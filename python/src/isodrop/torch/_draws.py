@@ -9,6 +9,7 @@ from torch import Tensor
 from .. import _torch_private as private
 from .._dtensor import TensorPlace, as_ids, is_dtensor
 from .._keys import Generator, Key, Placement
+from .._pytorch import require_values
 from . import _keys
 from ._recomputation import check_call, check_unchanged
 
@@ -101,6 +102,7 @@ def _snapshot(parts: Sequence[Tensor], device: torch.device) -> Tensor:
 
 @_snapshot.register_fake
 def _(parts: Sequence[Tensor], device: torch.device) -> Tensor:
+    require_values(device, *parts)
     return torch.empty(sum(part.shape[0] for part in parts), dtype=torch.int64, device=device)
 
 

@@ -11,6 +11,7 @@ from typing import Any, TypeAlias, Unpack
 
 import torch
 from torch import Tensor
+from torch.compiler import is_dynamo_compiling
 from torch.overrides import handle_torch_function, has_torch_function_unary
 
 from .. import _torch_private as private
@@ -75,7 +76,8 @@ def _drop(
         return x.copy_(y) if inplace else y
     if is_dtensor(bias) or is_dtensor(residual):
         raise TypeError("a DTensor beside a plain x: make all or none of them DTensors")
-    if x.layout != torch.strided:
+    # The compiler takes no sparse tensor, and refuses to read a layout in a Function's backward.
+    if not is_dynamo_compiling() and x.layout != torch.strided:
         raise RuntimeError(f"isodrop needs a dense tensor, not {x.layout}: use to_dense()")
     if x.ndim > MAX_RANK:
         raise ValueError(f"isodrop takes at most {MAX_RANK} axes: flatten some of the {x.ndim}")
