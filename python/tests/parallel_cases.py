@@ -251,6 +251,35 @@ def shard_as_another_object():
     assert_close(small_attention(local=True, between=Alias.apply)(x), small_attention()(x))
 
 
+def shard_written_into_a_new_tensor():
+    def assigned(x):
+        y = torch.zeros(x.shape)
+        y[:] = x
+        return y
+
+    def copied_by_rows(x):
+        y = torch.zeros(x.shape)
+        for row in range(len(x)):
+            y[row].copy_(x[row])
+        return y
+
+    x = torch.arange(48.0).sin().view(2, 3, 8)
+    for between in (assigned, copied_by_rows):
+        assert_close(small_attention(local=True, between=between)(x), small_attention()(x))
+
+
+def container_called_alone():
+    """As a stage of a pipeline calls its blocks, with no converted forward around them."""
+    block = nn.Sequential(nn.Linear(8, 16), nn.Sigmoid(), nn.Dropout(), nn.Linear(16, 8))
+    model = iso.convert(nn.ModuleList([block]))
+    parallelize_module(block, mesh(4), {"0": ColwiseParallel(), "3": RowwiseParallel()})
+    masks = zoo.record_masks(model)
+    iso.set_batch(model, 0, [1, 0])
+    block(torch.ones(2, 3, 8))
+    kept = model_reference.keep("0.2", [1, 0], (3, 16), 0.5)
+    assert torch.equal(masks["0.2"][0], ~kept.chunk(PROCESSES, -1)[dist.get_rank()])
+
+
 def refusals():
     x = torch.ones(2, 3, 8)
     lost = small_attention(local=True, between=lambda x: nn.functional.dropout(x[..., :2]))
@@ -359,6 +388,8 @@ CASES = {
     "tensor-llama-by-transformers": case(tensor_parallel_by_transformers, False),
     "tensor-llama-by-transformers-reentrant": case(tensor_parallel_by_transformers, True),
     "tensor-alias": shard_as_another_object,
+    "tensor-written": shard_written_into_a_new_tensor,
+    "tensor-container-alone": container_called_alone,
     "tensor-fsdp-vit": case(tensor_parallel_and_fsdp, True),
     "tensor-fsdp-vit-dtensors": case(tensor_parallel_and_fsdp, False),
     "tensor-attention-dtensors": case(attention_over_dtensors, False),
@@ -395,13 +426,8 @@ def work(rank, folder, names):
 
 if __name__ == "__main__":
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
-    for entry in (
-        "gpt2",
-        "bert",
-        "t5",
-        "vit",
-        "llama",
-    ):  # Transformers imports a model's code when it is first used
+    # Transformers imports a model's code when it is first used.
+    for entry in ("gpt2", "bert", "t5", "vit", "llama"):
         on_meta(entry)
     arguments = Path(sys.argv[1]).absolute(), sys.argv[2:] or list(CASES)
     torch.multiprocessing.start_processes(work, arguments, PROCESSES, start_method="fork")

@@ -452,6 +452,13 @@ def test_only_what_may_draw_is_intercepted():
     assert depths == [0, 1]
 
 
+@pytest.mark.skipif(not hasattr(torch.jit, "script"), reason="this PyTorch has no TorchScript")
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_scripted_part_is_left_to_pytorch():
+    model = iso.convert(nn.Sequential(nn.Dropout(), torch.jit.script(nn.Dropout())))
+    assert [finding.module for finding in iso.audit(model, torch.ones(3, 9))] == [""]
+
+
 def test_other_threads_are_left_alone():
     def elsewhere(x):
         thread = threading.Thread(target=lambda: F.dropout(torch.ones(7)))

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from ... import _torch_private as private
 from . import batches
+from .inputs import batch_lengths, tensors_in
 from .state import Batch, Site, named_modules, site_of
 
 _REORDERINGS = (
@@ -127,7 +128,7 @@ class _Observer(private.TorchDispatchMode):
 
 
 def _storages(value: object) -> list[torch.UntypedStorage]:
-    tensors = map(private.local_tensor, batches.tensors_in(value))
+    tensors = map(private.local_tensor, tensors_in(value))
     return [tensor.untyped_storage() for tensor in tensors if tensor.layout == torch.strided]
 
 
@@ -137,7 +138,7 @@ def _trial_batch(model: nn.Module, inputs: object, observer: _Observer) -> Itera
     before = {run: run.batch for run in batches.runs_of(model)}
     sites = (site for _, module in named_modules(model) if (site := site_of(module)))
     outermost = next(sites, None)
-    lengths = batches.batch_lengths(outermost, inputs) if outermost else []
+    lengths = batch_lengths(outermost, inputs) if outermost else []
     for run, batch in before.items():
         fits = batch is not None and (batch.size in lengths or not lengths)
         size = batch.size if batch and fits else [*lengths, 1][0]

@@ -1,4 +1,4 @@
-"""set_batch, and the check that a model's inputs fit it."""
+"""set_batch, and the conversions that it finds in a model."""
 
 import operator
 from collections.abc import Mapping, Sequence
@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from ... import _torch_private as private
-from . import local_shards
+from . import conversion, local_shards
 from .state import Batch, Run, Site, is_capturing, site_of
 
 
@@ -84,6 +84,7 @@ def runs_of(model: nn.Module) -> list[Run]:
     if is_distributed and unsplit and local_shards.is_tensor_parallel(modules):
         for run in unsplit:
             run.tensor_parallel = True
+        conversion.include_containers(modules)
     if any(run.tensor_parallel for run in runs):
         local_shards.start_marking()
     return runs
@@ -108,33 +109,3 @@ def _refuse_twins(sites: list[Site]) -> None:
                 f"model: it holds two conversions with seed {site.run.seed}, which would share "
                 "their masks. Convert the whole, or give each part a seed of its own"
             )
-
-
-def tensors_in(value: object) -> list[Tensor]:
-    if isinstance(value, Tensor):
-        return [value] if value.dim() and not value.is_nested else []
-    if isinstance(value, Mapping):
-        value = list(value.values())
-    if isinstance(value, list | tuple):
-        return [tensor for item in value for tensor in tensors_in(item)]
-    return []
-
-
-def batch_lengths(site: Site, inputs: object) -> list[int]:
-    """The lengths that could be the batch size. A model may move its inputs' batch axis."""
-    tensors, axis = tensors_in(inputs), site.batch_axis
-    if axis is None:
-        return []
-    lengths = [tensor.shape[axis] for tensor in tensors if 0 < axis < tensor.dim()]
-    return lengths + [tensor.shape[0] for tensor in tensors]
-
-
-def check_fit(site: Site, lengths: Sequence[int]) -> None:
-    """Further in, twice the rows would pass for a batch that the model has folded."""
-    batch = site.run.batch
-    if batch and lengths and batch.size not in lengths:
-        raise ValueError(
-            f"set_batch named {batch.size} samples, but the model got a batch of {lengths[0]}. "
-            "Call set_batch before each micro-batch, with one number for each of its rows. If the "
-            "batch is not on the first axis, tell convert with batch_axis"
-        )

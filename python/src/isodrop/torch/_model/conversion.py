@@ -8,7 +8,7 @@ import fnmatch
 import functools
 import operator
 import types
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeAlias, TypeVar
 
 import torch
@@ -51,7 +51,7 @@ def convert(model: Model, seed: int = 0, *, batch_axis: BatchAxis = 0) -> Model:
         vars(module)["_isodrop"] = Site(run, name, axes[name])
         module.__class__ = classes[name]
         patch = vars(module).get("forward")
-        if patch is not None and not isinstance(patch, _Patch) and _is_ours(classes[name]):
+        if patch is not None and not isinstance(patch, _Patch) and _is_ours(module):
             vars(module)["forward"] = _Patch(module, patch)
     return model
 
@@ -64,6 +64,14 @@ def revert(model: Model) -> Model:
         if isinstance(patch := vars(module).get("forward"), _Patch):
             vars(module)["forward"] = patch.__wrapped__
     return model
+
+
+def include_containers(modules: Iterable[nn.Module]) -> None:
+    """Under tensor parallelism, a Scope must follow shards from one layer to the next, also in a
+    Sequential that is called without the model around it."""
+    for module in modules:
+        if site_of(module) and list(module.children()) and _lacks_scope(module):
+            module.__class__ = _subclass(type(module))
 
 
 def _batch_axes(modules: Mapping[str, nn.Module], batch_axis: BatchAxis) -> dict[str, int | None]:
@@ -110,17 +118,26 @@ def _may_draw(cls: type[nn.Module]) -> bool:
     return issubclass(cls, _RANDOM_LAYERS) or not origin.startswith("torch.nn.modules.")
 
 
-def _is_ours(cls: type[nn.Module]) -> bool:
-    """Also true of a class that FSDP or another library has derived from one of ours."""
-    return getattr(cls.forward, "_isodrop_code", None) is getattr(cls.forward, "__code__", False)
+def _class_forward(module: nn.Module) -> Callable[..., Any] | None:
+    return None if isinstance(module, torch.jit.ScriptModule) else type(module).forward
+
+
+def _is_ours(module: nn.Module) -> bool:
+    """Also true if FSDP or another library has derived its class from one of ours."""
+    forward = _class_forward(module)
+    return getattr(forward, "_isodrop_code", None) is getattr(forward, "__code__", False)
+
+
+def _lacks_scope(module: nn.Module) -> bool:
+    """Whether it has a forward in Python that is not ours."""
+    return _class_forward(module) not in (None, nn.Module.forward) and not _is_ours(module)
 
 
 def _converted_class(name: str, module: nn.Module) -> type[nn.Module]:
-    cls: Any = _original(type(module))
-    is_script = isinstance(module, torch.jit.ScriptModule)
-    if is_script or cls.forward is nn.Module.forward or _is_ours(cls):
-        return cls  # type: ignore[no-any-return]
-    return _subclass(cls) if _may_draw(cls) or not name else cls  # the root checks the batch
+    cls: Any = type(module)
+    if _lacks_scope(module) and (_may_draw(cls) or not name):  # the root checks the batch
+        return _subclass(cls)
+    return cls  # type: ignore[no-any-return]
 
 
 class _Patch:

@@ -119,6 +119,8 @@ def pass_on(function: Callable[..., Any], inputs: Sequence[Any], result: object)
     name = getattr(function, "__name__", "")
     if name == "all_reduce" and private.is_collective(function) and isinstance(inputs[0], Tensor):
         _set_mark(inputs[0], None)  # it works in place
+    if name == "__setitem__":
+        result = inputs[0]
     results = result if isinstance(result, list | tuple) else [result]
     outputs = [output for output in results if isinstance(output, Tensor)]
     mark = _first_mark(inputs) if outputs else None
@@ -132,6 +134,8 @@ def pass_on(function: Callable[..., Any], inputs: Sequence[Any], result: object)
         # x.to(y) may return x itself, which is no more a shard than it was.
         if name.endswith("_") or not any(output is value for value in inputs):
             _set_mark(output, mark)
+        if name == "copy_" and private.is_view(output):
+            _set_mark(private.base_and_version(output)[0], mark)
 
 
 def _cut(mark: Mark, shape: Sequence[int], is_weights: bool) -> Cut | None:

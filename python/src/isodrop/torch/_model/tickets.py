@@ -13,7 +13,8 @@ from torch.fx.experimental.proxy_tensor import get_proxy_mode
 from ... import _torch_private as private
 from ..._keys import Key
 from .._draws import _signed
-from . import batches, checkpoints
+from . import checkpoints
+from .inputs import batch_lengths, check_fit
 from .state import Batch, Site, first_only, is_capturing, site_with, unfold
 
 
@@ -136,7 +137,7 @@ def _(after: Tensor, handle: Tensor, lengths: Sequence[int]) -> Tensor:
 @private.never_compiled
 def _check_fit_now(site: Site, lengths: Sequence[int]) -> None:
     if not checkpoints.is_recomputing():
-        batches.check_fit(site, lengths)
+        check_fit(site, lengths)
 
 
 private.run_once_in_order(_take, _check_fit)
@@ -158,7 +159,7 @@ def take(
 
 
 def check_inputs(site: Site, inputs: object) -> None:
-    lengths = batches.batch_lengths(site, inputs)
+    lengths = batch_lengths(site, inputs)
     if not torch.compiler.is_compiling():
         _check_fit_now(site, lengths)
     elif lengths:
