@@ -372,6 +372,23 @@ def test_copies_are_converted_and_apart(duplicate):
         assert torch.equal(each[0](x) != 0, keep("0", SAMPLES, (9,), 0.5, seed=8, step=step))
 
 
+@pytest.mark.parametrize("duplicate", [lambda model: model, copy.deepcopy, saved_and_loaded])
+def test_graph_module(duplicate):
+    class Model(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.drop = nn.Dropout()
+
+        def forward(self, x):
+            return self.drop(x), F.dropout(x)
+
+    model = duplicate(iso.convert(torch.fx.symbolic_trace(Model())))
+    model.recompile()
+    iso.set_batch(model, 0, SAMPLES)
+    for name, y in zip(("drop", ""), model(torch.ones(3, 9)), strict=True):
+        assert torch.equal(y != 0, keep(name, SAMPLES, (9,), 0.5))
+
+
 @pytest.mark.parametrize("compiled", [False, True])
 def test_forward_replaced_on_the_instance(compiled):
     """As Accelerate does for a device map, before a user can convert."""

@@ -15,7 +15,7 @@ import torch
 from torch import nn
 
 from ..._keys import unsigned
-from . import compiler, interception, tickets
+from . import compiler, graph_modules, interception, tickets
 from .state import Run, Site, named_modules, site_of
 
 Model = TypeVar("Model", bound=nn.Module)
@@ -201,6 +201,8 @@ def _subclass(original: Any) -> type[nn.Module]:
         "_isodrop": None,
         "_isodrop_original": original,
     }
+    if issubclass(original, torch.fx.GraphModule):
+        members |= graph_modules.members(original, _adopt)
     cls: type[nn.Module] = type(original)(original.__name__, (original,), members)
     return cls
 
@@ -208,3 +210,10 @@ def _subclass(original: Any) -> type[nn.Module]:
 def _new(original: Any, *arguments: Any) -> Any:
     """Pickles name this function."""
     return original.__new__(_subclass(original), *arguments)
+
+
+def _adopt(module: nn.Module, site: Site | None) -> nn.Module:
+    """Pickles name this function too."""
+    vars(module)["_isodrop"] = site
+    module.__class__ = _subclass(type(module))
+    return module
