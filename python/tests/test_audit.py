@@ -3,11 +3,14 @@
 import random
 
 import numpy as np
+import pytest
 import torch
 from torch import nn
+from torch.nn import functional as F
 
 import isodrop.torch as iso
 from model_reference import keep
+from test_convert import Calls
 
 
 class Noisy(nn.Module):
@@ -82,6 +85,31 @@ def test_a_sequence_that_passes_for_a_folded_batch_is_listed():
     assert finding.module == "body.1"
     assert "batch on axis 1" in finding.operation
     assert iso.audit(iso.convert(SequenceFirst(), batch_axis={"body": 1}), x) == []
+
+
+@pytest.mark.parametrize(
+    ("rows", "is_listed"),
+    [
+        (lambda x: x.flatten(0, 1)[torch.arange(6) * 2], True),  # as routed to an expert
+        (lambda x: x.flatten(0, 1).index_select(0, torch.arange(6)), True),
+        (lambda x: x[x[..., 0] > 0], True),  # packed
+        (lambda x: x.transpose(0, 1).flatten(0, 1), True),
+        (lambda x: x[:, torch.arange(2)].flatten(0, 1), False),
+        (lambda x: x.transpose(0, 1).sin().transpose(0, 1).flatten(0, 1), False),
+    ],
+)
+def test_rows_that_are_not_grouped_by_sample_are_listed(rows, is_listed):
+    model = iso.convert(Calls(lambda x: F.dropout(rows(x) @ torch.ones(4, 5))))
+    findings = iso.audit(model, torch.ones(3, 6, 4))
+    assert ["not grouped" in operation for _, operation in findings] == [True] * is_listed
+
+
+def test_written_out_attention_of_a_sequence_first_model_is_listed():
+    def weights(x):
+        return F.dropout(torch.einsum("qbd,kbd->bqk", x, x))
+
+    (finding,) = iso.audit(iso.convert(Calls(weights), batch_axis=1), torch.ones(6, 3, 4))
+    assert "another axis than 1" in finding.operation
 
 
 def test_an_extension_that_reads_the_generator_is_listed(device):

@@ -3,7 +3,6 @@
 import contextlib
 import pickle
 import random
-import weakref
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -13,14 +12,9 @@ from torch import Tensor, nn
 
 from ... import _torch_private as private
 from . import batches
-from .inputs import batch_lengths, tensors_in
+from .folds import Folds
+from .inputs import batch_lengths
 from .state import Batch, Site, named_modules, site_of
-
-_REORDERINGS = (
-    torch.ops.aten.transpose.int,
-    torch.ops.aten.permute.default,
-    torch.ops.aten.t.default,
-)
 
 
 class Finding(NamedTuple):
@@ -77,9 +71,7 @@ class _Observer(private.TorchDispatchMode):
         self.findings: dict[Finding, None] = {}
         self.running = [""]
         self.gpus, self.generators = gpus, _generators(gpus)
-        self.from_inputs = weakref.WeakSet(_storages(inputs))
-        # The first two lengths of each tensor whose first two axes have been swapped.
-        self.swapped: set[tuple[int, ...]] = set()
+        self.folds = Folds(inputs)
 
     def follow(self, name: str, module: nn.Module, stack: contextlib.ExitStack) -> None:
         def enter(*_: object) -> None:
@@ -107,29 +99,13 @@ class _Observer(private.TorchDispatchMode):
         result = func(*args, **(kwargs or {}))
         if draws:
             self.generators = _generators(self.gpus)
-        if any(storage in self.from_inputs for storage in _storages((args, kwargs))):
-            self.from_inputs.update(_storages(result))
-            if func in _REORDERINGS and result.shape[1:2] == args[0].shape[:1] != result.shape[:1]:
-                self.swapped.add(tuple(result.shape[:2]))
+        self.folds.note(func, args, kwargs, result)
         return result
 
-    def witness(self, site: Site, x: Tensor, rows: int) -> None:
-        """Any axis passes for a folded batch if the number of samples happens to divide it."""
-        if site.run.batch is None or rows == site.run.batch.size:
-            return
-        if not any(storage in self.from_inputs for storage in _storages(x)):
-            doubt = "no batch"
-        elif x.shape[:2] == (rows, site.run.batch.size) and tuple(x.shape[:2]) in self.swapped:
-            doubt = "its batch on axis 1"
-        else:
-            return
-        operation = f"dropout from a tensor that seems to have {doubt}: see batch_axis"
-        self.findings[Finding(self.running[-1], operation)] = None
-
-
-def _storages(value: object) -> list[torch.UntypedStorage]:
-    tensors = map(private.local_tensor, tensors_in(value))
-    return [tensor.untyped_storage() for tensor in tensors if tensor.layout == torch.strided]
+    def witness(self, site: Site, x: Tensor, axis: int) -> None:
+        if site.run.batch and (doubt := self.folds.doubt(x, axis, site.run.batch.size)):
+            operation = f"dropout from a tensor that seems to have {doubt}"
+            self.findings[Finding(self.running[-1], operation)] = None
 
 
 @contextlib.contextmanager

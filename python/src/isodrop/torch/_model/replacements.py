@@ -39,7 +39,7 @@ def _drop(
             f"axis {axis}. Tell convert its own: batch_axis={{'{scope.site.name}': 0}}"
         )
     if scope.site.run.witness and axis is not None:
-        scope.site.run.witness(scope.site, x, x.shape[axis])
+        scope.site.run.witness(scope.site, x, axis)
     cut = local_shards.find(scope, x, False)
     is_flattened = not by_channel and x.dim() + (axis is None) > placement.MAX_RANK
     if axis == 0 and not is_flattened:

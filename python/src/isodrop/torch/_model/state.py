@@ -100,7 +100,7 @@ class Run:
         self.seed = seed
         self.batch: Batch | None = None
         self.tensor_parallel = False
-        # During an audit, it is shown each tensor that is dropped from, and its number of rows.
+        # During an audit, it is shown each tensor that is dropped from, and its batch axis.
         self.witness: Callable[[Site, Tensor, int], None] | None = None
 
 

@@ -37,7 +37,8 @@ def _fold(site: Site, batch: Batch, rows: int, period: int) -> int:
             f"set_batch named {batch.size} samples, but {site} drops from a tensor with {rows} on "
             "its batch axis. Call set_batch before each micro-batch, with one number for each of "
             "its rows. If that tensor has the batch on another axis, or has none, tell convert: "
-            f"batch_axis={{'{site.name}': 1}} or batch_axis={{'{site.name}': None}}"
+            f"batch_axis={{'{site.name}': 1}} or batch_axis={{'{site.name}': None}}. Tokens "
+            "that are packed or routed need isodrop.torch.dropout with a key and their ids"
         )
     if rows // batch.size > period:
         raise ValueError(
