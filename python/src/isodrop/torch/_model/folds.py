@@ -77,7 +77,7 @@ class Folds:
 
 def _picks_rows(func: Any, args: Any) -> bool:
     if func is aten.index_select.default:
-        return bool(args[1] % args[0].dim() == 0)
+        return args[1] in (0, -args[0].dim())
     return func is aten.index.Tensor and args[1][0] is not None
 
 
