@@ -9,9 +9,12 @@ import contextlib
 import copy
 import dataclasses
 import functools
+import importlib
+import itertools
 import statistics
 import time
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 from unittest import mock
 
@@ -45,6 +48,7 @@ CANDIDATES = [
     (128, 128, 8, 2),
     (128, 128, 8, 3),
 ]
+COLUMNS = ("mask", "forward", "backward_queries", "backward_keys")
 
 
 @dataclasses.dataclass
@@ -79,7 +83,7 @@ def peak_mebibytes(step: Step) -> float:
     return (torch.cuda.max_memory_allocated() - before) / 2**20
 
 
-def race(title: str, steps: dict[str, Step], repeats: int, rounds: int) -> None:
+def race(title: str, steps: Mapping[str, Step], repeats: int, rounds: int) -> None:
     """Prints each contestant's figures, and isodrop's as a multiple of them."""
     times: dict[str, list[float]] = {name: [] for name in steps}
     for name in list(steps) * (rounds + 1):  # the first round warms up
@@ -88,8 +92,18 @@ def race(title: str, steps: dict[str, Step], repeats: int, rounds: int) -> None:
     our_time, our_memory = figures["isodrop"]
     print(f"\n{title:44}{'us':>9}{'MiB':>9}   isodrop's time and memory")
     for name, (duration, memory) in figures.items():
-        ratios = f"{our_time / duration:11.2f}{our_memory / memory:9.2f}"
+        ratios = f"{our_time / duration:11.2f}" + (f"{our_memory / memory:9.2f}" if memory else "")
         print(f"  {name:42}{duration:9.0f}{memory:9.0f}{ratios}", flush=True)
+
+
+def captured(step: Step, repeats: int = 1) -> torch.cuda.CUDAGraph:
+    """A CUDA graph leaves out the host's time."""
+    step()
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        for _ in range(repeats):
+            step()
+    return graph
 
 
 def attention_steps(shape: Shape, kind: str) -> dict[str, Step]:
@@ -118,7 +132,11 @@ def attention_steps(shape: Shape, kind: str) -> dict[str, Step]:
 def attention(sizes: Sizes) -> None:
     for shape in sizes.shapes:
         for kind in ("full", "causal", "padded"):
-            race(f"{shape}, {kind}", attention_steps(shape, kind), sizes.repeats, sizes.rounds)
+            steps = attention_steps(shape, kind)
+            race(f"{shape}, {kind}", steps, sizes.repeats, sizes.rounds)
+            if GPU:
+                replays = {name: captured(step).replay for name, step in steps.items()}
+                race("  the same in a CUDA graph", replays, sizes.repeats, sizes.rounds)
 
 
 def training_step(model: Any, tokens: Tensor, converted: bool) -> Step:
@@ -155,62 +173,55 @@ def models(sizes: Sizes) -> None:
             "unconverted": training_step(original, tokens, converted=False),
         }
         title = f"{name}, {sizes.tokens[0]} x {sizes.tokens[1]} tokens"
-        race(title, steps, max(1, sizes.repeats // 5), sizes.rounds)
+        race(title, steps, max(1, sizes.repeats // 2), sizes.rounds)
 
 
 def device_microseconds(launch: Step, sizes: Sizes) -> float:
-    """A CUDA graph leaves out the host's time."""
-    launch()
     if not GPU:
         return microseconds(launch, 1)
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        for _ in range(sizes.repeats):
-            launch()
+    graph = captured(launch, sizes.repeats)
     times = [microseconds(graph.replay, 1) for _ in range(sizes.rounds)]
     return statistics.median(times) / sizes.repeats
 
 
-def sweep(name: tuning.Kernel, launch: Step, chosen: Tile, sizes: Sizes) -> float:
-    """Prints a kernel's time with each tile, and returns that with the chosen one."""
-    from triton import OutOfResources  # type: ignore
+def kernel_times(step: Step, sizes: Sizes) -> Counter[str]:
+    """Records the launches of one step, with new plans, and times each of them alone."""
+    from isodrop.torch._attention import bits, launching, plans
 
-    by_keys = name == "backward_keys"
-    tiles = [Tile(b, a, *c) if by_keys else Tile(a, b, *c) for a, b, *c in CANDIDATES]
-    times = {}
-    for tile in dict.fromkeys([chosen, *tiles]):
-        fixed = mock.patch.object(tuning, "tile", return_value=tile)
-        with fixed, contextlib.suppress(OutOfResources):
-            times[tile] = device_microseconds(launch, sizes)
-    for tile in sorted(times, key=times.__getitem__):
-        print(
-            f"  {name:18}{tile!s:50}{times[tile]:9.0f}{'  chosen' * (tile == chosen)}", flush=True
-        )
-    return times[chosen]
+    draw, launch = bits.Stairs.draw, launching.Launch.__call__
+    plans.kept.clear()
+    with (
+        mock.patch.object(bits.Stairs, "draw", autospec=True, side_effect=draw) as draws,
+        mock.patch.object(launching.Launch, "__call__", autospec=True) as launches,  # not run yet
+    ):
+        step()
+    if not launches.called:
+        raise SystemExit("the fused kernels do not run on this device")
+    times: Counter[str] = Counter()
+    for call in draws.call_args_list:
+        times["mask"] += round(device_microseconds(functools.partial(draw, *call.args), sizes))
+    for call in launches.call_args_list:
+        with contextlib.suppress(importlib.import_module("triton").OutOfResources):
+            duration = device_microseconds(functools.partial(launch, *call.args), sizes)
+            times[call.args[0].kernel.__name__] += round(duration)
+    return times
 
 
 def tiles(sizes: Sizes) -> None:
-    """Records the launches of one step, and times each of them alone."""
-    from isodrop.torch._attention import bits, fused
+    def row(label: object, times: Counter[str]) -> None:
+        print(f"  {label!s:42}" + "".join(f"{times[name] or '-':>18}" for name in COLUMNS))
 
-    draw, run = bits.draw, fused.Piece.run
-    for shape in sizes.shapes:
-        for kind in ("full", "causal"):
-            with (
-                mock.patch.object(bits, "draw", side_effect=draw) as draws,
-                mock.patch.object(fused.Piece, "run", autospec=True, side_effect=run) as runs,
-            ):
-                attention_steps(shape, kind)["isodrop"]()
-            if not runs.called:
-                raise SystemExit("the fused kernels do not run on this device")
-            print(f"\n{f'{shape}, {kind}':70}{'us':>9}")
-            launches = [functools.partial(draw, *call.args) for call in draws.call_args_list]
-            total = sum(device_microseconds(launch, sizes) for launch in launches)
-            print(f"  {'the mask, for both passes':68}{total:9.0f}")
-            for call in runs.call_args_list:
-                piece, name = call.args[:2]
-                total += sweep(name, functools.partial(run, *call.args), piece.tile(name), sizes)
-            print(f"  {'in all, with the chosen tiles and without the host':68}{total:9.0f}")
+    def fixed(own: int, other: int, *rest: int) -> Callable[..., Tile]:
+        by_queries, by_keys = Tile(own, other, *rest), Tile(other, own, *rest)
+        return lambda kernel, *_: by_keys if kernel == "backward_keys" else by_queries
+
+    for shape, kind in itertools.product(sizes.shapes, ("full", "causal")):
+        step = attention_steps(shape, kind)["isodrop"]
+        print(f"\n{f'{shape}, {kind}; us':44}" + "".join(f"{name:>18}" for name in COLUMNS))
+        row("chosen", kernel_times(step, sizes))
+        for candidate in CANDIDATES:
+            with mock.patch.object(tuning, "tile", fixed(*candidate)):
+                row(candidate, kernel_times(step, sizes))
 
 
 def main() -> None:

@@ -4,6 +4,7 @@ A process has either the compiler or the interpreter, so one test runs this file
 TRITON_INTERPRET=1.
 """
 
+import dataclasses
 import os
 import subprocess
 import sys
@@ -23,7 +24,7 @@ from isodrop.torch._attention import bits, blocks, operators, tuning
 
 pytest.importorskip("triton")
 import attention_compiling
-from isodrop.torch._attention import fused
+from isodrop.torch._attention import fused, plans
 
 INTERPRETED = os.environ.get("TRITON_INTERPRET") == "1"
 not_interpreted = pytest.mark.skipif(INTERPRETED, reason="runs in the first process")
@@ -34,6 +35,7 @@ def device(request, monkeypatch):
     """Where the kernels run. Going by blocks instead is a failure."""
     monkeypatch.delattr(blocks, "forward")
     monkeypatch.delattr(blocks, "backward")
+    monkeypatch.setattr(plans, "kept", {})  # tests change what plans are made from
     if INTERPRETED:
         import attention_interpreter
 
@@ -95,6 +97,7 @@ def assert_same(a, b):
 def cut_small(monkeypatch, piece_bytes):
     monkeypatch.setattr(fused, "piece_bytes", lambda _: piece_bytes)
     monkeypatch.setattr(bits, "STEP_WEIGHTS", 1)
+    plans.kept.clear()
 
 
 @pytest.mark.parametrize("seed", range(1, 4) if INTERPRETED else range(8))
@@ -181,13 +184,37 @@ def test_elements_beyond_32_bit_offsets(device):
         assert_same(a, b)
 
 
-def test_unaligned_tensors(device):
-    case = Case(batch=1, heads=1, mask="learned qk")
+@pytest.mark.parametrize("mask", ["learned qk", "boolean bk"])
+def test_one_shape_at_other_addresses_and_strides(device, mask):
+    """On a GPU, a second call repeats the launches of the first that was like it."""
+    case = Case(batch=2, heads=1, queries=16, keys=32, mask=mask)
     inputs = case.tensors(torch.float16, device)
-    shifted = [torch.nn.functional.pad(t, (1, 2))[..., 1:-2] for t in inputs]
-    actual = with_gradients(case.ours, *shifted)
     expected = with_gradients(case.exact, *widened(*inputs))
-    assert all(error(a, e) < 1e-3 for a, e in zip(actual, expected, strict=True))
+    for before, after in [(0, 16), (1, 15), (1, 2)] * (1 if INTERPRETED else 2):
+        moved = [torch.nn.functional.pad(t, (before, after))[..., before:-after] for t in inputs]
+        actual = with_gradients(case.ours, *moved)
+        assert all(error(a, e) < 1e-3 for a, e in zip(actual, expected, strict=True))
+
+
+def test_one_shape_with_other_constants(device):
+    first = Case(batch=1, heads=2, queries=16, keys=32)
+    for change in [
+        {},
+        {"key": isodrop.Key(5)},
+        {"p": 0.5},
+        {"scale": 0.3},
+        {"causal": "upper"},
+        {"causal": "lower"},
+        {"key_heads": 1},
+        {"value_size": 16},
+        {"placement": ROOMY},
+        {"mask": "boolean k"},
+        {"mask": "boolean qk"},
+        {"mask": "fixed qk"},
+        {"mask": "learned qk"},
+        {"mask": "float32 qk"},
+    ]:
+        dataclasses.replace(first, **change).check(torch.float16, device)
 
 
 def test_checkpointed_and_compiled(device):

@@ -10,16 +10,15 @@ from torch import Tensor
 from .problem import Problem
 
 
-def _autocast(tensor: Tensor) -> Tensor:
-    kind = tensor.device.type
-    if (
-        tensor.is_floating_point()
-        and tensor.dtype != torch.float64
-        and kind != "meta"
-        and torch.is_autocast_enabled(kind)
-    ):
-        return tensor.to(torch.get_autocast_dtype(kind))
-    return tensor
+def _autocast_type(query: Tensor) -> torch.dtype | None:
+    kind = "cuda" if query.is_cuda else query.device.type
+    is_on = kind != "meta" and torch.is_autocast_enabled(kind)
+    return torch.get_autocast_dtype(kind) if is_on else None
+
+
+def _cast(tensor: Tensor, dtype: torch.dtype | None) -> Tensor:
+    stays = dtype is None or tensor.dtype in (dtype, torch.float64)
+    return tensor if stays or not tensor.is_floating_point() else tensor.to(dtype)
 
 
 def _check_tensors(query: Tensor, keys: Tensor, value: Tensor) -> None:
@@ -28,18 +27,19 @@ def _check_tensors(query: Tensor, keys: Tensor, value: Tensor) -> None:
         raise TypeError(f"query, keys and value need one float type, but have {types}")
     if not query.device == keys.device == value.device:
         raise ValueError("query, keys and value are on different devices")
-    if min(query.dim(), keys.dim(), value.dim()) < 2:
+
+
+def _check_shapes(query: torch.Size, keys: torch.Size, value: torch.Size) -> None:
+    if min(len(query), len(keys), len(value)) < 2:
         raise ValueError("query, keys and value need at least two axes")
-    if query.shape[-1] != keys.shape[-1]:
-        raise ValueError(f"keys: vectors of size {keys.shape[-1]} for queries of {query.shape[-1]}")
-    if keys.shape[-2] != value.shape[-2]:
-        raise ValueError(f"value: {value.shape[-2]} vectors for {keys.shape[-2]} keys")
+    if query[-1] != keys[-1]:
+        raise ValueError(f"keys: vectors of size {keys[-1]} for queries of {query[-1]}")
+    if keys[-2] != value[-2]:
+        raise ValueError(f"value: {value[-2]} vectors for {keys[-2]} keys")
 
 
 def _same_leading_axes(query: Tensor, keys: Tensor, value: Tensor, grouped: bool) -> list[Tensor]:
     """Broadcasts the three. Keys and value keep fewer heads if they have equally many."""
-    if query.shape[:-2] == keys.shape[:-2] == value.shape[:-2]:
-        return [query, keys, value]
     tensors = [query, keys, value]
     shapes = [list(t.shape[:-2]) for t in tensors]
     if grouped:
@@ -94,12 +94,16 @@ def checked(
             raise TypeError(
                 "isodrop's attention takes no nested tensors: pad them, and give a mask"
             )
-    query, keys, value = _autocast(query), _autocast(keys), _autocast(value)
+    if dtype := _autocast_type(query):
+        query, keys, value = _cast(query, dtype), _cast(keys, dtype), _cast(value, dtype)
     _check_tensors(query, keys, value)
-    query, keys, value = _same_leading_axes(query, keys, value, grouped)
-    shape = (*query.shape[:-1], keys.shape[-2])
+    of_query, of_keys, of_value = query.shape, keys.shape, value.shape
+    _check_shapes(of_query, of_keys, of_value)
+    if not of_query[:-2] == of_keys[:-2] == of_value[:-2]:
+        query, keys, value = _same_leading_axes(query, keys, value, grouped)
+    shape = (*query.shape[:-1], of_keys[-2])
     diagonal = 0 if is_causal else None
-    if is_causal_bias(mask):
+    if mask is not None and is_causal_bias(mask):
         bias: Any = mask
         if is_causal or (bias.seq_len_q, bias.seq_len_kv) != shape[-2:]:
             raise ValueError(
@@ -107,7 +111,7 @@ def checked(
             )
         mask, diagonal = None, shape[-1] - shape[-2] if bias.variant.name == "LOWER_RIGHT" else 0
     elif mask is not None:
-        mask = _checked_mask(_autocast(mask), query, shape)
+        mask = _checked_mask(_cast(mask, dtype), query, shape)
     if scale is None:
-        scale = 1 / math.sqrt(max(query.shape[-1], 1))
+        scale = 1 / math.sqrt(max(of_query[-1], 1))
     return Problem(query, keys, value, mask, diagonal, float(scale), float(p))

@@ -11,7 +11,6 @@ A kernel may read a whole tile beyond the last row and key. Those bits affect no
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -28,31 +27,30 @@ def whole_tiles(length: int) -> int:
     return -(-length // TILE) * TILE
 
 
-class Drawn(NamedTuple):
+class Stairs:
     """Step n starts at word n * step_words, and its pitch is first_pitch + n * height at most."""
 
-    words: Tensor
-    pitch: int
-    first_pitch: int
-    log2_height: int
-    step_words: int
+    def __init__(self, problem: Problem, has_room: bool) -> None:
+        batch, heads, queries, keys = shape = problem.weights_shape
+        rounded = whole_tiles(keys)
+        self.pitch = pitch = rounded if has_room else keys
+        steps = 1 if problem.diagonal is None else math.isqrt(math.prod(shape) // STEP_WEIGHTS)
+        log2_height = (whole_tiles(-(-queries // max(1, steps))) - 1).bit_length()
+        height = min(1 << log2_height, queries)
+        first_pitch = whole_tiles(max(1, problem.keys_seen(1 << log2_height)))
+        step_words = whole_tiles(-(-batch * heads * height * pitch // 32))
+        self.numbers = pitch, first_pitch, log2_height, step_words  # for the kernels
+        self.steps = []
+        for step, top in enumerate(range(0, queries, height)):
+            box = (batch, heads, min(height, queries - top), min(pitch, first_pitch + top))
+            start = 4 * step * step_words
+            self.steps.append((top, box, slice(start, start + -(-math.prod(box) // 8))))
+        self.bytes = 4 * (len(self.steps) * step_words + (TILE + 2) * rounded // 32)
 
-
-def draw(problem: Problem, dropout: Dropout, corner: Sequence[int]) -> Drawn:
-    batch, heads, queries, keys = shape = problem.weights_shape
-    rounded = whole_tiles(keys)
-    pitch = rounded if dropout.has_keys(corner[-1] + rounded) else keys
-    steps = 1 if problem.diagonal is None else max(1, math.isqrt(math.prod(shape) // STEP_WEIGHTS))
-    log2_height = (whole_tiles(-(-queries // steps)) - 1).bit_length()
-    height = min(1 << log2_height, queries)
-    first_pitch = whole_tiles(max(1, problem.keys_seen(1 << log2_height)))
-    step_words = whole_tiles(-(-batch * heads * height * pitch // 32))
-    tops = range(0, queries, height)
-    beyond = (TILE + 2) * rounded // 32
-    memory = problem.query.new_empty(4 * (len(tops) * step_words + beyond), dtype=torch.uint8)
-    for step, top in enumerate(tops):
-        box = (batch, heads, min(height, queries - top), min(pitch, first_pitch + top))
-        start = 4 * step * step_words
-        out = memory[start : start + -(-math.prod(box) // 8)]
-        dropout.draw((*corner[:2], corner[2] + top, corner[3]), box, out)
-    return Drawn(memory.view(torch.int32), pitch, first_pitch, log2_height, step_words)
+    def draw(self, dropout: Dropout, corner: Sequence[int], like: Tensor) -> Tensor:
+        """The words of the piece whose first weight is at the corner, on the device of `like`."""
+        memory = like.new_empty(self.bytes, dtype=torch.uint8)
+        batch, head, query, key = corner
+        for top, box, place in self.steps:
+            dropout.draw((batch, head, query + top, key), box, memory[place])
+        return memory.view(torch.int32)

@@ -59,8 +59,8 @@ def _weights(scores, scale, normaliser, MASK: tl.constexpr):
 # fmt: off
 @_kernel
 def forward(
-    q, k, v, mask, drawn, heads, group, lengths, diagonal, scale, gain,
-    out, statistics,
+    q, k, v, mask, words, out, statistics,
+    stairs, heads, group, lengths, diagonal, scale, gain,
     SIZE: tl.constexpr, VALUE_SIZE: tl.constexpr, CAUSAL: tl.constexpr, MASK: tl.constexpr,
     ALIGNED: tl.constexpr, WHOLE: tl.constexpr,
     QUERIES: tl.constexpr, KEYS: tl.constexpr, STAGES: tl.constexpr,
@@ -88,7 +88,7 @@ def forward(
             weights = tl.exp2(scores * unit - (base * unit)[:, None])
         shrink = tl.exp2((peak - base) * unit)
         peak, total = new_peak, total * shrink + tl.sum(weights, 1)
-        kept = tiles.kept(drawn, at, first_key, i, j, heads, queries, CAUSAL, ALIGNED)
+        kept = tiles.kept(words, stairs, at, first_key, i, j, heads, queries, CAUSAL, ALIGNED)
         v_tile = tiles.load(v, key_at, keys, KEYS, VALUE_SIZE, WHOLE)
         dropped = tiles.choose(kept, weights, 0.0).to(v_tile.dtype)
         sums = tl.dot(dropped, v_tile, sums * shrink[:, None])
@@ -104,8 +104,8 @@ def forward(
 # fmt: off
 @_kernel
 def backward_queries(
-    q, k, v, mask, drawn, heads, group, lengths, diagonal, scale, gain,
-    out, statistics, dout, means, dq, dmask,
+    q, k, v, mask, words, out, statistics, dout, means, dq, dmask,
+    stairs, heads, group, lengths, diagonal, scale, gain,
     SIZE: tl.constexpr, VALUE_SIZE: tl.constexpr, CAUSAL: tl.constexpr, MASK: tl.constexpr,
     ALIGNED: tl.constexpr, WHOLE: tl.constexpr,
     QUERIES: tl.constexpr, KEYS: tl.constexpr, STAGES: tl.constexpr,
@@ -131,7 +131,7 @@ def backward_queries(
         scores = tiles.hide_edge(scores, at, first_key, i, j, keys, diagonal, CAUSAL, WHOLE)
         weights = _weights(scores, scale, normaliser, MASK)
         ddropped = tl.dot(dout_tile, tiles.load(v, key_at, keys, KEYS, VALUE_SIZE, WHOLE).T)
-        kept = tiles.kept(drawn, at, first_key, i, j, heads, queries, CAUSAL, ALIGNED)
+        kept = tiles.kept(words, stairs, at, first_key, i, j, heads, queries, CAUSAL, ALIGNED)
         dscores = weights * (tiles.choose(kept, ddropped, 0.0) - mean[:, None])
         if dmask is not None:
             pointers, inside = tiles.weights_at(dmask, at, first_key, i, j, lengths)
@@ -143,8 +143,8 @@ def backward_queries(
 # fmt: off
 @_kernel
 def backward_keys(
-    q, k, v, mask, drawn, heads, group, lengths, diagonal, scale, gain,
-    statistics, dout, means, dk, dv,
+    q, k, v, mask, words, statistics, dout, means, dk, dv,
+    stairs, heads, group, lengths, diagonal, scale, gain,
     SIZE: tl.constexpr, VALUE_SIZE: tl.constexpr, CAUSAL: tl.constexpr, MASK: tl.constexpr,
     ALIGNED: tl.constexpr, WHOLE: tl.constexpr,
     QUERIES: tl.constexpr, KEYS: tl.constexpr, STAGES: tl.constexpr,
@@ -179,7 +179,7 @@ def backward_keys(
             normaliser = _normaliser(statistics, at, queries, i, j, MASK, WHOLE)
             weights = _weights(scores, scale, normaliser, MASK)
             ddropped = tl.dot(v_tile, dout_tile.T)
-            kept = tiles.kept(drawn, at, first_key, i, j, heads, queries, CAUSAL, ALIGNED)
+            kept = tiles.kept(words, stairs, at, first_key, i, j, heads, queries, CAUSAL, ALIGNED)
             dropped = tiles.choose(kept, weights, 0.0)
             v_sums = tl.dot(dropped.to(q_tile.dtype), dout_tile, v_sums)
             mean = tiles.load_statistic(means, at, 0, queries, i, j, WHOLE)

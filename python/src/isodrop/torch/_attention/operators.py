@@ -30,25 +30,31 @@ def _runs_kernels(device: torch.device) -> bool:
 
 
 def is_fused(problem: Problem) -> bool:
-    query, keys, value = problem[:3]
+    query, shape, of_value = problem.query, problem.query.shape, problem.value.shape
     return (
         query.dtype in (torch.float16, torch.bfloat16)
         and _runs_kernels(query.device)
-        and query.dim() <= 4
-        and 0 < query.shape[-1] <= 128
-        and 0 < value.shape[-1] <= 128
+        and len(shape) <= 4
+        and 0 < shape[-1] <= 128
+        and 0 < of_value[-1] <= 128
         and query.numel() > 0
         # So that the strides of the results stay within the limit that tiles.py explains.
-        and 0 < keys.shape[-2] < 2**23
-        and (query.dim() < 4 or query.shape[1] < 2**16)
+        and 0 < of_value[-2] < 2**23
+        and (len(shape) < 4 or shape[1] < 2**16)
         and 2**-60 < problem.scale < 2**60  # the highest product must be the highest score
     )
 
 
 def _are_plain(*tensors: Tensor | None) -> bool:
-    return not (torch.compiler.is_compiling() or private.operators_are_watched()) and all(
-        tensor is None or is_plain(tensor) for tensor in tensors
-    )
+    if torch.compiler.is_compiling() or private.operators_are_watched():
+        return False
+    return all(is_plain(tensor) for tensor in tensors if tensor is not None)
+
+
+@functools.cache
+def _fused() -> Any:
+    """The module, imported late since it imports Triton."""
+    return importlib.import_module(".fused", __package__)
 
 
 def _dropout(problem: Problem, state: Tensor | None, numbers: Sequence[int]) -> Dropout:
@@ -76,9 +82,7 @@ def _forward(
     dropout = _dropout(problem, state, numbers)
     out, statistics = _results(query, value)
     if is_fused(problem):
-        from . import fused
-
-        fused.forward(problem, dropout, out, statistics)
+        _fused().forward(problem, dropout, out, statistics)
     else:
         with torch.no_grad(), torch.autocast(query.device.type, enabled=False):
             blocks.forward(problem, dropout, out)
@@ -105,9 +109,7 @@ def _backward(
     problem = Problem(query, keys, value, mask, diagonal, scale, p)
     dropout = _dropout(problem, state, numbers)
     if out is not None and statistics is not None and is_fused(problem):
-        from . import fused
-
-        gradients = fused.backward(problem, dropout, out, statistics, dout, mask_needs_grad)
+        gradients = _fused().backward(problem, dropout, out, statistics, dout, mask_needs_grad)
     else:
         with torch.autocast(query.device.type, enabled=False):
             gradients = blocks.backward(problem, dropout, dout, mask_needs_grad)

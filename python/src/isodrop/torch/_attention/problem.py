@@ -6,7 +6,6 @@ from typing import Any, NamedTuple, TypeAlias
 from torch import Tensor
 
 from ... import _native
-from ..._keys import Key
 from ..._pytorch import stream_of
 from .._draws import Draw
 
@@ -30,7 +29,8 @@ class Problem(NamedTuple):
 
     @property
     def weights_shape(self) -> tuple[int, ...]:
-        return (*self.query.shape[:-1], self.keys.shape[-2])
+        *leading, _ = self.query.shape
+        return *leading, self.keys.shape[-2]
 
     @property
     def gain(self) -> float:
@@ -47,20 +47,17 @@ class Dropout:
     """The dropout mask of all the weights, from which any box can be drawn."""
 
     def __init__(self, problem: Problem, draw: Draw) -> None:
-        arguments: tuple[Key, Any] = draw.arguments(problem.weights_shape)
-        key, placement = arguments
-        shared = sum(1 << axis for axis in placement["shared_axes"])
+        shape = problem.weights_shape
+        native: Any = draw.native(shape)
         self.p = problem.p
-        self.numbers = key.seed, key.subsequence, key.offset, key.count, shared
-        self.device_key: Tensor | None = placement["device_key"]
-        self.global_shape: tuple[int, ...] = placement["global_shape"]
-        self.origin: tuple[int, ...] = placement["origin"]
-        self.ids: dict[int, Tensor] = placement["ids"]
+        self.key: tuple[object, ...] = native[:-3]
+        self.global_shape: tuple[int, ...] = native[-3] if any(native[-3]) else shape
+        self.origin: tuple[int, ...] = native[-2] or (0,) * len(shape)
+        self.ids: tuple[Tensor | None, ...] = native[-1]
 
     def has_keys(self, count: int) -> bool:
         """Whether a box may reach this far along the last axis, which can exceed the real keys."""
-        last = len(self.origin) - 1
-        return last not in self.ids and self.origin[last] + count <= self.global_shape[last]
+        return self.ids[-1] is None and self.origin[-1] + count <= self.global_shape[-1]
 
     def draw(self, corner: Sequence[int], shape: Sequence[int], out: Tensor) -> None:
         """Writes a box of the mask to a tensor of its shape, or as bits to a vector of bytes.
@@ -68,16 +65,14 @@ class Dropout:
         Leading axes that the weights lack are ignored. It bypasses isodrop.mask, whose checks take
         longer than a GPU needs for a small box.
         """
-        rank = len(self.origin)
-        corner, shape = corner[-rank:], tuple(shape[-rank:])
-        origin = list(self.origin)
-        ids: list[object] = [None] * rank
-        for axis, start in enumerate(corner):
-            if axis in self.ids:
-                ids[axis] = self.ids[axis].narrow(0, start, shape[axis])
-            else:
+        origin, ids = list(self.origin), list(self.ids)
+        shape = tuple(shape[-len(ids) :])
+        for axis, start in enumerate(corner[-len(ids) :]):
+            if (along := ids[axis]) is None:
                 origin[axis] += start
-        draw = *self.numbers, self.device_key, self.global_shape, tuple(origin), tuple(ids)
+            elif shape[axis] < along.numel():
+                ids[axis] = along.narrow(0, start, shape[axis])
+        draw = *self.key, self.global_shape, tuple(origin), tuple(ids)
         mask = (out, shape) if out.dim() == 1 else out
         _native.run("mask", stream_of(out), draw, (self.p,), 0, [mask])
 
@@ -95,10 +90,10 @@ def empty_like(tensor: Tensor, size: int | None = None) -> Tensor:
     Models mostly hand over [batch, length, head] transposed. PyTorch's fused kernels then answer
     in that order too, which makes the transposition back free.
     """
-    *leading, last = tensor.shape
-    last = last if size is None else size
-    if tensor.dim() == 4 and tensor.stride(1) < tensor.stride(2):
-        _, heads, length = leading
-        strides = (length * heads * last, last, heads * last, 1)
-        return tensor.new_empty_strided((*leading, last), strides)
-    return tensor.new_empty((*leading, last))
+    shape, strides = tensor.shape, tensor.stride()
+    size = shape[-1] if size is None else size
+    if len(shape) == 4 and strides[1] < strides[2]:
+        batch, heads, length, _ = shape
+        strides = (length * heads * size, size, heads * size, 1)
+        return tensor.new_empty_strided((batch, heads, length, size), strides)
+    return tensor.new_empty((*shape[:-1], size))

@@ -125,9 +125,12 @@ def choose(bits, x, otherwise):
 
 
 @triton.jit
-def kept(drawn, at, first_key, i, j, heads, queries, CAUSAL: tl.constexpr, ALIGNED: tl.constexpr):
+def kept(
+    drawn, stairs, at, first_key, i, j, heads, queries, CAUSAL: tl.constexpr, ALIGNED: tl.constexpr
+):
     """Not 0 where dropout keeps a weight. bits.py describes what was drawn."""
-    words, pitch, first_pitch, log2_height, step_words = drawn
+    words = drawn[0]
+    pitch, first_pitch, log2_height, step_words = stairs
     first_query = at[2]
     if CAUSAL:
         step = first_query >> log2_height

@@ -1,0 +1,95 @@
+"""What follows from a problem's sizes and constants, kept for the next problem that has them."""
+
+from collections.abc import Hashable
+
+import torch
+from torch import Tensor
+
+from . import bits, kernels, tuning
+from .bits import TILE, whole_tiles
+from .launching import Launch
+from .problem import Problem
+
+_PLANS_KEPT = 256
+_PACKED_ROWS = 16  # for each program that packs a boolean mask
+
+
+class _Packing:
+    """Turns a boolean mask into words of bits. Axes along which it only repeats stay so."""
+
+    def __init__(self, mask: Tensor) -> None:
+        *leading, keys = mask.shape
+        batch, heads, queries = (
+            n if s else 1 for n, s in zip(leading, mask.stride(), strict=False)
+        )
+        pitch = whole_tiles(keys) // 32
+        strides = (heads * queries * pitch, queries * pitch, pitch, 1)
+        self.words = (batch * heads * queries + TILE) * pitch
+        self.shape = (batch, heads, queries, pitch)
+        self.strides = [s if n > 1 else 0 for n, s in zip(self.shape, strides, strict=True)]
+        programs = batch * heads * -(-queries // _PACKED_ROWS)
+        self.launch = Launch(kernels.pack, programs, (heads, (queries, keys), _PACKED_ROWS, TILE))
+
+    def __call__(self, mask: Tensor) -> Tensor:
+        words = mask.new_empty(self.words, dtype=torch.int32).as_strided(self.shape, self.strides)
+        self.launch(mask.view(torch.uint8), words)
+        return words
+
+
+class Plan:
+    """For a problem of four axes, whose mask has the weights' shape."""
+
+    def __init__(self, problem: Problem, has_room: bool) -> None:
+        mask = problem.mask
+        self.stairs = bits.Stairs(problem, has_room)
+        self.pack = _Packing(mask) if mask is not None and mask.dtype == torch.bool else None
+        self.mask_kind = "none" if mask is None else "boolean" if self.pack else "additive"
+        self.forward = self._launch("forward", problem)
+        self.backward_queries = self._launch("backward_queries", problem)
+        self.backward_keys = self._launch("backward_keys", problem)
+
+    def _launch(self, name: tuning.Kernel, problem: Problem) -> Launch:
+        batch, heads, queries, keys = problem.weights_shape
+        key_heads, size, value_size = problem.keys.shape[1], *(t.shape[3] for t in problem[1:3])
+        tile = tuning.tile(name, problem.query.device, max(size, value_size), self.mask_kind)
+        if name == "backward_keys":
+            programs = batch * key_heads * -(-keys // tile.keys)
+        else:
+            programs = batch * heads * -(-queries // tile.queries)
+        given = {
+            "stairs": self.stairs.numbers,
+            "heads": heads,
+            "group": heads // key_heads,
+            "lengths": (queries, keys),
+            "diagonal": problem.diagonal or 0,
+            "scale": problem.scale,
+            "gain": problem.gain,
+            "SIZE": size,
+            "VALUE_SIZE": value_size,
+            "CAUSAL": problem.diagonal is not None,
+            "MASK": self.mask_kind,
+            "ALIGNED": self.stairs.pitch % TILE == 0,
+            "WHOLE": queries % tile.queries == 0 and keys % tile.keys == 0,
+            "QUERIES": tile.queries,
+            "KEYS": tile.keys,
+            "STAGES": tile.stages,
+        }
+        kernel = getattr(kernels, name)
+        others = [given[argument] for argument in kernel.arg_names[-len(given) :]]
+        return Launch(kernel, programs, others, num_warps=tile.warps, num_stages=tile.stages)
+
+
+kept: dict[Hashable, Plan] = {}
+
+
+def plan_for(problem: Problem, has_room: bool) -> Plan:
+    """has_room says whether a dropout mask may be drawn with rows of whole tiles."""
+    query, _, value, mask = problem[:4]
+    of_mask = None if mask is None else (mask.dtype, mask.stride())
+    kind = query.shape, value.shape, query.get_device(), of_mask, has_room, problem[4:]
+    plan = kept.get(kind)
+    if plan is None:
+        if len(kept) >= _PLANS_KEPT:
+            kept.clear()
+        plan = kept[kind] = Plan(problem, has_room)
+    return plan
