@@ -71,7 +71,7 @@ def include_containers(modules: Iterable[nn.Module]) -> None:
     Sequential that is called without the model around it."""
     for module in modules:
         if site_of(module) and list(module.children()) and _lacks_scope(module):
-            module.__class__ = _subclass(type(module))
+            module.__class__ = _subclass(type(module))  # type: ignore[arg-type]
 
 
 def _batch_axes(modules: Mapping[str, nn.Module], batch_axis: BatchAxis) -> dict[str, int | None]:
@@ -215,5 +215,5 @@ def _new(original: Any, *arguments: Any) -> Any:
 def _adopt(module: nn.Module, site: Site | None) -> nn.Module:
     """Pickles name this function too."""
     vars(module)["_isodrop"] = site
-    module.__class__ = _subclass(type(module))
+    module.__class__ = _subclass(type(module))  # type: ignore[arg-type]
     return module
