@@ -489,12 +489,15 @@ def test_other_threads_are_left_alone():
 def drawing_every_way(x):
     functions = [F.dropout, F.dropout1d, F.dropout2d, F.dropout3d]
     functions += [F.alpha_dropout, F.feature_alpha_dropout]
+    functions += [iso.dropout, iso.dropout1d, iso.alpha_dropout]
     for name in ("dropout", "feature_dropout", "alpha_dropout", "feature_alpha_dropout"):
         functions += [getattr(torch, name), getattr(torch, name + "_")]
     inputs = {F.dropout2d: x[..., None], F.dropout3d: x[..., None, None]}
     return (
         [function(inputs.get(function, x).clone(), 0.5, True) for function in functions],
         F.scaled_dot_product_attention(x, x, x, dropout_p=0.5),
+        iso.scaled_dot_product_attention(x, x, x, dropout_p=0.5),
+        iso.bias_dropout_add(x, None, x),
         x.new_empty(3, 1, 1).bernoulli_(0.5),
         torch.rand((3, 1, 1), dtype=x.dtype, device=x.device),
         torch.rand([]),

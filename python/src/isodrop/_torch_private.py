@@ -22,6 +22,7 @@ from torch._subclasses.functional_tensor import FunctorchFunctionalizeAPI
 from torch.autograd import forward_ad
 from torch.fx.experimental.proxy_tensor import ProxyTorchDispatchMode, get_proxy_mode
 from torch.nn import functional as F
+from torch.overrides import has_torch_function_unary
 from torch.utils._python_dispatch import TorchDispatchMode as TorchDispatchMode
 from torch.utils._python_dispatch import _disable_current_modes
 from torch.utils.checkpoint import CheckpointFunction, CheckpointPolicy, _StopRecomputationError
@@ -248,6 +249,11 @@ def jagged_like(like: Any, values: Tensor) -> Tensor:
 # ---- Converted models: modes and operators
 
 push_function_mode: Callable[[object], None] = _C._push_on_torch_function_stack
+
+
+def has_torch_function(tensor: object) -> bool:
+    """As has_torch_function_unary, which the compiler of PyTorch 2.11 makes blind to modes."""
+    return has_torch_function_unary(tensor) or torch._C._is_torch_function_mode_enabled()
 
 
 def pop_function_mode(kind: type[Mode]) -> Mode | None:

@@ -12,7 +12,7 @@ from typing import Any, TypeAlias, Unpack
 import torch
 from torch import Tensor
 from torch.compiler import is_dynamo_compiling
-from torch.overrides import handle_torch_function, has_torch_function_unary
+from torch.overrides import handle_torch_function
 
 from .. import _torch_private as private
 from .._dtensor import TensorPlace, is_dtensor
@@ -43,7 +43,7 @@ def _drops(p: float, training: bool) -> bool:
 
 def _is_overridden(x: Any, key: AnyKey) -> bool:
     """As PyTorch's functions do, those with no key defer to a mode, a subclass or an fx proxy."""
-    return has_torch_function_unary(x) and (key is None or not isinstance(x, Tensor))
+    return private.has_torch_function(x) and (key is None or not isinstance(x, Tensor))
 
 
 def _defer(

@@ -4,7 +4,7 @@ from typing import Any, Unpack
 
 import torch
 from torch import Tensor
-from torch.overrides import handle_torch_function, has_torch_function_unary
+from torch.overrides import handle_torch_function
 
 from ... import _torch_private as private
 from ..._dtensor import is_dtensor
@@ -41,7 +41,7 @@ def scaled_dot_product_attention(
     if dropout_p == 0:
         attend = torch.nn.functional.scaled_dot_product_attention
         return attend(*tensors, attn_mask, 0.0, is_causal, **options)
-    if key is None and has_torch_function_unary(query):  # as in a converted model
+    if key is None and private.has_torch_function(query):  # as in a converted model
         given = *tensors, attn_mask, dropout_p, is_causal
         return handle_torch_function(
             scaled_dot_product_attention, (query,), *given, **options, **placement
