@@ -17,6 +17,7 @@ import torch
 from torch import Tensor, nn
 from torch._compile import _disable_dynamo
 from torch._functorch.pyfunctorch import retrieve_current_functorch_interpreter
+from torch._higher_order_ops.invoke_subgraph import invoke_subgraph_placeholder
 from torch._higher_order_ops.wrap import tag_activation_checkpoint
 from torch._subclasses.functional_tensor import FunctorchFunctionalizeAPI
 from torch.autograd import forward_ad
@@ -310,6 +311,15 @@ def never_compiled(function: Function) -> Function:
 
 # What a mode sees of a checkpoint while the compiler traces it.
 traced_checkpoint: object = tag_activation_checkpoint
+# And of a nested_compile_region.
+traced_region: object = invoke_subgraph_placeholder
+
+
+def reveal_builtins(functions: Iterable[Any]) -> None:
+    """Lets a mode see these in compiled code, which hides dropout_, and in PyTorch 2.11 rand."""
+    from torch._dynamo.variables.torch import get_overridable_functions
+
+    get_overridable_functions().update(filter(inspect.isbuiltin, functions))
 
 
 class _AlwaysSaved(dict[str, Any]):

@@ -14,8 +14,10 @@ from typing import Any, TypeAlias, TypeVar
 import torch
 from torch import nn
 
+from ... import _torch_private as private
 from ..._keys import unsigned
-from . import compiler, graph_modules, interception, tickets
+from . import graph_modules, interception, tickets
+from .replacements import REPLACEMENTS
 from .state import Run, Site, named_modules, site_of
 
 Model = TypeVar("Model", bound=nn.Module)
@@ -159,7 +161,7 @@ class _Patch:
 
 @functools.cache
 def _subclass(original: Any) -> type[nn.Module]:
-    compiler.reveal_builtins()  # here, since a pickle is loaded without convert
+    private.reveal_builtins(REPLACEMENTS)  # here, since a pickle is loaded without convert
     may_draw = _may_draw(original)
 
     def forward(self: nn.Module, /, *args: Any, **kwargs: Any) -> Any:

@@ -10,7 +10,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils.checkpoint import checkpoint
 
 from ... import _torch_private as private
-from . import checkpoints, compiler, local_shards
+from . import checkpoints, local_shards
 from .replacements import REPLACEMENTS
 from .state import Site
 
@@ -39,7 +39,7 @@ class Scope(TorchFunctionMode):
         return func(*args, **kwargs) if kwargs else func(*args)
 
     def _call(self, func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if func is compiler.traced_region:  # 2.11 does not find it among a dictionary's keys
+        if func is private.traced_region:  # 2.11 does not find it among a dictionary's keys
             return _traced_region(self, *args, **kwargs)
         result = NotImplemented
         if func in _REPLACEMENTS:
@@ -117,5 +117,5 @@ _REPLACEMENTS: dict[Any, Callable[..., Any]] = {
     F.multi_head_attention_forward: _multi_head_attention,
     checkpoint: _traced_checkpoint,
     private.traced_checkpoint: _traced_checkpoint,
-    compiler.traced_region: _traced_region,
+    private.traced_region: _traced_region,
 }
