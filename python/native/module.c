@@ -120,20 +120,27 @@ static bool read_axes(const call *c, PyObject *tuple, int64_t *axes) {
     return !PyErr_Occurred();
 }
 
-/* (capsule of bytes, shape) */
+/* (bytes, shape) or (int32 words, shape, first word) */
 static bool read_bit_mask(call *c, PyObject *tuple, isodrop_tensor *mask) {
     PyObject *capsule = NULL, *lengths = NULL;
     int64_t shape[ISODROP_MAX_RANK] = {0};
-    if (!PyArg_ParseTuple(tuple, "OO", &capsule, &lengths) || !read_array(c, capsule, mask) ||
-        !read_axes(c, lengths, shape))
+    long long word = -1;
+    if (!PyArg_ParseTuple(tuple, "OO|L", &capsule, &lengths, &word) ||
+        !read_array(c, capsule, mask) || !read_axes(c, lengths, shape))
         return false;
     const int rank = (int)PyTuple_Size(lengths);
     int64_t bits = 1;
     bool overflow = false;
     for (int axis = 0; axis < rank; axis++)
         overflow |= __builtin_mul_overflow(bits, shape[axis], &bits);
-    if (overflow || !is_vector(mask, ISODROP_U8, bits / 8 + (bits % 8 > 0)))
+    if (word >= 0) {
+        if (overflow || !is_vector(mask, ISODROP_I32, mask->shape[0]) ||
+            bits / 32 + (bits % 32 > 0) > mask->shape[0] - word)
+            return refuse(c, PyExc_ValueError, "mask: the bits do not fit in these words");
+        mask->data = (int32_t *)mask->data + word;
+    } else if (overflow || !is_vector(mask, ISODROP_U8, bits / 8 + (bits % 8 > 0))) {
         return refuse(c, PyExc_ValueError, "mask: n bits need ceil(n / 8) adjacent uint8 values");
+    }
     *mask = isodrop_dense(mask->data, ISODROP_BIT, rank, shape);
     return true;
 }

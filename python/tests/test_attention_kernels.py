@@ -27,6 +27,7 @@ import attention_compiling
 from isodrop.torch._attention import fused, plans
 
 INTERPRETED = os.environ.get("TRITON_INTERPRET") == "1"
+BY_BLOCKS = blocks.backward
 not_interpreted = pytest.mark.skipif(INTERPRETED, reason="runs in the first process")
 
 
@@ -196,6 +197,35 @@ def test_one_shape_at_other_addresses_and_strides(device, mask):
         assert all(error(a, e) < 1e-3 for a, e in zip(actual, expected, strict=True))
 
 
+def column_major(tensor):
+    return tensor.mT.contiguous().mT
+
+
+@pytest.mark.parametrize("mask", ["", "boolean bk", "fixed qk"])
+@pytest.mark.parametrize("unpack", [torch.clone, column_major])
+def test_saved_tensors_and_dout_in_other_layouts(device, mask, unpack):
+    case = Case(batch=2, heads=1, queries=16, keys=32, mask=mask)
+    inputs = case.tensors(torch.float16, device)
+    wide = widened(*inputs)
+    with torch.autograd.graph.saved_tensors_hooks(torch.Tensor.detach, unpack):
+        out = case.ours(*inputs)
+    expected = torch.autograd.grad(case.exact(*wide).sum(), wide[:3])
+    for dout in (torch.ones_like(out), out.new_ones(()).expand_as(out)):
+        actual = torch.autograd.grad(out, inputs[:3], dout, retain_graph=True)
+        assert all(error(a, e) < 2e-3 for a, e in zip(actual, expected, strict=True))
+
+
+def test_second_derivative_of_a_fused_call(device, monkeypatch):
+    def curvature(attend, q, *others):
+        (dq,) = torch.autograd.grad(attend(q, *others).square().sum(), q, create_graph=True)
+        return torch.autograd.grad(dq.square().sum(), q)[0]
+
+    monkeypatch.setattr(blocks, "backward", BY_BLOCKS, raising=False)
+    case = Case(batch=1, heads=1, queries=16, keys=32)
+    inputs = case.tensors(torch.float16, device)
+    assert error(curvature(case.ours, *inputs), curvature(case.exact, *widened(*inputs))) < 5e-3
+
+
 def test_one_shape_with_other_constants(device):
     first = Case(batch=1, heads=2, queries=16, keys=32)
     for change in [
@@ -215,6 +245,8 @@ def test_one_shape_with_other_constants(device):
         {"mask": "float32 qk"},
     ]:
         dataclasses.replace(first, **change).check(torch.float16, device)
+    if not INTERPRETED:
+        first.check(torch.bfloat16, device)
 
 
 def test_checkpointed_and_compiled(device):

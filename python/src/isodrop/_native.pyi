@@ -34,8 +34,8 @@ def run(
 
     A draw is (seed, subsequence, offset, count, shared axes as bits, device key, global shape,
     origin, ids by axis), and may stop before any of the first seven. An operand is an array, None,
-    or (array, shape) for a bit mask. An array is a DLPack capsule, or a PyTorch tensor that the
-    caller knows to have memory.
+    or for a bit mask (bytes, shape) or (int32 words, shape, the first word to use). An array is a
+    DLPack capsule, or a PyTorch tensor that the caller knows to have memory.
     """
 
 def writable(capsule: object, /) -> bool:

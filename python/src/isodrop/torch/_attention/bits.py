@@ -43,14 +43,13 @@ class Stairs:
         self.steps = []
         for step, top in enumerate(range(0, queries, height)):
             box = (batch, heads, min(height, queries - top), min(pitch, first_pitch + top))
-            start = 4 * step * step_words
-            self.steps.append((top, box, slice(start, start + -(-math.prod(box) // 8))))
-        self.bytes = 4 * (len(self.steps) * step_words + (TILE + 2) * rounded // 32)
+            self.steps.append((top, box, step * step_words))
+        self.words = len(self.steps) * step_words + (TILE + 2) * rounded // 32
 
     def draw(self, dropout: Dropout, corner: Sequence[int], like: Tensor) -> Tensor:
         """The words of the piece whose first weight is at the corner, on the device of `like`."""
-        memory = like.new_empty(self.bytes, dtype=torch.uint8)
+        words = like.new_empty(self.words, dtype=torch.int32)
         batch, head, query, key = corner
-        for top, box, place in self.steps:
-            dropout.draw((batch, head, query + top, key), box, memory[place])
-        return memory.view(torch.int32)
+        for top, box, first_word in self.steps:
+            dropout.draw((batch, head, query + top, key), box, words, first_word)
+        return words

@@ -25,11 +25,21 @@ def _four_axes(tensor: Tensor) -> Tensor:
     return tensor if tensor.dim() == 4 else tensor[(None,) * (4 - tensor.dim())]
 
 
-def _readable(tensor: Tensor) -> Tensor:
+def are_readable(*tensors: Tensor) -> bool:
     """The kernels need each vector's elements side by side."""
+    for _, _, row, element in map(Tensor.stride, tensors):
+        if element != 1 or row >= _STRIDE_LIMIT:
+            return False
+    return True
+
+
+def is_readable_mask(mask: Tensor) -> bool:
+    return max(mask.stride()[-2:]) < _STRIDE_LIMIT
+
+
+def _readable(tensor: Tensor) -> Tensor:
     tensor = _four_axes(tensor)
-    _, _, row, element = tensor.stride()
-    fits = element == 1 and row < _STRIDE_LIMIT and not tensor.is_neg()
+    fits = are_readable(tensor) and not tensor.is_neg()
     return tensor if fits else tensor.clone(memory_format=torch.contiguous_format)
 
 
@@ -37,7 +47,7 @@ def _prepared(problem: Problem) -> Problem:
     """With four axes, and the mask expanded to the weights' shape."""
     query, keys, value, mask = *map(_readable, problem[:3]), problem.mask
     if mask is not None:
-        if max(mask.stride()[-2:]) >= _STRIDE_LIMIT or mask.is_neg():
+        if not is_readable_mask(mask) or mask.is_neg():
             mask = mask.clone(memory_format=torch.contiguous_format)
         mask = mask.expand(*query.shape[:3], keys.shape[2])
     return Problem(query, keys, value, mask, *problem[4:])
@@ -47,16 +57,22 @@ def _slices(length: int, step: int) -> list[slice]:
     return [slice(start, min(start + step, length)) for start in range(0, length, step)]
 
 
+def is_one_piece(problem: Problem, bits_per_weight: int) -> bool:
+    batch, heads, queries, _ = problem.query.shape
+    weights = batch * heads * queries * whole_tiles(problem.keys.shape[2])
+    return weights * bits_per_weight <= 8 * piece_bytes(problem)
+
+
 def _boxes(problem: Problem, bits_per_weight: int, band_axis: int) -> Iterable[Box | None]:
     """The pieces, or only None if all fits in one.
 
     A piece has whole groups of heads. Where even one is too large, it is cut along band_axis.
     """
-    batch, heads, queries, keys = shape = problem.weights_shape
+    if is_one_piece(problem, bits_per_weight):
+        return (None,)
+    _, heads, queries, keys = shape = problem.weights_shape
     limit = 8 * piece_bytes(problem) // bits_per_weight
     fit = limit // (queries * whole_tiles(keys))
-    if fit >= batch * heads:
-        return (None,)
     group = heads // problem.keys.shape[1]
     steps = [max(1, fit // heads), max(1, fit // group) * group, queries, keys]
     if fit < group:
@@ -80,11 +96,9 @@ class Piece:
             shifted = None if problem.diagonal is None else problem.diagonal + corner[2] - corner[3]
             problem = Problem(query, keys, value, mask, shifted, *problem[5:])
         self.problem = problem
-        self.plan = plan_for(problem, dropout.has_keys(corner[3] + whole_tiles(keys.shape[2])))
-        words = self.plan.stairs.draw(dropout, corner, query)
-        if mask is not None and self.plan.pack:
-            mask = self.plan.pack(mask)
-        self.inputs = query, keys, value, mask, words  # what every kernel takes first
+        self.plan = plan_for(problem, dropout, corner)
+        # What every kernel takes first.
+        self.inputs = query, keys, value, *self.plan.masks(mask, dropout, corner, query)
 
     def of_queries(self, tensor: Tensor) -> Tensor:
         return tensor if self.box is None else tensor[self.box[:3]]
@@ -153,10 +167,10 @@ def backward(
         rows, numbers = piece.of_queries, piece.of_statistics
         operands = rows(out), numbers(statistics), rows(dout), numbers(means), rows(dquery)
         if dmask is None:
-            piece.plan.backward_queries(*piece.inputs, *operands, None)
+            piece.plan.backward_queries(*piece.inputs, *operands)
         else:
             dscores = dmask.place_for(piece)
-            piece.plan.backward_queries(*piece.inputs, *operands, dscores)
+            piece.plan.backward_queries_and_mask(*piece.inputs, *operands, dscores)
             dmask.add(piece, dscores)
 
     def for_keys(piece: Piece) -> None:

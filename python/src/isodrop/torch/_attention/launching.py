@@ -1,5 +1,6 @@
 """Launches a Triton kernel again without Triton's dispatch, which takes longer than a small one."""
 
+import math
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
@@ -14,34 +15,26 @@ _IS_NVIDIA = torch.version.hip is None
 
 
 class Launch:
-    """A kernel with its grid and all its arguments but the first ones, which are tensors or None.
+    """A kernel with its grid, and all its arguments but the first ones.
 
-    The kernel gets each tensor as a tuple of its pointer and its strides.
+    Those are tensors, of the same types in every call. The kernel gets each as a tuple of its
+    pointer and its strides.
     """
 
     def __init__(self, kernel: Any, programs: int, others: Sequence[object], **options: int):
         self.kernel, self.grid, self.others = kernel, (programs, 1, 1), others
         self.options = {**options, "enable_fp_fusion": True}  # not the default from Triton 3.10 on
-        self.compiled: dict[Hashable, Callable[..., None]] = {}
+        self.compiled: dict[Hashable, Callable[..., None]] = {}  # by strides, for aligned tensors
 
-    def __call__(self, *tensors: Any) -> None:
-        operands: list[object] = []
-        kinds: list[Hashable] = []
-        for tensor in tensors:
-            if tensor is None:
-                operands.append(None)
-                kinds.append(None)
-            else:
-                address, strides = tensor.data_ptr(), tensor.stride()
-                operands.append((address, *strides))
-                kinds.append((tensor.dtype, address % 16, strides))
-        compiled = self.compiled.get(tuple(kinds))
+    def __call__(self, *tensors: Tensor) -> None:
+        addresses, strides = [*map(Tensor.data_ptr, tensors)], (*map(Tensor.stride, tensors),)
+        are_aligned = math.gcd(16, *addresses) == 16
+        compiled = self.compiled.get(strides) if are_aligned else None
+        pointers = tensors if compiled is None else addresses
+        operands = [(pointer, *own) for pointer, own in zip(pointers, strides, strict=True)]
         if compiled is not None:
             compiled(*operands, *self.others, stream=stream_of(tensors[0]))
-        elif (kernel := self._dispatch(tensors)) is not None and _IS_NVIDIA:
-            self.compiled[tuple(kinds)] = kernel[self.grid]
-
-    def _dispatch(self, tensors: Sequence[Tensor | None]) -> Any:
-        """Returns the compiled kernel, or None in Triton's interpreter."""
-        operands = [None if tensor is None else (tensor, *tensor.stride()) for tensor in tensors]
-        return self.kernel[self.grid](*operands, *self.others, **self.options)
+            return
+        kernel = self.kernel[self.grid](*operands, *self.others, **self.options)
+        if kernel is not None and are_aligned and _IS_NVIDIA:  # Triton's interpreter returns None
+            self.compiled[strides] = kernel[self.grid]

@@ -45,23 +45,23 @@ def is_fused(problem: Problem) -> bool:
     )
 
 
-def _are_plain(*tensors: Tensor | None) -> bool:
+def are_plain(*tensors: Tensor | None) -> bool:
     if torch.compiler.is_compiling() or private.operators_are_watched():
         return False
-    return all(is_plain(tensor) for tensor in tensors if tensor is not None)
+    return all(map(is_plain, [tensor for tensor in tensors if tensor is not None]))
 
 
 @functools.cache
-def _fused() -> Any:
-    """The module, imported late since it imports Triton."""
-    return importlib.import_module(".fused", __package__)
+def _late(name: str) -> Any:
+    """A module that imports Triton."""
+    return importlib.import_module(f".{name}", __package__)
 
 
 def _dropout(problem: Problem, state: Tensor | None, numbers: Sequence[int]) -> Dropout:
     return Dropout(problem, received(state, numbers))
 
 
-def _results(query: Tensor, value: Tensor) -> tuple[Tensor, Tensor]:
+def results(query: Tensor, value: Tensor) -> tuple[Tensor, Tensor]:
     """The output, and the statistics that the kernels keep for backward."""
     statistics = query.new_empty((*query.shape[:-2], 2, query.shape[-2]), dtype=torch.float32)
     return empty_like(query, value.shape[-1]), statistics
@@ -80,9 +80,9 @@ def _forward(
 ) -> tuple[Tensor, Tensor]:
     problem = Problem(query, keys, value, mask, diagonal, scale, p)
     dropout = _dropout(problem, state, numbers)
-    out, statistics = _results(query, value)
+    out, statistics = results(query, value)
     if is_fused(problem):
-        _fused().forward(problem, dropout, out, statistics)
+        _late("fused").forward(problem, dropout, out, statistics)
     else:
         with torch.no_grad(), torch.autocast(query.device.type, enabled=False):
             blocks.forward(problem, dropout, out)
@@ -109,11 +109,11 @@ def _backward(
     problem = Problem(query, keys, value, mask, diagonal, scale, p)
     dropout = _dropout(problem, state, numbers)
     if out is not None and statistics is not None and is_fused(problem):
-        gradients = _fused().backward(problem, dropout, out, statistics, dout, mask_needs_grad)
+        found = _late("fused").backward(problem, dropout, out, statistics, dout, mask_needs_grad)
     else:
         with torch.autocast(query.device.type, enabled=False):
-            gradients = blocks.backward(problem, dropout, dout, mask_needs_grad)
-    return [gradient for gradient in gradients if gradient is not None]
+            found = blocks.backward(problem, dropout, dout, mask_needs_grad)
+    return [gradient for gradient in found if gradient is not None]
 
 
 _forward_operator = torch.library.custom_op("isodrop::attention", _forward, mutates_args=())
@@ -124,7 +124,7 @@ _backward_operator = torch.library.custom_op(
 
 @_forward_operator.register_fake
 def _(query: Tensor, keys: Tensor, value: Tensor, *_: object) -> tuple[Tensor, Tensor]:
-    return _results(query, value)
+    return results(query, value)
 
 
 @_backward_operator.register_fake
@@ -147,15 +147,18 @@ def _remember(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) 
 
 
 def _differentiate(ctx: Any, dout: Tensor | None, _: None) -> tuple[Tensor | None, ...]:
-    if dout is None:
-        return (None,) * 9
-    *tensors, state, out, statistics = ctx.saved_tensors
-    call: Any = _backward if _are_plain(*tensors, state, dout) else _backward_operator
+    return (None,) * 9 if dout is None else gradients(ctx, ctx.saved_tensors, dout)
+
+
+def gradients(ctx: Any, saved: Sequence[Any], dout: Tensor) -> tuple[Tensor | None, ...]:
+    """For the operator's nine arguments, from what _remember keeps."""
+    *tensors, state, out, statistics = saved
+    call: Any = _backward if are_plain(*tensors, state, dout) else _backward_operator
     if torch.is_grad_enabled():  # create_graph
         out = statistics = None
     inputs: tuple[Any, ...] = *tensors, *ctx.constants, state, ctx.numbers
-    gradients = call(*inputs, out, statistics, dout, ctx.needs_input_grad[3])
-    return *gradients, *(None,) * (9 - len(gradients))
+    found = call(*inputs, out, statistics, dout, ctx.needs_input_grad[3])
+    return *found, *(None,) * (9 - len(found))
 
 
 _forward_operator.register_autograd(_differentiate, setup_context=_remember)
@@ -175,6 +178,11 @@ _record = private.bare_apply(_Attention)
 
 
 def apply(problem: Problem, draw: Draw) -> Tensor:
-    call = _record if _are_plain(*problem[:4], draw.state) else _forward_operator
-    out: Tensor = call(*problem, *draw)[0]
+    out: Tensor
+    if not are_plain(*problem[:4], draw.state):
+        out = _forward_operator(*problem, *draw)[0]
+    elif is_fused(problem) and _late("shortcut").takes(problem):
+        out = _late("shortcut").apply(problem, draw)
+    else:
+        out = _record(*problem, *draw)[0]
     return out

@@ -1,6 +1,6 @@
 """What follows from a problem's sizes and constants, kept for the next problem that has them."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 
 import torch
 from torch import Tensor
@@ -8,7 +8,7 @@ from torch import Tensor
 from . import bits, kernels, tuning
 from .bits import TILE, whole_tiles
 from .launching import Launch
-from .problem import Problem
+from .problem import Dropout, Problem
 
 _PLANS_KEPT = 256
 _PACKED_ROWS = 16  # for each program that packs a boolean mask
@@ -44,11 +44,20 @@ class Plan:
         self.stairs = bits.Stairs(problem, has_room)
         self.pack = _Packing(mask) if mask is not None and mask.dtype == torch.bool else None
         self.mask_kind = "none" if mask is None else "boolean" if self.pack else "additive"
+        self.mask_strides = None if mask is None else mask.stride()
         self.forward = self._launch("forward", problem)
-        self.backward_queries = self._launch("backward_queries", problem)
+        self.backward_queries = self._launch("backward_queries", problem, None)
+        self.backward_queries_and_mask = self._launch("backward_queries", problem)
         self.backward_keys = self._launch("backward_keys", problem)
 
-    def _launch(self, name: tuning.Kernel, problem: Problem) -> Launch:
+    def masks(
+        self, mask: Tensor | None, dropout: Dropout, corner: Sequence[int], like: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """attn_mask and the dropout mask, as the kernels take them. They ignore an absent one."""
+        words = self.stairs.draw(dropout, corner, like)
+        return words if mask is None else self.pack(mask) if self.pack else mask, words
+
+    def _launch(self, name: tuning.Kernel, problem: Problem, *absent: None) -> Launch:
         batch, heads, queries, keys = problem.weights_shape
         key_heads, size, value_size = problem.keys.shape[1], *(t.shape[3] for t in problem[1:3])
         tile = tuning.tile(name, problem.query.device, max(size, value_size), self.mask_kind)
@@ -75,18 +84,19 @@ class Plan:
             "STAGES": tile.stages,
         }
         kernel = getattr(kernels, name)
-        others = [given[argument] for argument in kernel.arg_names[-len(given) :]]
+        others = *absent, *[given[argument] for argument in kernel.arg_names[-len(given) :]]
         return Launch(kernel, programs, others, num_warps=tile.warps, num_stages=tile.stages)
 
 
 kept: dict[Hashable, Plan] = {}
 
 
-def plan_for(problem: Problem, has_room: bool) -> Plan:
-    """has_room says whether a dropout mask may be drawn with rows of whole tiles."""
+def plan_for(problem: Problem, dropout: Dropout, corner: Sequence[int]) -> Plan:
+    """The problem's first weight lies at that corner of the dropout mask."""
     query, _, value, mask = problem[:4]
+    has_room = dropout.has_keys(corner[3] + whole_tiles(value.shape[2]))  # for rows of whole tiles
     of_mask = None if mask is None else (mask.dtype, mask.stride())
-    kind = query.shape, value.shape, query.get_device(), of_mask, has_room, problem[4:]
+    kind = query.shape, value.shape, query.dtype, query.get_device(), of_mask, has_room, problem[4:]
     plan = kept.get(kind)
     if plan is None:
         if len(kept) >= _PLANS_KEPT:

@@ -59,8 +59,10 @@ class Dropout:
         """Whether a box may reach this far along the last axis, which can exceed the real keys."""
         return self.ids[-1] is None and self.origin[-1] + count <= self.global_shape[-1]
 
-    def draw(self, corner: Sequence[int], shape: Sequence[int], out: Tensor) -> None:
-        """Writes a box of the mask to a tensor of its shape, or as bits to a vector of bytes.
+    def draw(
+        self, corner: Sequence[int], shape: Sequence[int], out: Tensor, word: int | None = None
+    ) -> None:
+        """Writes a box of the mask to a tensor of its shape, or as bits from a word of int32 on.
 
         Leading axes that the weights lack are ignored. It bypasses isodrop.mask, whose checks take
         longer than a GPU needs for a small box.
@@ -73,7 +75,7 @@ class Dropout:
             elif shape[axis] < along.numel():
                 ids[axis] = along.narrow(0, start, shape[axis])
         draw = *self.key, self.global_shape, tuple(origin), tuple(ids)
-        mask = (out, shape) if out.dim() == 1 else out
+        mask = out if word is None else (out, shape, word)
         _native.run("mask", stream_of(out), draw, (self.p,), 0, [mask])
 
 
