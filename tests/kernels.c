@@ -1,6 +1,6 @@
 /* Shapes chosen for each GPU walk, from the conditions in src/gpu/choice.h. Each spans several
- * thread blocks, the last one in part. A thread block takes up to 4,096 elements, or 8,192 of a
- * lone bit mask. Threads take more only in far larger tensors, which are in large.c. */
+ * thread blocks, the last one in part. Threads take more runs only in far larger tensors, which are
+ * in large.c. */
 #include "suite.h"
 
 #include "support/recorder.h"
@@ -88,7 +88,7 @@ static const call_layout packed[] = {
     {2, {1099, 1}, .global_shape = {1099, 3}, .origin = {0, 1}},
 };
 
-/* A tile is 8 to 32 points high, and the last one is cut at several heights. */
+/* A tile is 8 to 64 points high, and the last one is cut at several heights. */
 static const call_layout tiles[] = {
     {4, {3, 40, 9, 8}, .out = "0231", .full_bias = true},
     {2, {48, 181}, .out = "10", .full_bias = true, .global_shape = {50, 203}, .origin = {2, 21}},
@@ -103,6 +103,7 @@ static const call_layout general[] = {
     {1, {1101}, .out = "0s"},
     {1, {1101}, .id_axes = 1},
     {1, {1101}, .shared_axes = 1},
+    {3, {2, 77, 29}, .out = "021", .full_bias = true}, /* staged, in 16 bits */
 };
 
 static void kernel_dense(test_target *target) {

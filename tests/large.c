@@ -60,6 +60,28 @@ static void large_views(test_target *target) {
     check_streaming(target, &c, 0, 0);
 }
 
+/* Between these sizes, a thread of a GPU's staged walk goes from one run to two batches of them. */
+static void large_enough_for_longer_spans(test_target *target) {
+    static const struct {
+        call_form form;
+        int dtype;
+    } kinds[] = {{{.op = OP_TRAIN}, ISODROP_BF16},
+                 {{OP_TRAIN, .mask = ISODROP_BIT}, ISODROP_F32},
+                 {{.op = OP_MASK}, ISODROP_BIT}};
+    for (int64_t n = 61; n < 400; n += 70) {
+        const call_layout layouts[] = {
+            {3, {n, 300, 49}, .out = "021"},
+            {2, {75 * n, 197}, .global_shape = {75 * n, 500}, .origin = {0, 197}},
+            {2, {1131 * n, 13}, .out = "0p1"},
+        };
+        for (size_t i = 0; i < LENGTH(layouts); i++)
+            for (size_t k = 0; k < LENGTH(kinds); k++) {
+                test_case c = case_of(call_in_layout(&kinds[k].form, kinds[k].dtype, &layouts[i]));
+                check_streaming(target, &c, 0, 0);
+            }
+    }
+}
+
 /* ---- Giant tensors. Only the sampled elements and the guards are ever set or read. ---- */
 
 /* Reads an element in the target's memory, and then replaces it unless `bits` is NULL. */
@@ -202,9 +224,15 @@ static void giant_strides(test_target *target) {
 }
 
 const test_entry large_tests[] = {
-    TEST(large_dropout, ON_BACKENDS),    TEST(large_generated_outputs, ON_BACKENDS),
-    TEST(large_views, ON_BACKENDS),      TEST(giant_bit_mask, ON_BACKENDS),
-    TEST(giant_16_bit_dropout, ON_GPU),  TEST(giant_number_of_rows, ON_GPU),
-    TEST(giant_transposed_view, ON_GPU), TEST(giant_enough_for_long_threads, ON_GPU),
-    TEST(giant_strides, ON_BACKENDS),    {0},
+    TEST(large_dropout, ON_BACKENDS),
+    TEST(large_generated_outputs, ON_BACKENDS),
+    TEST(large_views, ON_BACKENDS),
+    TEST(giant_bit_mask, ON_BACKENDS),
+    TEST(giant_16_bit_dropout, ON_GPU),
+    TEST(giant_number_of_rows, ON_GPU),
+    TEST(giant_transposed_view, ON_GPU),
+    TEST(giant_enough_for_long_threads, ON_GPU),
+    TEST(giant_strides, ON_BACKENDS),
+    TEST(large_enough_for_longer_spans, ON_GPU),
+    {0},
 };

@@ -4,12 +4,21 @@
 
 #include <isodrop/philox.h>
 
-/* Launch bounds that leave a thread 72 registers: with fewer it spills, and with more too few loads
- * are in flight.
- */
-#define REGISTER_BOUND(threads) __launch_bounds__(threads, 896 / (threads))
+#define REGISTER_BOUND(threads, registers)                                                         \
+    __launch_bounds__(threads, vendor::blocks_with(threads, registers))
 
 namespace vendor {
+
+/* How many thread blocks a multiprocessor holds, if each thread has so many registers. 0 leaves the
+ * choice to the compiler, as it must be where the GPU cannot hold so many threads. */
+constexpr int blocks_with(int threads, int registers) {
+#if __CUDA_ARCH__ == 800 || __CUDA_ARCH__ == 900 || __CUDA_ARCH__ / 100 == 10
+    const int most_threads = 2048;
+#else
+    const int most_threads = 1024;
+#endif
+    return registers * most_threads < 65536 ? 0 : 65536 / registers / threads;
+}
 
 /* The conversions round to nearest even, keep subnormals, and turn every NaN into 0x7fff. */
 
@@ -55,6 +64,13 @@ __device__ __forceinline__ void store(uint4 *to, uint4 v) {
     asm volatile("st.global.v4.u32 [%0], {%1, %2, %3, %4};" ::"l"(to), "r"(v.x), "r"(v.y), "r"(v.z),
                  "r"(v.w)
                  : "memory");
+}
+
+/* The value itself, computed at this point. nvcc would otherwise move the read of it into a later
+ * branch, and work out its address again in each such branch. */
+__device__ __forceinline__ uint32_t here(uint32_t value) {
+    asm volatile("" : "+r"(value));
+    return value;
 }
 
 /* Whether it holds in every lane of the warp. All lanes must call it. */

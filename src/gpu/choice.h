@@ -117,7 +117,6 @@ static inline uint64_t gapless_head(const plan *plan, uint64_t width) {
 /* In gapless memory, a short innermost axis may be no good to draw along, as for the colours of a
  * pixel. Returns it, if the other of the last two axes is better, and otherwise -1. */
 static inline int interleaved_axis(const plan *plan, uint64_t width) {
-    enum { most_interleaved = 64 };
     if (plan->rank < 2 || plan->dtypes[MASK] == ISODROP_BIT)
         return -1;
     const bool crossed = plan->layout == LAYOUT_CROSSED;
@@ -125,7 +124,10 @@ static inline int interleaved_axis(const plan *plan, uint64_t width) {
     const plan_axis *few = &plan->axes[inner], *along = &plan->axes[other];
     /* Whole runs have walks of their own, but those need a few of them side by side. */
     const bool awkward = few->length % width != 0 || few->length < 4 * width;
-    const bool suits = awkward && few->length <= most_interleaved && !few->ids && !along->ids &&
+    /* A thread block should hold 16 points or more of each interleaved row. Going that far pays
+     * only where the general walk would move elements of 16 bits one by one. */
+    const uint64_t most = crossed && width == 8 && along->strides[INDEX] == 1 ? 512 : 64;
+    const bool suits = awkward && few->length <= most && !few->ids && !along->ids &&
                        along->strides[INDEX] <= 1 && (crossed || along->length > few->length);
     return suits && is_gapless(plan, crossed) ? inner : -1;
 }

@@ -11,22 +11,17 @@
 struct Stretch {
     int64_t length;
     uint32_t head;
-    uint32_t first_whole, whole_blocks; /* the thread blocks whose runs are all whole */
 
-    /* For thread blocks of `each` elements. */
-    Stretch(const plan &plan, uint64_t width, uint64_t head, uint64_t each)
-        : length(int64_t(plan.count)), head(uint32_t(head)), first_whole(head > 0),
-          whole_blocks(
-              uint32_t(std::clamp<uint64_t>((plan.count + head) / each, first_whole, MOST_BLOCKS) -
-                       first_whole)) {
+    /* So many runs are whole, but for the first where there is a head. */
+    int64_t whole_runs(const plan &plan, uint64_t width) const {
         for (int operand = 0; operand < TENSORS; operand++)
             if (is_addressed(&plan, operand) && skew_of(&plan, operand) % width != head)
-                whole_blocks = 0;
+                return 0;
+        return (length + head) / int64_t(width);
     }
 
+    /* For thread blocks of `each` elements. */
     uint64_t blocks(uint64_t each) const { return divide_up(length + head, each); }
-
-    DEVICE bool is_whole(uint32_t block) const { return block - first_whole < whole_blocks; }
 
     /* Its run of that number, without `begin` and `end`. A lone bit mask has no head, and saying so
      * lets the compiler count its bytes. */
@@ -40,12 +35,14 @@ struct Stretch {
 
 struct Dense {
     Stretch stretch;
-    int runs;         /* of each thread */
+    uint32_t first_whole, whole_blocks; /* the thread blocks whose runs are all whole */
+    int runs;                           /* of each thread */
     uint32_t in_step; /* then there is no device key, and Philox's round keys cost no instruction */
 };
 
 template <class Op>
-__global__ void __launch_bounds__(THREADS) dense(const Job job, const Dense walk) {
+__global__ void REGISTER_BOUND(THREADS, Tuning<Op>::dense_registers)
+    dense(const Job job, const Dense walk) {
     constexpr int size = Tuning<Op>::dense_batch;
     const Stretch &stretch = walk.stretch;
     const int runs = walk.runs;
@@ -54,7 +51,7 @@ __global__ void __launch_bounds__(THREADS) dense(const Job job, const Dense walk
         stretch.run<Op, true>(number + threadIdx.x), THREADS * Op::width, 0, {}};
     vendor::await_earlier_kernels();
 
-    const bool whole = stretch.is_whole(blockIdx.x);
+    const bool whole = blockIdx.x - walk.first_whole < walk.whole_blocks;
     if (whole && (Op::words == 0 || walk.in_step))
         return batch.do_in_step(job, job.key, Tuning<Op>::loads ? size : runs);
     const Key key = job.full_key();
@@ -83,9 +80,12 @@ vendor::Error launch_dense(const target &target, const plan &plan) {
                          (plan.key.offset - head) % std::min(Op::width, 4) == 0 &&
                          Cursor(job.key, 0 - head).reaches(plan.count / 4 + Op::width);
     const int runs = Tuning<Op>(target, plan).dense_runs(in_step);
-    const uint64_t each = uint64_t(runs) * THREADS * Op::width;
-    const Dense walk = {Stretch(plan, Op::width, head, each), runs, in_step};
-    return launch(target, dense<Op>, walk.stretch.blocks(each), job, walk);
+    const Stretch stretch = {int64_t(plan.count), uint32_t(head)};
+    const uint32_t first_whole = head > 0;
+    const auto end_of_whole = uint32_t(stretch.whole_runs(plan, Op::width) / (runs * THREADS));
+    const Dense walk = {stretch, first_whole, std::max(end_of_whole, first_whole) - first_whole,
+                        runs, in_step};
+    return launch(target, dense<Op>, stretch.blocks(runs * THREADS * Op::width), job, walk);
 }
 
 #endif

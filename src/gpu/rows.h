@@ -64,7 +64,8 @@ struct Rows {
 };
 
 template <class Op>
-__global__ void REGISTER_BOUND(THREADS) whole_rows(const Job job, const Rows walk) {
+__global__ void REGISTER_BOUND(THREADS, Tuning<Op>::registers)
+    whole_rows(const Job job, const Rows walk) {
     constexpr int size = Tuning<Op>::batch, width = Op::width;
     vendor::await_earlier_kernels();
     const Key key = job.full_key();

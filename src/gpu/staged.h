@@ -66,6 +66,8 @@ struct Pieces {
 struct Staged {
     Stretch stretch;
     uint64_t spans;
+    int runs;           /* that a span has for each thread */
+    int64_t whole_runs; /* from the start of gapless, aligned memory; otherwise 0 */
     Cut draws;
     uint32_t shared; /* whether the rows that are drawn lie along a shared axis */
     /* Memory holds so many of those rows interleaved, whose indices lie so far apart. */
@@ -97,12 +99,13 @@ struct Marks {
         atomicOr(&words[2 + (place >> 5)], uint32_t(moved >> 32));
     }
 
-    /* Here it is for that at place + i * step, which may lie outside the span. */
+    /* Here it is for that at place + i * step. Those outside the span go to a spare word. */
     DEVICE void mark_apart(int place, int step, uint32_t dropped) {
-        ROLLED for (; dropped; dropped &= dropped - 1) {
-            const uint32_t bit = uint32_t(place + (__ffs(int(dropped)) - 1) * step);
-            if (bit < Elements)
-                atomicOr(&words[1 + bit / 32], 1U << bit % 32);
+        ROLLED while (dropped) {
+            const int i = 31 - __clz(int(dropped));
+            const uint32_t bit = min(uint32_t(place + i * step), uint32_t(Elements));
+            atomicOr(&words[1 + bit / 32], 1U << bit % 32);
+            dropped ^= 1U << i;
         }
     }
 
@@ -126,7 +129,9 @@ DEVICE void draw_marks(const Job &job, const Staged &walk, uint64_t first, int c
         lead -= before;
     }
     const Pieces pieces(walk.draws, first, count);
-    ROLLED for (uint32_t n = threadIdx.x; n < pieces.pieces * copies; n += THREADS) {
+    /* Thread blocks begin at different warps, or one scheduler would get all the odd pieces. */
+    const uint32_t own = (threadIdx.x + 32 * blockIdx.x) % THREADS;
+    ROLLED for (uint32_t n = own; n < pieces.pieces * copies; n += THREADS) {
         uint32_t number = n;
         const uint32_t copy = Interleaved ? walk.interleaved.take(number) : 0;
         const Piece piece = pieces[number];
@@ -215,25 +220,28 @@ DEVICE void move_elements(const Job &job, const Staged &walk, uint32_t first, in
 }
 
 template <class Op>
-constexpr int staged_span = Tuning<Op>::staged_runs *THREADS *Op::width;
-
-template <class Op>
-__global__ void REGISTER_BOUND(THREADS) staged(const Job job, const Staged walk) {
-    constexpr int elements = staged_span<Op>, runs = Tuning<Op>::staged_runs,
-                  size = Tuning<Op>::batch;
+__global__ void REGISTER_BOUND(THREADS, Tuning<Op>::registers)
+    staged(const Job job, const Staged walk) {
+    constexpr int size = Tuning<Op>::batch, most_runs = Tuning<Op>::most_staged_runs;
     constexpr bool moves = Op::lead_type != ISODROP_BIT;
-    __shared__ Marks<elements> marks;
+    __shared__ Marks<most_runs * THREADS * Op::width> marks;
+    const int runs = walk.runs, elements = runs * THREADS * Op::width;
     const Stretch &stretch = walk.stretch;
     vendor::await_earlier_kernels();
 
     ROLLED for (uint64_t span = blockIdx.x;; span += gridDim.x) {
-        const bool whole = moves && span == blockIdx.x && stretch.is_whole(blockIdx.x);
-        Batch<Op, size, false> batch = {
-            stretch.run<Op, true>(span * runs * THREADS + threadIdx.x), THREADS * Op::width, 0, {}};
-        if (whole)
-            batch.load(job);
+        /* The span's first runs are whole. Those move in batches, and any others singly. */
         const int lead = span == 0 ? int(stretch.head) : 0;
-        const uint64_t first = span * elements - stretch.head + lead;
+        const uint64_t first_run = span * uint32_t(runs * THREADS);
+        const int whole =
+            moves && lead == 0 ? slots(walk.whole_runs - int64_t(first_run), runs * THREADS) : 0;
+        Batch<Op, size, true> batch = {stretch.run<Op, true>(first_run + threadIdx.x),
+                                       THREADS * Op::width,
+                                       int((uint32_t(whole) + THREADS - 1 - threadIdx.x) / THREADS),
+                                       {}};
+        if (whole > 0)
+            batch.load(job);
+        const uint64_t first = span * uint32_t(elements) - stretch.head + lead;
         const int count = slots(stretch.length - int64_t(first), elements - lead);
         marks.clear();
         vendor::await_block();
@@ -243,8 +251,8 @@ __global__ void REGISTER_BOUND(THREADS) staged(const Job job, const Staged walk)
             draw_marks<false>(job, walk, first, count, lead, marks);
         vendor::await_block();
 
-        if (whole) {
-            ROLLED for (int done = 0; done < runs; done += size) {
+        if constexpr (moves) {
+            ROLLED for (int done = 0; done * THREADS < whole; done += size) {
                 if (done > 0)
                     batch.load(job);
                 UNROLLED(r, size)
@@ -254,11 +262,11 @@ __global__ void REGISTER_BOUND(THREADS) staged(const Job job, const Staged walk)
                                                Op::width));
                 batch.next(size);
             }
-        } else if constexpr (moves) {
+            const int moved = whole * Op::width;
             if (walk.by_element)
                 move_elements<Op>(job, walk, uint32_t(first), count, marks);
-            else
-                move_runs<Op>(job, walk, first, count, lead, marks);
+            else if (moved < count)
+                move_runs<Op>(job, walk, first + moved, count - moved, lead + moved, marks);
         }
         if (Op::mask_written(job) == MASK_BIT) {
             ROLLED for (int bit = int(threadIdx.x) * 8; bit < count; bit += THREADS * 8)
@@ -271,19 +279,21 @@ __global__ void REGISTER_BOUND(THREADS) staged(const Job job, const Staged walk)
     }
 }
 
-/* The rows to draw are the last of a plan's first `rank` axes, joined with those before it while
- * the index runs on. A row takes pieces of nearly equal size: 8 Philox blocks at most, and small
- * enough that every thread gets one. */
+/* The rows to draw lie `along` an axis, and a plan's first `rank` axes number them. Unless several
+ * `copies` are interleaved, they are joined with those axes while the index runs on. A row takes
+ * pieces of nearly equal size: 8 Philox blocks at most, and small enough that every thread gets
+ * one. */
 inline Cut cut_for_draws(const plan &plan, int rank, const plan_axis &along, uint64_t span,
-                         bool joins) {
+                         uint64_t copies) {
     const uint64_t step = along.strides[INDEX];
     uint64_t length = along.length;
-    while (joins && rank > 0 && !plan.axes[rank - 1].ids &&
+    while (copies == 1 && rank > 0 && !plan.axes[rank - 1].ids &&
            plan.axes[rank - 1].strides[INDEX] == length * step)
         length *= plan.axes[--rank].length;
-    const uint64_t slack = 3 * step, most = std::min<uint64_t>(8, span / 4 / THREADS);
-    const uint64_t blocks = divide_up(std::min(length, span) + slack, 4);
-    return Cut(plan, rank, length, span, 4 * divide_up(blocks, divide_up(blocks, most)), slack);
+    const uint64_t slack = 3 * step, most = std::clamp<uint64_t>(span / 4 / THREADS, 1, 8);
+    const uint64_t points = copies == 1 ? span : span / copies + 2; /* of a row, in one span */
+    const uint64_t blocks = divide_up(std::min(length, points) + slack, 4);
+    return Cut(plan, rank, length, points, 4 * divide_up(blocks, divide_up(blocks, most)), slack);
 }
 
 inline bool fits_31_bits(const plan &plan) {
@@ -299,7 +309,8 @@ inline bool fits_31_bits(const plan &plan) {
 
 template <class Op>
 vendor::Error launch_staged(const target &target, const plan &plan) {
-    constexpr uint64_t span = staged_span<Op>, width = Op::width;
+    const int runs = Tuning<Op>(target, plan).staged_runs();
+    const uint64_t width = Op::width, span = runs * THREADS * width;
     const int last = plan.rank - 1, few = interleaved_axis(&plan, width);
     const plan_axis &along = plan.axes[few == last ? last - 1 : last];
     const plan_axis copies = few < 0 ? plan_axis{1, {}, nullptr, 0} : plan.axes[few];
@@ -313,14 +324,15 @@ vendor::Error launch_staged(const target &target, const plan &plan) {
     }
     const bool by_element =
         !gapless && (row.strides[Op::lead] != 1 || row.length < 8 * width) && fits_31_bits(plan);
-    Stretch stretch(plan, width, gapless ? gapless_head(&plan, width) : 0, span);
-    if (!gapless)
-        stretch.whole_blocks = 0;
+    const Stretch stretch = {int64_t(plan.count),
+                             uint32_t(gapless ? gapless_head(&plan, width) : 0)};
 
     const Staged walk = {
         stretch,
         stretch.blocks(span),
-        cut_for_draws(plan, few < 0 ? last : last - 1, along, span, few < 0),
+        runs,
+        gapless ? stretch.whole_runs(plan, width) : 0,
+        cut_for_draws(plan, few < 0 ? last : last - 1, along, span, copies.length),
         along.strides[INDEX] == 0,
         Divisor::of(copies.length),
         copies.strides[INDEX],

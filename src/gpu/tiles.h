@@ -27,22 +27,22 @@ struct Tile {
     static constexpr int height = Tuning<Op>::tile_height;
     static constexpr int side_by_side = THREADS / width; /* tiles in a thread block */
     /* Up to three words of a Philox block may lie before the tile, and three after it. */
-    static constexpr int margin = 3;
-    using Shared = uint32_t[words][height + 2 * margin][THREADS];
+    static constexpr int margin = 3, points_held = height + 2 * margin;
+    using Shared = uint32_t[words][points_held][THREADS];
 
     /* Draws the first `points` of a thread's slot, which starts at `top`. */
     static DEVICE void draw(const Job &job, const Key &key, Run<8, false> top, int points,
                             Shared &shared) {
         if constexpr (Op::words > 0) {
             const uint32_t phase = key.phase(top.at[INDEX]);
-            int point = margin - int(phase);
+            uint32_t *to = &shared[0][margin - int(phase)][threadIdx.x];
             if (points == 0)
                 return;
             each_block(key, top.at[INDEX], (phase + points + 3) / 4, [&](Cursor cursor) {
                 const auto drawn = Draw<Op::source, words>::block(key, cursor);
                 UNROLLED(k, words)
-                UNROLLED(i, 4) shared[k][point + i][threadIdx.x] = drawn.word(k, i);
-                point += 4;
+                UNROLLED(i, 4) to[(k * points_held + i) * THREADS] = drawn.word(k, i);
+                to += 4 * THREADS;
             });
         } else {
             UNROLLED(byte, height / 8) {
@@ -73,13 +73,14 @@ struct Tile {
         Words<words, width> drawn = {};
         UNROLLED(k, words)
         UNROLLED(slot, width)
-        drawn.word(k, slot) = shared[k][margin + point][slot * side_by_side + tile];
+        drawn.word(k, slot) = vendor::here(shared[k][margin + point][slot * side_by_side + tile]);
         return drawn;
     }
 };
 
 template <class Op>
-__global__ void REGISTER_BOUND(THREADS) tiles(const Job job, const Tiles walk) {
+__global__ void REGISTER_BOUND(THREADS, Tuning<Op>::registers)
+    tiles(const Job job, const Tiles walk) {
     using T = Tile<Op>;
     constexpr int width = T::width, batch = Tuning<Op>::batch < T::height / width
                                                 ? Tuning<Op>::batch

@@ -10,6 +10,7 @@
 template <class Op>
 struct Tuning {
     static constexpr bool loads = Op::inputs != NO_INPUT;
+    static constexpr bool lengthy = !Op::tuned && (Op::source == NORMAL || Op::source == NUMBER);
 
     /* A *batch* is the runs of a thread that are loaded together, and whose code is unrolled. */
     static constexpr int batch_size(bool dense) {
@@ -19,47 +20,65 @@ struct Tuning {
             return Op::inputs == X_ALONE && Op::words > 0 ? 4 : 2;
         if (Op::words == 0) /* with 1, thread blocks cannot start fast enough */
             return 2;
-        const bool lengthy = !Op::tuned && (Op::source == NORMAL || Op::source == NUMBER);
         const int elements = Op::words > 1 ? 4 : lengthy ? 8 : Op::source == NORMAL ? 16 : 32;
         return std::clamp(elements / Op::width, 1, 4);
     }
 
     static constexpr int dense_batch = batch_size(true), batch = batch_size(false);
 
-    /* The runs of a thread in the staged walk: whole batches. */
-    static constexpr int staged_runs = Op::lead_type == ISODROP_BIT  ? 16
-                                       : Op::width == 8 || Op::mixed ? 8
-                                                                     : 4;
+    /* With fewer registers a thread spills, and with more too few loads are in flight. Left alone
+     * (0), the compiler gives all of the dense walk what its edges and shifted runs would like. */
+    static constexpr int registers = 72;
+    static constexpr int dense_registers = Op::inputs == X_ALONE ? 24 + 8 * dense_batch : 0;
+
+    /* For a thread of the staged walk. */
+    static constexpr int most_staged_runs = Op::lead_type == ISODROP_BIT  ? 16
+                                            : Op::width == 8 || Op::mixed ? 8
+                                                                          : 4;
 
     /* The points of the row axis in a tile: a multiple of 8, for the bytes of a bit mask. */
-    static constexpr int tile_height = loads && Op::tile == 2 ? 16
-                                       : Op::words > 1        ? 32 / Op::words
-                                                              : 32;
+    static constexpr int tile_height = loads && Op::tile == 2              ? 16
+                                       : Op::words > 1                     ? 32 / Op::words
+                                       : !loads && Op::source > DRAWN_KEEP ? 64
+                                                                           : 32;
 
     /* For one call. The functions below give a thread's runs, or the tiles that it goes down. */
     Tuning(const target &target, const plan &plan)
-        : spare(plan.count / (2 * uint64_t(device_of(target).resident_threads) * Op::width)) {}
+        : all_runs(plan.count / Op::width), resident(device_of(target).resident_threads) {}
 
     /* With inputs, runs that are in step come in a single batch, and the kernel relies on that.
      * Shifted ones take more set-up. */
     int dense_runs(bool in_step) const {
         if (Op::words == 0 || (loads && (in_step || !Op::shifts)))
             return dense_batch;
-        return runs(dense_batch, !loads || Op::width == 8 ? 16 : 2);
+        if (loads)
+            return runs(dense_batch, Op::width == 8 ? 16 : 4);
+        /* Memory is the limit of these, and it is faster when the stores lie closer together. */
+        const bool is_quick = Op::width == 4 && Op::words == 1 && !lengthy && Op::source != NORMAL;
+        return runs(dense_batch, is_quick ? 8 : 16);
     }
 
     int row_runs() const { return runs(batch, !loads ? 16 : Op::width == 8 || Op::mixed ? 8 : 4); }
 
+    /* Its set-up is long, so a quarter of the GPU's threads is enough. */
+    int staged_runs() const {
+        return int(std::clamp<uint64_t>(4 * all_runs / resident, 1, most_staged_runs));
+    }
+
     int general_runs() const { return runs(1, 8); }
 
-    int tiles() const { return runs(4, Op::tile == 8 || !loads ? 16 : 4) / 4; }
+    int tiles() const {
+        const int most = loads ? (Op::tile == 8 ? 4 : 1) : tile_height == 64 ? 2 : 4;
+        return runs(4, 4 * most) / 4;
+    }
 
 private:
-    uint64_t spare; /* with so many runs each, the threads would fill the GPU twice */
+    uint64_t all_runs, resident; /* the latter: how many threads the GPU holds */
 
-    /* Whole batches, of up to `most` runs in all. */
+    /* Whole batches, of up to `most` runs in all, but few enough to fill the GPU twice. */
     int runs(int batch, int most) const {
-        return std::max(int(std::min<uint64_t>(spare, most)) / batch, 1) * batch;
+        return std::max(int(std::min<uint64_t>(all_runs / (2 * resident), most)) / batch, 1) *
+               batch;
     }
 };
 

@@ -6,7 +6,8 @@
 
 #include "../core/element.h"
 
-#define REGISTER_BOUND(threads) __launch_bounds__(threads) /* a bound would spill on some GPUs */
+/* A bound would spill on some GPUs. */
+#define REGISTER_BOUND(threads, registers) __launch_bounds__(threads)
 
 namespace vendor {
 
@@ -36,6 +37,10 @@ __device__ __forceinline__ uint32_t narrow_bf16x2(float low, float high) {
 template <class T>
 __device__ __forceinline__ void store(T *to, T value) {
     *to = value;
+}
+
+__device__ __forceinline__ uint32_t here(uint32_t value) {
+    return value;
 }
 
 __device__ __forceinline__ bool all(bool condition) {
