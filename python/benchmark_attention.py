@@ -192,7 +192,7 @@ def kernel_times(step: Step, sizes: Sizes) -> Counter[str]:
     plans.kept.clear()
     with (
         mock.patch.object(bits.Stairs, "draw", autospec=True, side_effect=draw) as draws,
-        mock.patch.object(launching.Launch, "__call__", autospec=True) as launches,  # not run yet
+        mock.patch.object(launching.Launch, "__call__", autospec=True) as launches,
     ):
         step()
     if not launches.called:

@@ -1,6 +1,9 @@
 """A checkpoint repeats calls that have keys or placements: the right gradient, or an error."""
 
 import functools
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 import torch
@@ -114,6 +117,26 @@ def test_calls_that_swap_their_arguments_raise(kind, case):
     if kind == "plain in reentrant" and torch.__version__ < "2.16":
         pytest.skip("an exception in the inner checkpoint leaves PyTorch's hooks behind")
     check_swap_raises(CHECKPOINTS[kind], pair, case)
+
+
+def swap_key_tensors(device):
+    x = leaf(device, 2, 20)
+    calls, _ = cases("key tensor", x)
+    y = PLAIN(lambda t: pair(t, *calls), x)
+    calls.reverse()
+    y.sum().backward()
+    print("gradient", x.grad.cpu())
+
+
+def test_a_gpu_refuses_swapped_tensors(gpu):
+    """In a process of its own, since a failed assertion leaves the GPU unusable."""
+    code = f"import test_repeated_calls as t; t.swap_key_tensors('{gpu}')"
+    result = subprocess.run(
+        [sys.executable, "-c", code], cwd=Path(__file__).parent, capture_output=True, text=True
+    )
+    assert result.returncode != 0
+    assert REFUSAL in result.stdout + result.stderr
+    assert "gradient tensor" not in result.stdout
 
 
 def backwards(graph, inputs):
