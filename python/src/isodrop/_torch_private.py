@@ -36,11 +36,8 @@ _PRE_DISPATCH = _C.DispatchKey.PreDispatch
 
 # ---- Streams and tensors
 
-
-def raw_stream(index: int) -> int:
-    return _C._cuda_getCurrentRawStream(index)  # type: ignore[no-any-return]
-
-
+# A GPU's current stream. A build of PyTorch for CPUs alone has no tensor that would need it.
+raw_stream: Callable[[int], int] = _C._cuda_getCurrentRawStream if _C._has_cuda else int
 has_storage: Callable[[Tensor], bool] = _C._has_storage
 is_lazy_zero: Callable[[Tensor], bool] = Tensor._is_zerotensor  # type: ignore[attr-defined]
 is_view: Callable[[Tensor], bool] = Tensor._is_view

@@ -8,25 +8,27 @@ from typing import Any
 
 import torch
 from torch import Tensor, empty_like, is_grad_enabled
-from torch.compiler import is_compiling
+from torch.compiler import is_dynamo_compiling
+from torch.overrides import has_torch_function_unary
 
 from .._keys import MAX_RANK
 from .._native import run
-from .._pytorch import stream_of
-from .._torch_private import bare_apply, in_jit_trace, is_intercepted
+from .._torch_private import bare_apply, in_jit_trace, is_intercepted, raw_stream
 from . import _autograd, _keys
 from ._autograd import is_plain
 from ._draws import Draw
 
 
 def takes(x: Tensor) -> bool:
-    intercepted = is_compiling() or is_intercepted() or in_jit_trace()
-    return not intercepted and is_plain(x) and x.ndim <= MAX_RANK
+    if is_dynamo_compiling() or has_torch_function_unary(x) or is_intercepted() or in_jit_trace():
+        return False
+    return is_plain(x) and x.ndim <= MAX_RANK
 
 
 def _launch(x: Tensor, key: _keys.HostKey, p: float) -> Tensor:
     y = empty_like(x)
-    run("dropout_train", stream_of(x), key, (p,), 0, [x, y])
+    stream = raw_stream(x.get_device()) if x.is_cuda else None
+    run("dropout_train", stream, key, (p,), 0, [x, y])
     return y
 
 
@@ -39,7 +41,7 @@ class _PlainDropout(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, dy: Tensor) -> Any:
         key, p = ctx.call
-        if not (is_compiling() or is_grad_enabled() or is_intercepted()) and is_plain(dy):
+        if not (is_dynamo_compiling() or is_grad_enabled() or is_intercepted()) and is_plain(dy):
             return _launch(dy, key, p), None
         return _autograd.backward(dy, Draw(None, (*key, 0, 0)), p), None
 

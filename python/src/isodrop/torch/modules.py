@@ -5,7 +5,7 @@ from typing import Any
 
 from torch import Tensor, fx, nn
 
-from . import functional
+from . import _shortcut, functional
 
 
 def _call(module: Any, function: Callable[..., Tensor], input: Any) -> Tensor:
@@ -34,6 +34,8 @@ class Dropout(_Unscriptable, nn.Dropout):
     """A torch.nn.Dropout that calls isodrop.torch.dropout."""
 
     def forward(self, input: Tensor) -> Tensor:
+        if self.training and _shortcut.takes(input) and 0 < self.p <= 1 and not self.inplace:
+            return _shortcut.dropout(input, float(self.p))
         return _call(self, functional.dropout, input)
 
 
