@@ -16,7 +16,8 @@ inline uint64_t lanes_together(const plan &plan, uint64_t width, uint64_t runs) 
     const plan_axis &row = plan.axes[plan.rank - 1];
     const bool followed =
         plan.layout == LAYOUT_ROWS || row.strides[OUT] == 1 || row.strides[X] == 1;
-    const bool wide = runs >= 16 && (width < 8 || plan.dtypes[plan_lead(&plan)] == ISODROP_BIT);
+    const bool wide = runs >= 16 && (width < 8 || plan.layout == LAYOUT_CROSSED ||
+                                     plan.dtypes[plan_lead(&plan)] == ISODROP_BIT);
     const uint64_t for_memory = !followed || runs == 1 ? 1 : wide ? 4 : 2;
     return std::max<uint64_t>(for_memory, plan_writes_bits(&plan) ? 8 / width : 1);
 }

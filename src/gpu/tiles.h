@@ -128,7 +128,7 @@ __global__ void REGISTER_BOUND(THREADS, Tuning<Op>::registers)
         top.advance(T::height);
         vendor::await_block();
 
-        ROLLED for (int point = 0; point < T::height; point += batch * width) {
+        ROLLED for (int point = 0; point < points; point += batch * width) {
             if (point > 0)
                 load(point + slot);
             UNROLLED(r, batch)

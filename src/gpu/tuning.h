@@ -32,9 +32,7 @@ struct Tuning {
     static constexpr int dense_registers = Op::inputs == X_ALONE ? 24 + 8 * dense_batch : 0;
 
     /* For a thread of the staged walk. */
-    static constexpr int most_staged_runs = Op::lead_type == ISODROP_BIT  ? 16
-                                            : Op::width == 8 || Op::mixed ? 8
-                                                                          : 4;
+    static constexpr int most_staged_runs = Op::lead_type == ISODROP_BIT ? 16 : 8;
 
     /* The points of the row axis in a tile: a multiple of 8, for the bytes of a bit mask. */
     static constexpr int tile_height = loads && Op::tile == 2              ? 16
