@@ -8,12 +8,14 @@ import dataclasses
 import os
 import subprocess
 import sys
+from unittest.mock import MagicMock
 
 import pytest
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.testing import assert_close
 from torch.utils.checkpoint import checkpoint
+from torch.utils.flop_counter import FlopCounterMode
 
 import attention_reference as written_out
 import isodrop
@@ -24,7 +26,7 @@ from isodrop.torch._attention import bits, blocks, operators, tuning
 
 pytest.importorskip("triton")
 import attention_compiling
-from isodrop.torch._attention import fused, plans
+from isodrop.torch._attention import fused, launching, plans
 
 INTERPRETED = os.environ.get("TRITON_INTERPRET") == "1"
 BY_BLOCKS = blocks.backward
@@ -213,6 +215,41 @@ def test_saved_tensors_and_dout_in_other_layouts(device, mask, unpack):
     for dout in (torch.ones_like(out), out.new_ones(()).expand_as(out)):
         actual = torch.autograd.grad(out, inputs[:3], dout, retain_graph=True)
         assert all(error(a, e) < 2e-3 for a, e in zip(actual, expected, strict=True))
+
+
+@pytest.mark.parametrize("mask", ["boolean bk", "fixed qk"])
+def test_a_mask_is_saved_at_its_own_size(device, mask):
+    """A hook that copies it, as save_on_cpu does, would otherwise fill the weights' shape."""
+    case = Case(batch=2, heads=2, queries=16, keys=48, mask=mask)
+    inputs = case.tensors(torch.float16, device)
+    saved = []
+    with torch.autograd.graph.saved_tensors_hooks(saved.append, lambda _: None):
+        case.ours(*inputs)
+    assert [t.numel() for t in saved if t.data_ptr() == inputs[3].data_ptr()] == [inputs[3].numel()]
+
+
+def test_a_checkpoint_that_is_watched_only_in_backward(device):
+    """The recomputation then goes through the operator, and must save what forward did."""
+    case = Case(batch=2, heads=1, queries=16, keys=32, mask="boolean bk")
+    inputs = case.tensors(torch.float16, device)
+    wide = widened(*inputs)
+    out = checkpoint(case.ours, *inputs, use_reentrant=False)
+    with FlopCounterMode(display=False):
+        actual = torch.autograd.grad(out.sum(), inputs[:3])
+    expected = torch.autograd.grad(case.exact(*wide).sum(), wide[:3])
+    assert all(error(a, e) < 2e-3 for a, e in zip(actual, expected, strict=True))
+
+
+def test_a_launch_is_repeated_only_for_the_same_types_strides_and_alignment(monkeypatch):
+    """Hooks can change any of them in a saved tensor."""
+    monkeypatch.setattr(launching, "_IS_NVIDIA", True)
+    kernel = MagicMock()
+    launch, dispatch = launching.Launch(kernel, 1, ()), kernel[1, 1, 1]
+    x = torch.zeros(4, 4)
+    for count, tensor in enumerate([x, x.half(), x.mT, x[:, 1:]], 1):
+        launch(tensor)
+        launch(x.clone())
+        assert dispatch.call_count == count
 
 
 def test_second_derivative_of_a_fused_call(device, monkeypatch):

@@ -17,19 +17,19 @@ _IS_NVIDIA = torch.version.hip is None
 class Launch:
     """A kernel with its grid, and all its arguments but the first ones.
 
-    Those are tensors, of the same types in every call. The kernel gets each as a tuple of its
-    pointer and its strides.
+    Those are tensors. The kernel gets each as a tuple of its pointer and its strides.
     """
 
     def __init__(self, kernel: Any, programs: int, others: Sequence[object], **options: int):
         self.kernel, self.grid, self.others = kernel, (programs, 1, 1), others
         self.options = {**options, "enable_fp_fusion": True}  # not the default from Triton 3.10 on
-        self.compiled: dict[Hashable, Callable[..., None]] = {}  # by strides, for aligned tensors
+        self.compiled: dict[Hashable, Callable[..., None]] = {}  # for aligned tensors
 
     def __call__(self, *tensors: Tensor) -> None:
         addresses, strides = [*map(Tensor.data_ptr, tensors)], (*map(Tensor.stride, tensors),)
         are_aligned = math.gcd(16, *addresses) == 16
-        compiled = self.compiled.get(strides) if are_aligned else None
+        kind = strides, *[tensor.dtype for tensor in tensors]
+        compiled = self.compiled.get(kind) if are_aligned else None
         pointers = tensors if compiled is None else addresses
         operands = [(pointer, *own) for pointer, own in zip(pointers, strides, strict=True)]
         if compiled is not None:
@@ -37,4 +37,4 @@ class Launch:
             return
         kernel = self.kernel[self.grid](*operands, *self.others, **self.options)
         if kernel is not None and are_aligned and _IS_NVIDIA:  # Triton's interpreter returns None
-            self.compiled[strides] = kernel[self.grid]
+            self.compiled[kind] = kernel[self.grid]

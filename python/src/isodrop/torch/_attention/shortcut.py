@@ -37,7 +37,7 @@ class _Attention(torch.autograd.Function):
         plan = plan_for(problem, dropout, _CORNER)
         out, statistics = operators.results(query, value)
         with torch.cuda.device(query.get_device()):
-            masks = plan.masks(mask, dropout, _CORNER, query)
+            masks = plan.masks(problem.mask, dropout, _CORNER, query)
             plan.forward(query, keys, value, *masks, out, statistics)
         ctx.save_for_backward(query, keys, value, mask, draw.state, out, statistics)
         ctx.constants, ctx.numbers, ctx.call = problem[4:], draw.numbers, (plan, dropout)
@@ -47,6 +47,8 @@ class _Attention(torch.autograd.Function):
     def backward(ctx: Any, dout: Tensor) -> tuple[Tensor | None, ...]:
         query, keys, value, mask, _, out, statistics = saved = ctx.saved_tensors
         plan, dropout = ctx.call
+        if mask is not None:
+            mask = mask.expand(*query.shape[:3], keys.shape[2])
         # Hooks may have replaced what was saved.
         tensors = query, keys, value, out, statistics, dout
         if (
@@ -69,6 +71,7 @@ _record = private.bare_apply(_Attention)
 
 
 def apply(problem: Problem, draw: Draw) -> Tensor:
+    given = problem[:4]  # the mask is saved as it is: a hook would copy an expanded one in full
     if problem.mask is not None:
         problem = problem._replace(mask=problem.mask.expand(problem.weights_shape))
-    return _record(*problem[:4], problem, draw)
+    return _record(*given, problem, draw)
