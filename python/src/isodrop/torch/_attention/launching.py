@@ -23,12 +23,13 @@ class Launch:
     def __init__(self, kernel: Any, programs: int, others: Sequence[object], **options: int):
         self.kernel, self.grid, self.others = kernel, (programs, 1, 1), others
         self.options = {**options, "enable_fp_fusion": True}  # not the default from Triton 3.10 on
-        self.compiled: dict[Hashable, Callable[..., None]] = {}  # for aligned tensors
+        # For aligned tensors. One on another device takes the dispatch, which refuses it.
+        self.compiled: dict[Hashable, Callable[..., None]] = {}
 
     def __call__(self, *tensors: Tensor) -> None:
         addresses, strides = [*map(Tensor.data_ptr, tensors)], (*map(Tensor.stride, tensors),)
         are_aligned = math.gcd(16, *addresses) == 16
-        kind = strides, *[tensor.dtype for tensor in tensors]
+        kind = strides, *[(tensor.dtype, tensor.get_device()) for tensor in tensors]
         compiled = self.compiled.get(kind) if are_aligned else None
         pointers = tensors if compiled is None else addresses
         operands = [(pointer, *own) for pointer, own in zip(pointers, strides, strict=True)]
