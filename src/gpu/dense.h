@@ -13,7 +13,7 @@ struct Stretch {
     uint32_t head;
 
     /* So many runs are whole, but for the first where there is a head. */
-    int64_t whole_runs(const plan &plan, uint64_t width) const {
+    OUT_OF_LINE int64_t whole_runs(const plan &plan, uint64_t width) const {
         for (int operand = 0; operand < TENSORS; operand++)
             if (is_addressed(&plan, operand) && skew_of(&plan, operand) % width != head)
                 return 0;

@@ -39,7 +39,7 @@ struct Digit {
     const int64_t *ids;
 
     /* Each step is so many `elements`; 1 on an axis with ids. */
-    static Digit of(const plan_axis &axis, uint64_t elements = 1) {
+    OUT_OF_LINE static Digit of(const plan_axis &axis, uint64_t elements = 1) {
         Digit digit = {Divisor::of(axis.length / elements), {}, axis.ids};
         for (int operand = 0; operand < OPERANDS; operand++)
             digit.strides[operand] = axis.strides[operand] * elements;
@@ -60,7 +60,7 @@ struct Outer {
     int rank;
     Digit digits[PLAN_MAX_RANK]; /* fastest first */
 
-    Outer(const plan &plan, int rank) : rank(rank), digits{} {
+    OUT_OF_LINE Outer(const plan &plan, int rank) : rank(rank), digits{} {
         for (int d = 0; d < rank; d++) {
             digits[d] = Digit::of(plan.axes[rank - 1 - d]);
             count *= digits[d].radix.value;

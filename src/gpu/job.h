@@ -16,7 +16,7 @@ struct Job {
     uint32_t threshold, variant;
 
     /* A stored bit may pass for a word of 0 or of all ones, which a threshold of 1 tells apart. */
-    explicit Job(const plan &plan)
+    OUT_OF_LINE explicit Job(const plan &plan)
         : data{plan.data[OUT], plan.data[X], plan.data[BIAS], plan.data[RESIDUAL], plan.data[MASK]},
           key(plan.key), device_key(plan.device_key), constants(plan.constants),
           mask(plan_mask_kind(&plan)),

@@ -15,9 +15,9 @@
 constexpr vendor::Error NO_KERNEL = GPU(ErrorInvalidDeviceFunction);
 
 template <class Op>
-vendor::Error launch_walk(const target &target, const plan &plan) {
+vendor::Error launch_walk(const target &target, const plan &plan, gpu_walk walk) {
     constexpr operation row = operations[Op::name];
-    switch (choose_walk(&plan, vendor::most_threads)) {
+    switch (walk) {
     case WALK_DENSE:
         return launch_dense<Op>(target, plan);
     case WALK_GENERAL:
@@ -57,19 +57,19 @@ inline int kernel_type(int dtype) {
 }
 
 template <operation_name Name, isodrop_dtype Lead>
-vendor::Error launch_paired(const target &target, const plan &plan) {
+vendor::Error launch_paired(const target &target, const plan &plan, gpu_walk walk) {
     return with_constant<paired_types(operations[Name].pairing, Lead)>(
         kernel_type(plan_x_type(&plan)), [&](auto x) {
-            return launch_walk<Operation<Name, Lead, isodrop_dtype(decltype(x)::value)>>(target,
-                                                                                         plan);
+            return launch_walk<Operation<Name, Lead, isodrop_dtype(decltype(x)::value)>>(
+                target, plan, walk);
         });
 }
 
 template <operation_name Name>
-vendor::Error launch_typed(const target &target, const plan &plan) {
+vendor::Error launch_typed(const target &target, const plan &plan, gpu_walk walk) {
     return with_constant<operations[Name].types & ~(1U << ISODROP_I32)>(
         kernel_type(plan.dtypes[plan_lead(&plan)]), [&](auto lead) {
-            return launch_paired<Name, isodrop_dtype(decltype(lead)::value)>(target, plan);
+            return launch_paired<Name, isodrop_dtype(decltype(lead)::value)>(target, plan, walk);
         });
 }
 
@@ -83,8 +83,9 @@ constexpr uint64_t members_of(Family family) {
 
 template <Family F>
 vendor::Error launch_family(const target &target, const plan &plan) {
+    const gpu_walk walk = choose_walk(&plan, vendor::most_threads);
     return with_constant<members_of(F)>(plan.op, [&](auto name) {
-        return launch_typed<operation_name(decltype(name)::value)>(target, plan);
+        return launch_typed<operation_name(decltype(name)::value)>(target, plan, walk);
     });
 }
 

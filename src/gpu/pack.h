@@ -9,6 +9,8 @@
 #include <type_traits>
 
 #define DEVICE __device__ __forceinline__
+/* For host code that the launches of many kernels call. A copy in each would slow the build. */
+#define OUT_OF_LINE __attribute__((noinline))
 /* NOLINTNEXTLINE(bugprone-macro-parentheses): i is declared here */
 #define UNROLLED(i, n) _Pragma("unroll") for (int i = 0; i < (n); i++)
 #ifdef __clang__ /* which would otherwise vectorise such a loop, to five times the length */

@@ -33,7 +33,7 @@ struct Rows {
     Outer outer;
 
     /* For rows of `runs`, a thread taking up to `most`. */
-    Rows(const plan &plan, uint64_t runs, uint64_t most, uint64_t width)
+    OUT_OF_LINE Rows(const plan &plan, uint64_t runs, uint64_t most, uint64_t width)
         : row(plan.axes[plan.rank - 1]),
           outer(plan, plan.rank - (plan.layout == LAYOUT_CROSSED ? 2 : 1)) {
         const uint64_t together = lanes_together(plan, width, runs);
@@ -123,7 +123,7 @@ vendor::Error launch_rows(const target &target, const plan &plan) {
 
 /* The most elements by which a row's first run starts before the row, so as to be aligned. A short
  * or strided row gains nothing, and runs that write a bit mask must start with its bytes. */
-inline uint64_t most_head(const plan &plan, uint64_t width) {
+OUT_OF_LINE inline uint64_t most_head(const plan &plan, uint64_t width) {
     const int lead = plan_lead(&plan), row = plan.rank - 1;
     if (plan.axes[row].length < 2 * width || plan.axes[row].strides[lead] != 1 ||
         plan_writes_bits(&plan))

@@ -307,10 +307,10 @@ inline bool fits_31_bits(const plan &plan) {
     return most <= INT32_MAX;
 }
 
-template <class Op>
-vendor::Error launch_staged(const target &target, const plan &plan) {
-    const int runs = Tuning<Op>(target, plan).staged_runs();
-    const uint64_t width = Op::width, span = runs * THREADS * width;
+/* For threads that take so many `runs` of a span. */
+OUT_OF_LINE inline Staged staged_walk(const plan &plan, int runs, uint64_t width) {
+    const uint64_t span = uint64_t(runs) * THREADS * width;
+    const int lead = plan_lead(&plan);
     const int last = plan.rank - 1, few = interleaved_axis(&plan, width);
     const plan_axis &along = plan.axes[few == last ? last - 1 : last];
     const plan_axis copies = few < 0 ? plan_axis{1, {}, nullptr, 0} : plan.axes[few];
@@ -323,23 +323,27 @@ vendor::Error launch_staged(const target &target, const plan &plan) {
         std::fill(row.strides, row.strides + TENSORS, 1);
     }
     const bool by_element =
-        !gapless && (row.strides[Op::lead] != 1 || row.length < 8 * width) && fits_31_bits(plan);
+        !gapless && (row.strides[lead] != 1 || row.length < 8 * width) && fits_31_bits(plan);
     const Stretch stretch = {int64_t(plan.count),
                              uint32_t(gapless ? gapless_head(&plan, width) : 0)};
 
-    const Staged walk = {
-        stretch,
-        stretch.blocks(span),
-        runs,
-        gapless ? stretch.whole_runs(plan, width) : 0,
-        cut_for_draws(plan, few < 0 ? last : last - 1, along, span, copies.length),
-        along.strides[INDEX] == 0,
-        Divisor::of(copies.length),
-        copies.strides[INDEX],
-        by_element,
-        Cut(plan, gapless ? 0 : last + by_element, row.length, span, width, width - 1),
-        row,
-        uint32_t(skew_of(&plan, Op::lead))};
+    return {stretch,
+            stretch.blocks(span),
+            runs,
+            gapless ? stretch.whole_runs(plan, width) : 0,
+            cut_for_draws(plan, few < 0 ? last : last - 1, along, span, copies.length),
+            along.strides[INDEX] == 0,
+            Divisor::of(copies.length),
+            copies.strides[INDEX],
+            by_element,
+            Cut(plan, gapless ? 0 : last + by_element, row.length, span, width, width - 1),
+            row,
+            uint32_t(skew_of(&plan, lead))};
+}
+
+template <class Op>
+vendor::Error launch_staged(const target &target, const plan &plan) {
+    const Staged walk = staged_walk(plan, Tuning<Op>(target, plan).staged_runs(), Op::width);
     return launch(target, staged<Op>, walk.spans, Job(plan), walk);
 }
 
