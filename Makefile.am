@@ -20,11 +20,12 @@ CLEANFILES =
 
 # Recipes that compile $< to the libtool object $@. Link it with $(CUDA_LIBS) or $(HIP_LIBS).
 GPU_LIBTOOL = $(MKDIR_P) $(@D) && $(LIBTOOL) $(AM_V_lt) --tag=CC --mode=compile
-GPU_FLAGS = -std=c++17 -O3 $(DEFS) -I. $(AM_CPPFLAGS) -MD -MP -MT $@ -MF $@.d -c -o $@ $<
+GPU_FLAGS = -std=c++17 $(DEFS) -I. $(AM_CPPFLAGS) -MD -MP -MT $@ -MF $@.d -c -o $@ $<
+# The -O of nvcc is for the host alone, which only sets launches up. More would only slow the build.
 CUDA_COMPILE = $(AM_V_GEN)$(GPU_LIBTOOL) $(NVCC) -shared -forward-unknown-to-host-compiler \
-	-fmad=false $(CUDA_GENCODE) $(GPU_FLAGS) $(NVCC_WARNINGS) $(NVCCFLAGS)
-HIP_COMPILE = $(AM_V_GEN)$(GPU_LIBTOOL) $(HIP_COMPILER) -shared $(GPU_FLAGS) $(HIP_WARNINGS) \
-	$(HIPFLAGS)
+	-O1 -fmad=false $(CUDA_GENCODE) $(GPU_FLAGS) $(NVCC_WARNINGS) $(NVCCFLAGS)
+HIP_COMPILE = $(AM_V_GEN)$(GPU_LIBTOOL) $(HIP_COMPILER) -shared -O3 $(GPU_FLAGS) \
+	$(HIP_WARNINGS) $(HIPFLAGS)
 NVCC_WARNINGS = $(subst -Werror,-Werror=all-warnings,$(WARNINGS))
 if HIP_ON_NVIDIA
 HIP_WARNINGS = $(NVCC_WARNINGS)

@@ -13,9 +13,9 @@ struct Stretch {
     uint32_t head;
 
     /* So many runs are whole, but for the first where there is a head. */
-    OUT_OF_LINE int64_t whole_runs(const plan &plan, uint64_t width) const {
+    int64_t whole_runs(const plan &plan, uint64_t width) const {
         for (int operand = 0; operand < TENSORS; operand++)
-            if (is_addressed(&plan, operand) && skew_of(&plan, operand) % width != head)
+            if (is_addressed(&plan, operand) && (skew_of(&plan, operand) & (width - 1)) != head)
                 return 0;
         return (length + head) / int64_t(width);
     }
@@ -72,20 +72,28 @@ __global__ void REGISTER_BOUND(THREADS, Tuning<Op>::dense_registers)
     }
 }
 
+/* Whether all runs start their Philox blocks, and the first one's cursor reaches the last. */
+OUT_OF_LINE inline bool is_in_step(const plan &plan, const Key &key, uint64_t width) {
+    const uint64_t head = gapless_head(&plan, width);
+    return !plan.device_key &&
+           ((plan.key.offset - head) & (std::min<uint64_t>(width, 4) - 1)) == 0 &&
+           Cursor(key, 0 - head).reaches(plan.count / 4 + width);
+}
+
+OUT_OF_LINE inline Dense dense_walk(const plan &plan, int runs, uint64_t width, bool in_step) {
+    const Stretch stretch = {int64_t(plan.count), uint32_t(gapless_head(&plan, width))};
+    const uint32_t first_whole = stretch.head > 0;
+    const auto end_of_whole = uint32_t(stretch.whole_runs(plan, width) / (int64_t(runs) * THREADS));
+    return {stretch, first_whole, std::max(end_of_whole, first_whole) - first_whole, runs, in_step};
+}
+
 template <class Op>
 vendor::Error launch_dense(const target &target, const plan &plan) {
-    const uint64_t head = gapless_head(&plan, Op::width);
     const Job job(plan);
-    const bool in_step = !plan.device_key &&
-                         (plan.key.offset - head) % std::min(Op::width, 4) == 0 &&
-                         Cursor(job.key, 0 - head).reaches(plan.count / 4 + Op::width);
+    const bool in_step = is_in_step(plan, job.key, Op::width);
     const int runs = Tuning<Op>(target, plan).dense_runs(in_step);
-    const Stretch stretch = {int64_t(plan.count), uint32_t(head)};
-    const uint32_t first_whole = head > 0;
-    const auto end_of_whole = uint32_t(stretch.whole_runs(plan, Op::width) / (runs * THREADS));
-    const Dense walk = {stretch, first_whole, std::max(end_of_whole, first_whole) - first_whole,
-                        runs, in_step};
-    return launch(target, dense<Op>, stretch.blocks(runs * THREADS * Op::width), job, walk);
+    const Dense walk = dense_walk(plan, runs, Op::width, in_step);
+    return launch(target, dense<Op>, walk.stretch.blocks(runs * THREADS * Op::width), job, walk);
 }
 
 #endif
