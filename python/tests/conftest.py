@@ -11,6 +11,9 @@ import isodrop
 
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # JAX would take most of the GPU
 
+# An earlier test's CUDA graph would break a capture if it were collected during it.
+torch.compiler.config.force_cudagraph_gc = True
+
 
 def need_gpu(present, what):
     if not (present and isodrop.device_count("cuda") + isodrop.device_count("hip")):
