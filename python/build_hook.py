@@ -42,7 +42,8 @@ def build_extension(source: Path, core: Path) -> Path:
     extension = core.with_name("_native.abi3.so")
     command = [*options("CC", "cc"), "-std=c11", "-O2", "-shared", "-fPIC", *options("CFLAGS")]
     command += [f"-I{source / 'include'}", f"-I{sysconfig.get_path('include')}"]
-    command += [str(source / "python/native/module.c"), str(core), "-o", str(extension)]
+    command += ["-fvisibility=hidden", *map(str, sorted(source.glob("python/native/*.c")))]
+    command += [str(core), "-o", str(extension)]
     # An RPATH, unlike a RUNPATH, wins over another isodrop in LD_LIBRARY_PATH.
     command += [*options("LDFLAGS"), "-Wl,--disable-new-dtags,-rpath,$ORIGIN"]
     subprocess.run(command, check=True)

@@ -1,105 +1,6 @@
-/* isodrop._native: turns DLPack arrays and tuples into one call of the C library.
- * Capsules are borrowed, never consumed, so each frees its array as usual. */
-#define Py_LIMITED_API 0x030b0000
-#include <Python.h>
-
-#include "dlpack_abi.h"
-
-#include <isodrop/dlpack.h>
-#include <stdbool.h>
-#include <string.h>
-
-enum { MAX_OPERANDS = 5 };
-#define UNKNOWN_OPERATION ((isodrop_status)(-1))
-
-typedef struct {
-    const char *name;
-    isodrop_backend backend; /* ISODROP_AUTO until the first array is read */
-    int device;
-    isodrop_draw draw;
-    double real[4];
-    long long integer[2];
-    unsigned flags;
-    isodrop_tensor storage[MAX_OPERANDS];
-    const isodrop_tensor *operand[MAX_OPERANDS];
-    bool unknown_type;
-} call;
-
-static bool refuse(const call *c, PyObject *kind, const char *cause) {
-    PyErr_Format(kind, "isodrop_%s: %s", c->name, cause);
-    return false;
-}
-
-static bool named(const call *c, const char *name) {
-    return strcmp(c->name, name) == 0;
-}
-
-static isodrop_backend backend_for(DLDevice device) {
-    switch (device.device_type) {
-    case kDLCPU:
-    case kDLCUDAHost:
-    case kDLROCMHost:
-        return ISODROP_CPU;
-    case kDLCUDA:
-    case kDLCUDAManaged:
-        return ISODROP_CUDA;
-    case kDLROCM:
-        return ISODROP_HIP;
-    default:
-        return ISODROP_AUTO;
-    }
-}
-
-static const DLManagedTensorVersioned *versioned(PyObject *capsule) {
-    const char *name = "dltensor_versioned";
-    const DLManagedTensorVersioned *managed =
-        PyCapsule_IsValid(capsule, name) ? PyCapsule_GetPointer(capsule, name) : NULL;
-    return managed && managed->major == 1 ? managed : NULL;
-}
-
-static PyObject *exchange_attribute;
-
-/* From a capsule, or from an array whose type has DLPack's table of C functions, which is faster.
- */
-static const DLTensor *describe(PyObject *array, DLTensor *room) {
-    if (PyCapsule_CheckExact(array)) {
-        const DLManagedTensorVersioned *managed = versioned(array);
-        return managed ? &managed->dl_tensor : PyCapsule_GetPointer(array, "dltensor");
-    }
-    PyObject *table = PyObject_GetAttr((PyObject *)Py_TYPE(array), exchange_attribute);
-    const DLPackExchangeAPI *api =
-        table ? PyCapsule_GetPointer(table, "dlpack_exchange_api") : NULL;
-    Py_XDECREF(table);
-    if (api && api->major == 1 && api->describe && api->describe(array, room) == 0)
-        return room;
-    PyErr_Clear();
-    PyErr_SetString(PyExc_TypeError, "DLPack 1 cannot describe this array's type or device");
-    return NULL;
-}
-
-static bool read_array(call *c, PyObject *array, isodrop_tensor *tensor) {
-    DLTensor room;
-    const DLTensor *from = describe(array, &room);
-    if (!from)
-        return false;
-    const isodrop_backend backend = backend_for(from->device);
-    const int device = backend == ISODROP_CPU ? 0 : from->device.device_id;
-    if (backend == ISODROP_AUTO)
-        return refuse(c, PyExc_RuntimeError, "no backend runs on this array's kind of device");
-    if (c->backend != ISODROP_AUTO && (c->backend != backend || c->device != device))
-        return refuse(c, PyExc_ValueError, "the arrays are on different devices");
-    if (from->dtype.code == kDLBool && named(c, "uniform_int"))
-        return refuse(c, PyExc_TypeError, "out: booleans are not integers");
-    c->backend = backend;
-    c->device = device;
-    *tensor = isodrop_from_dlpack(from);
-    c->unknown_type |= !tensor->dtype;
-    /* CuPy divides a negative byte stride as an unsigned number. Multiplying back undoes that. */
-    const int64_t size = tensor->dtype ? from->dtype.bits / 8 : 1;
-    for (int axis = 0; axis < tensor->rank && axis < ISODROP_MAX_RANK; axis++)
-        tensor->strides[axis] = (int64_t)((uint64_t)tensor->strides[axis] * size) / size;
-    return true;
-}
+/* isodrop._native: reads a call of the C library from Python's tuples, as _native.pyi describes. */
+#include "call.h"
+#include "shortcut.h"
 
 static bool is_vector(const isodrop_tensor *tensor, isodrop_dtype dtype, int64_t length) {
     return tensor->dtype == (int32_t)dtype && tensor->rank == 1 && tensor->shape[0] == length &&
@@ -202,61 +103,6 @@ static bool read_numbers(call *c, PyObject *tuple) {
     return PyArg_ParseTuple(tuple, "|dddd", &c->real[0], &c->real[1], &c->real[2], &c->real[3]);
 }
 
-static isodrop_status dispatch(isodrop_context *context, const call *c) {
-    const isodrop_draw *draw = &c->draw;
-    const isodrop_tensor *const *t = c->operand;
-    const double *real = c->real, p = real[0];
-    if (named(c, "dropout_train"))
-        return isodrop_dropout_train(context, draw, p, c->flags, t[0], t[1], t[2]);
-    if (named(c, "bias_dropout_add"))
-        return isodrop_bias_dropout_add(context, draw, p, c->flags, t[0], t[1], t[2], t[3], t[4]);
-    if (named(c, "dropout_test"))
-        return isodrop_dropout_test(context, p, c->flags, t[0], t[1]);
-    if (named(c, "dropout_backward"))
-        return isodrop_dropout_backward(context, draw, p, c->flags, t[0], t[1]);
-    if (named(c, "dropout_backward_masked"))
-        return isodrop_dropout_backward_masked(context, p, c->flags, t[0], t[1], t[2]);
-    if (named(c, "bits"))
-        return isodrop_bits(context, draw, t[0]);
-    if (named(c, "uniform"))
-        return isodrop_uniform(context, draw, real[0], real[1], t[0]);
-    if (named(c, "uniform_int"))
-        return isodrop_uniform_int(context, draw, c->integer[0], c->integer[1], t[0]);
-    if (named(c, "normal"))
-        return isodrop_normal(context, draw, real[0], real[1], t[0]);
-    if (named(c, "log_normal"))
-        return isodrop_log_normal(context, draw, real[0], real[1], t[0]);
-    if (named(c, "exponential"))
-        return isodrop_exponential(context, draw, real[0], t[0]);
-    if (named(c, "truncated_normal"))
-        return isodrop_truncated_normal(context, draw, real[0], real[1], real[2], real[3], t[0]);
-    if (named(c, "stochastic_round"))
-        return isodrop_stochastic_round(context, draw, t[0], t[1], t[2]);
-    if (named(c, "mask"))
-        return isodrop_mask(context, draw, p, t[0]);
-    if (named(c, "threshold"))
-        return isodrop_threshold(context, real[0], real[1], real[2], t[0], t[1]);
-    if (named(c, "fill"))
-        return isodrop_fill(context, real[0], t[0]);
-    if (named(c, "advance"))
-        return isodrop_advance(context, t[0]->data, draw->count, t[1] ? t[1]->data : NULL);
-    if (named(c, "synchronize"))
-        return isodrop_synchronize(context);
-    return UNKNOWN_OPERATION;
-}
-
-/* A context for each call costs little, and leaves nothing for threads or forks to share. */
-static isodrop_status perform(const call *c, void *stream) {
-    isodrop_context *context = NULL;
-    isodrop_status status = isodrop_open(c->backend, c->device, &context);
-    if (status == ISODROP_OK)
-        status = isodrop_set_stream(context, stream);
-    if (status == ISODROP_OK)
-        status = dispatch(context, c);
-    isodrop_close(context);
-    return status;
-}
-
 static PyObject *run(PyObject *Py_UNUSED(module), PyObject *args) {
     call c = {0};
     PyObject *stream = NULL, *draw = NULL, *numbers = NULL, *operands = NULL;
@@ -272,23 +118,7 @@ static PyObject *run(PyObject *Py_UNUSED(module), PyObject *args) {
         }
         return NULL;
     }
-
-    PyThreadState *thread = PyEval_SaveThread();
-    const isodrop_status status = perform(&c, handle);
-    PyEval_RestoreThread(thread);
-    if (status == ISODROP_OK)
-        Py_RETURN_NONE;
-    if (status == UNKNOWN_OPERATION)
-        return PyErr_Format(PyExc_ValueError, "isodrop_%s: there is no such operation", c.name);
-    if (status != ISODROP_ERROR_ARGUMENT)
-        return PyErr_Format(PyExc_RuntimeError, "%s", isodrop_last_error());
-    if (!c.unknown_type)
-        return PyErr_Format(PyExc_ValueError, "%s", isodrop_last_error());
-    return PyErr_Format(PyExc_TypeError,
-                        "%s (isodrop has float16, bfloat16, float32, float64, int32, int64, "
-                        "uint8, uint32 and bool; view a complex array as real pairs, and give "
-                        "shared_axes=-1)",
-                        isodrop_last_error());
+    return perform(&c, handle) ? Py_NewRef(Py_None) : NULL;
 }
 
 static PyObject *writable(PyObject *Py_UNUSED(module), PyObject *capsule) {
@@ -323,12 +153,13 @@ PyMODINIT_FUNC PyInit__native(void) {
         {"run", run, METH_VARARGS, NULL},
         {"writable", writable, METH_O, NULL},
         {"mark_bfloat16", mark_bfloat16, METH_O, NULL},
+        {"is_plain", tensor_is_plain, METH_VARARGS, NULL},
+        {"shortcut", make_shortcut, METH_VARARGS, NULL},
         {"version", version, METH_NOARGS, NULL},
         {"device_count", device_count, METH_VARARGS,
          "How many devices the backend 'cpu', 'cuda' or 'hip' has; 0 if it is missing."},
         {NULL, NULL, 0, NULL}};
     static PyModuleDef module = {PyModuleDef_HEAD_INIT, .m_name = "isodrop._native",
                                  .m_methods = methods};
-    exchange_attribute = PyUnicode_InternFromString("__dlpack_c_exchange_api__");
-    return exchange_attribute ? PyModuleDef_Init(&module) : NULL;
+    return start_calls() && start_shortcut() ? PyModuleDef_Init(&module) : NULL;
 }

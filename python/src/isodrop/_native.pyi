@@ -1,4 +1,5 @@
-from typing import Literal, TypeAlias
+from collections.abc import Callable
+from typing import Any, Literal, TypeAlias
 
 Operation: TypeAlias = Literal[
     "advance",
@@ -43,6 +44,27 @@ def writable(capsule: object, /) -> bool:
 
 def mark_bfloat16(capsule: object, /) -> object:
     """Relabels a versioned capsule of 16-bit integers, and returns it."""
+
+def is_plain(kinds: tuple[type, ...], tensor: object, /) -> bool:
+    """Whether a PyTorch tensor has exactly one of these types, and is just its memory."""
+
+def shortcut(
+    kinds: tuple[type, ...],
+    empty_like: Callable[..., object],
+    raw_stream: Callable[[int], int],
+    forward_probes: tuple[tuple[Callable[[], int], int], ...],
+    backward_probes: tuple[tuple[Callable[[], int], int], ...],
+    otherwise: Callable[[Any, Any], object],
+    /,
+) -> tuple[Callable[[object], bool], Callable[..., Any], Callable[..., Any]]:
+    """Returns takes(x), forward(ctx, x, (key, p)) and the method backward(ctx, dy) of dropout.
+
+    A tensor is taken if it is plain, has at most 8 axes, and each probe's function returns the
+    probe's number. Forward is only for those, and keeps (key, p) in ctx.call. Backward passes
+    others on to `otherwise`.
+
+    A process has one shortcut: another call changes the functions that this one returned.
+    """
 
 def version() -> str: ...
 def device_count(backend: Literal["cpu", "cuda", "hip"], /) -> int: ...

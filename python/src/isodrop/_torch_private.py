@@ -10,7 +10,7 @@ import threading
 import types
 from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from contextlib import AbstractContextManager, contextmanager
-from typing import Any, TypeVar, cast
+from typing import Any, TypeAlias, TypeVar, cast
 from weakref import WeakKeyDictionary
 
 import torch
@@ -65,15 +65,16 @@ def operators_are_watched() -> bool:
     return _dispatch_modes() > 0 or _dispatches_to(_PRE_DISPATCH)
 
 
-def is_intercepted() -> bool:
-    """operators_are_watched, in_transform or in_dual_level, in one call."""
-    return (
-        _dispatch_modes() > 0
-        or _dispatches_to(_PRE_DISPATCH)
-        or in_transform()
-        or forward_ad._current_level >= 0
-    )
-
+# A probe is a function that runs no Python code, and its usual result.
+Probe: TypeAlias = tuple[Callable[[], int], int]
+# One has another result if operators_are_watched, in_transform or in_dual_level.
+INTERCEPTION_PROBES: tuple[Probe, ...] = (
+    (_dispatch_modes, 0),
+    (functools.partial(_dispatches_to, _PRE_DISPATCH), False),
+    (in_transform, False),
+    (functools.partial(getattr, forward_ad, "_current_level"), -1),
+)
+in_function_mode: Callable[[], bool] = _C._is_torch_function_mode_enabled
 
 _numbered: WeakKeyDictionary[object, int] = WeakKeyDictionary()
 
@@ -137,9 +138,12 @@ def in_backward() -> bool:
     return current_pass() != -1
 
 
-def bare_apply(function: Any) -> Callable[..., Tensor]:
-    """Function.apply without the Python wrappers that serve torch.func and look up backward."""
-    function._backward_cls.apply = function.backward
+def bare_apply(function: Any, backward: Callable[..., Any] | None = None) -> Callable[..., Tensor]:
+    """Function.apply without the Python wrappers that serve torch.func and look up backward.
+
+    Eager mode runs the given backward, if any, in place of the function's own.
+    """
+    function._backward_cls.apply = backward or function.backward
     return super(torch.autograd.Function, function).apply  # type: ignore[misc, no-any-return]
 
 

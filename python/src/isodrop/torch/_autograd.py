@@ -5,7 +5,8 @@ PyTorch's dropout. Whatever traces or intercepts operators sees isodrop::placed_
 Everywhere, dtype is that of y, bias and residual, or None for that of x.
 """
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -20,16 +21,8 @@ from ._draws import Draw, received
 
 PLAIN = (Tensor, torch.nn.Parameter)
 
-
-def is_plain(tensor: Tensor) -> bool:
-    """Whether the tensor is just its memory. Not for compiled code."""
-    if type(tensor) not in PLAIN or tensor.is_nested or tensor.is_neg():
-        return False
-    try:
-        # The address of a meta, functionalized, lazily zeroed or freed tensor is just its offset.
-        return tensor.data_ptr() > 16 * tensor.storage_offset()
-    except RuntimeError:  # sparse or batched
-        return False
+# Whether a tensor is just its memory. Not for compiled code.
+is_plain: Callable[[Tensor], bool] = functools.partial(_native.is_plain, PLAIN)
 
 
 def _launch(

@@ -1,52 +1,47 @@
 """The commonest call, dropout(x, p) on an ordinary tensor in eager mode, in the fewest steps.
 
-On a GPU a small layer takes as long as its Python does, so this leaves out what _autograd and
-_draws spend on biases, placements and tracing. The results are theirs.
+On a GPU a small layer takes as long as its host code does. So this leaves out what _autograd and
+_draws spend on biases, placements and tracing, and forward and backward are C. The results are
+the same.
 """
 
 from typing import Any
 
 import torch
-from torch import Tensor, empty_like, is_grad_enabled
+from torch import Tensor
 from torch.compiler import is_dynamo_compiling
-from torch.overrides import has_torch_function_unary
 
-from .._keys import MAX_RANK
-from .._native import run
-from .._torch_private import bare_apply, in_jit_trace, is_intercepted, raw_stream
+from .. import _native
+from .. import _torch_private as private
 from . import _autograd, _keys
-from ._autograd import is_plain
 from ._draws import Draw
 
 
-def takes(x: Tensor) -> bool:
-    if is_dynamo_compiling() or has_torch_function_unary(x) or is_intercepted() or in_jit_trace():
-        return False
-    return is_plain(x) and x.ndim <= MAX_RANK
+def _any_backward(ctx: Any, dy: Tensor) -> tuple[Tensor, None]:
+    key, p = ctx.call
+    return _autograd.backward(dy, Draw(None, (*key, 0, 0)), p), None
 
 
-def _launch(x: Tensor, key: _keys.HostKey, p: float) -> Tensor:
-    y = empty_like(x)
-    stream = raw_stream(x.get_device()) if x.is_cuda else None
-    run("dropout_train", stream, key, (p,), 0, [x, y])
-    return y
+_takes, _forward, _backward = _native.shortcut(
+    _autograd.PLAIN,
+    torch.empty_like,
+    private.raw_stream,
+    ((private.in_function_mode, False), (private.in_jit_trace, False), *private.INTERCEPTION_PROBES),
+    ((torch.is_grad_enabled, False), *private.INTERCEPTION_PROBES),
+    _any_backward,
+)
 
 
 class _PlainDropout(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, call: tuple[_keys.HostKey, float]) -> Tensor:
-        ctx.call = call
-        return _launch(x, *call)
-
-    @staticmethod
-    def backward(ctx: Any, dy: Tensor) -> Any:
-        key, p = ctx.call
-        if not (is_dynamo_compiling() or is_grad_enabled() or is_intercepted()) and is_plain(dy):
-            return _launch(dy, key, p), None
-        return _autograd.backward(dy, Draw(None, (*key, 0, 0)), p), None
+    forward = staticmethod(_forward)
+    backward = staticmethod(_any_backward)  # compiled autograd traces this one
 
 
-_record = bare_apply(_PlainDropout)
+_record = private.bare_apply(_PlainDropout, _backward)
+
+
+def takes(x: Tensor) -> bool:
+    return not is_dynamo_compiling() and _takes(x)
 
 
 def dropout(x: Tensor, p: float) -> Tensor:

@@ -1,0 +1,53 @@
+/* One call of the C library on DLPack arrays. A function that fails sets a Python exception.
+ * Capsules are borrowed, never consumed, so each frees its array as usual. */
+#ifndef ISODROP_PYTHON_CALL_H
+#define ISODROP_PYTHON_CALL_H
+
+#define Py_LIMITED_API 0x030b0000
+#include <Python.h>
+
+#include "dlpack_abi.h"
+
+#include <isodrop/dlpack.h>
+#include <stdbool.h>
+#include <string.h>
+
+enum { MAX_OPERANDS = 5 };
+
+typedef struct {
+    const char *name;
+    isodrop_backend backend; /* ISODROP_AUTO until the first array is read */
+    int device;
+    isodrop_draw draw;
+    double real[4];
+    long long integer[2];
+    unsigned flags;
+    isodrop_tensor storage[MAX_OPERANDS];
+    const isodrop_tensor *operand[MAX_OPERANDS];
+    bool unknown_type;
+} call;
+
+static inline bool named(const call *c, const char *name) {
+    return strcmp(c->name, name) == 0;
+}
+
+/* Needed once, before any other function here. */
+bool start_calls(void);
+
+/* Raises `kind`, and returns false. */
+bool refuse(const call *c, PyObject *kind, const char *cause);
+
+/* What a capsule of DLPack 1 holds; NULL, with no exception, for any other object. */
+const DLManagedTensorVersioned *versioned(PyObject *capsule);
+
+/* From a capsule, or from an array whose type has DLPack's table of C functions, which is faster.
+ * The result may lie in `room`. */
+const DLTensor *describe(PyObject *array, DLTensor *room);
+
+/* The first array chooses the call's device, and the others must be there too. */
+bool read_array(call *c, PyObject *array, isodrop_tensor *tensor);
+
+/* Other Python threads run meanwhile. */
+bool perform(const call *c, void *stream);
+
+#endif
