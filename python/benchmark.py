@@ -95,7 +95,7 @@ def main() -> None:
     row(f"{size}, bytes saved", *(str(saved_bytes(dropout, large)) for dropout in FUNCTIONS))
     print(f"4,096 elements, host us; the layer's target is {HOST_TARGET} times as long")
     for label, pair in HOST_PAIRS.items():
-        ours, theirs = microseconds(pair, small, 50, 101, host_only=True)
+        ours, theirs = microseconds(pair, small, 20, 501, host_only=True)
         row(f"  {label}", f"{ours:.1f}", f"{theirs:.1f}", f"{ours / theirs:.2f} times as long")
 
 

@@ -7,7 +7,7 @@ bool refuse(const call *c, PyObject *kind, const char *cause) {
     return false;
 }
 
-static isodrop_backend backend_for(DLDevice device) {
+isodrop_backend backend_for(DLDevice device) {
     switch (device.device_type) {
     case kDLCPU:
     case kDLCUDAHost:

@@ -37,6 +37,9 @@ bool start_calls(void);
 /* Raises `kind`, and returns false. */
 bool refuse(const call *c, PyObject *kind, const char *cause);
 
+/* ISODROP_AUTO if there is none. */
+isodrop_backend backend_for(DLDevice device);
+
 /* What a capsule of DLPack 1 holds; NULL, with no exception, for any other object. */
 const DLManagedTensorVersioned *versioned(PyObject *capsule);
 

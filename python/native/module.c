@@ -1,5 +1,6 @@
 /* isodrop._native: reads a call of the C library from Python's tuples, as _native.pyi describes. */
 #include "call.h"
+#include "keys.h"
 #include "shortcut.h"
 
 static bool is_vector(const isodrop_tensor *tensor, isodrop_dtype dtype, int64_t length) {
@@ -154,6 +155,7 @@ PyMODINIT_FUNC PyInit__native(void) {
         {"writable", writable, METH_O, NULL},
         {"mark_bfloat16", mark_bfloat16, METH_O, NULL},
         {"is_plain", tensor_is_plain, METH_VARARGS, NULL},
+        {"key_source", make_key_source, METH_VARARGS, NULL},
         {"shortcut", make_shortcut, METH_VARARGS, NULL},
         {"version", version, METH_NOARGS, NULL},
         {"device_count", device_count, METH_VARARGS,

@@ -1,13 +1,14 @@
 #include "shortcut.h"
 
+#include "probes.h"
+
 /* The arguments of _native.shortcut, borrowed from `all`. */
 static struct {
-    PyObject *all, *kinds, *empty_like, *raw_stream, *forward_probes, *backward_probes, *otherwise;
+    PyObject *all, *kinds, *empty_like, *raw_stream, *draw_key;
+    PyObject *forward_probes, *backward_probes, *on_any_stream, *any_backward;
 } given;
 
-static struct {
-    PyObject *call, *is_neg, *storage_offset;
-} names;
+static struct { PyObject *call, *is_neg, *storage_offset; } names;
 
 bool start_shortcut(void) {
     names.call = PyUnicode_InternFromString("call");
@@ -16,59 +17,53 @@ bool start_shortcut(void) {
     return names.call && names.is_neg && names.storage_offset;
 }
 
-/* Takes over a call's result. If that is NULL, or no integer, an exception is set. */
-static long long integer(PyObject *result) {
-    const long long value = result ? PyLong_AsLongLong(result) : -1;
-    Py_XDECREF(result);
-    return value;
-}
-
-/* This and the next function may also be false because an exception is set. */
-static bool is_plain(PyObject *kinds, PyObject *tensor, int max_rank) {
-    if (PySequence_Contains(kinds, (PyObject *)Py_TYPE(tensor)) != 1)
-        return false;
-    DLTensor room;
-    const DLTensor *memory = describe(tensor, &room);
-    if (!memory) { /* sparse, nested, batched or on the meta device */
-        PyErr_Clear();
-        return false;
-    }
-    if (memory->ndim > max_rank || integer(PyObject_CallMethodObjArgs(tensor, names.is_neg, NULL)))
-        return false;
-    /* The address of a functionalized, lazily zeroed or freed tensor is just its offset, in
-     * elements of 16 bytes at most. */
+/* The address of a functionalized, lazily zeroed or freed tensor is just its offset, in elements of
+ * 16 bytes at most. No offset is as large as most real addresses, so those need no question. */
+static bool has_memory(PyObject *tensor, const DLTensor *described) {
+    const uint64_t address = (uintptr_t)described->data + described->byte_offset;
+    if (address >> 44)
+        return true;
     const long long offset =
         integer(PyObject_CallMethodObjArgs(tensor, names.storage_offset, NULL));
-    return offset >= 0 && (uintptr_t)memory->data + memory->byte_offset > 16 * (uint64_t)offset;
+    return offset >= 0 && address > 16 * (uint64_t)offset;
 }
 
-static bool is_usual(PyObject *probes, PyObject *tensor) {
-    for (Py_ssize_t i = 0; i < PyTuple_Size(probes); i++) {
-        PyObject *probe = PyTuple_GetItem(probes, i);
-        const long long result = integer(PyObject_CallNoArgs(PyTuple_GetItem(probe, 0)));
-        if (PyErr_Occurred() || result != PyLong_AsLongLong(PyTuple_GetItem(probe, 1)))
-            return false;
+/* NULL if the tensor is not plain, or if an exception is set. */
+static const DLTensor *describe_plain(PyObject *kinds, PyObject *tensor, DLTensor *room) {
+    if (PySequence_Contains(kinds, (PyObject *)Py_TYPE(tensor)) != 1)
+        return NULL;
+    const DLTensor *described = describe(tensor, room);
+    if (!described) { /* sparse, nested, batched or on the meta device */
+        PyErr_Clear();
+        return NULL;
     }
-    return is_plain(given.kinds, tensor, ISODROP_MAX_RANK);
-}
-
-static PyObject *boolean(bool value) {
-    return PyErr_Occurred() ? NULL : PyBool_FromLong(value);
+    const bool plain = integer(PyObject_CallMethodObjArgs(tensor, names.is_neg, NULL)) == 0 &&
+                       has_memory(tensor, described);
+    return plain ? described : NULL;
 }
 
 PyObject *tensor_is_plain(PyObject *Py_UNUSED(module), PyObject *args) {
     PyObject *kinds = NULL, *tensor = NULL;
-    return boolean(PyArg_ParseTuple(args, "OO", &kinds, &tensor) &&
-                   is_plain(kinds, tensor, INT_MAX));
+    DLTensor room;
+    const bool plain =
+        PyArg_ParseTuple(args, "OO", &kinds, &tensor) && describe_plain(kinds, tensor, &room);
+    return PyErr_Occurred() ? NULL : PyBool_FromLong(plain);
 }
 
-static bool read_stream(const call *c, void **stream) {
-    if (c->backend == ISODROP_CPU)
-        return true;
-    PyObject *handle = PyObject_CallFunction(given.raw_stream, "i", c->device);
-    *stream = handle ? PyLong_AsVoidPtr(handle) : NULL;
+/* Likewise NULL if the tensor is not taken. */
+static const DLTensor *describe_taken(PyObject *probes, PyObject *tensor, DLTensor *room) {
+    const DLTensor *plain = all_usual(probes) ? describe_plain(given.kinds, tensor, room) : NULL;
+    return plain && plain->ndim <= ISODROP_MAX_RANK ? plain : NULL;
+}
+
+/* NULL for the default stream, for a device that has none, and if an exception is set. */
+static void *current_stream(isodrop_backend backend, int device) {
+    if (backend != ISODROP_CUDA && backend != ISODROP_HIP)
+        return NULL;
+    PyObject *handle = PyObject_CallFunction(given.raw_stream, "i", device);
+    void *stream = handle ? PyLong_AsVoidPtr(handle) : NULL;
     Py_XDECREF(handle);
-    return !PyErr_Occurred();
+    return stream;
 }
 
 /* Backward without a mask is the same operation as forward. */
@@ -79,16 +74,30 @@ static PyObject *dropped(PyObject *x, PyObject *key_and_p) {
         return NULL;
     c.draw = isodrop_at(seed, subsequence, offset);
     PyObject *y = PyObject_CallFunctionObjArgs(given.empty_like, x, NULL);
-    void *stream = NULL;
-    if (y && read_array(&c, x, &c.storage[0]) && read_array(&c, y, &c.storage[1]) &&
-        read_stream(&c, &stream) && perform(&c, stream))
-        return y;
+    if (y && read_array(&c, x, &c.storage[0]) && read_array(&c, y, &c.storage[1])) {
+        void *stream = current_stream(c.backend, c.device);
+        if (!PyErr_Occurred() && perform(&c, stream))
+            return y;
+    }
     Py_XDECREF(y);
     return NULL;
 }
 
-static PyObject *takes(PyObject *Py_UNUSED(self), PyObject *x) {
-    return boolean(is_usual(given.forward_probes, x));
+static PyObject *dropout(PyObject *Py_UNUSED(self), PyObject *args) {
+    PyObject *record = NULL, *x = NULL, *p = NULL;
+    if (!PyArg_UnpackTuple(args, "dropout", 3, 3, &record, &x, &p))
+        return NULL;
+    DLTensor room;
+    const DLTensor *taken = describe_taken(given.forward_probes, x, &room);
+    const void *stream =
+        taken ? current_stream(backend_for(taken->device), taken->device.device_id) : NULL;
+    if (PyErr_Occurred())
+        return NULL;
+    if (!taken)
+        return Py_NewRef(Py_None);
+    if (stream) /* only the default stream is never captured */
+        return PyObject_CallFunctionObjArgs(given.on_any_stream, x, p, NULL);
+    return PyObject_CallFunction(record, "O(NO)", x, PyObject_CallNoArgs(given.draw_key), p);
 }
 
 static PyObject *forward(PyObject *Py_UNUSED(self), PyObject *args) {
@@ -100,9 +109,10 @@ static PyObject *forward(PyObject *Py_UNUSED(self), PyObject *args) {
 }
 
 static PyObject *backward(PyObject *ctx, PyObject *dy) {
-    if (!is_usual(given.backward_probes, dy))
+    DLTensor room;
+    if (!describe_taken(given.backward_probes, dy, &room))
         return PyErr_Occurred() ? NULL
-                                : PyObject_CallFunctionObjArgs(given.otherwise, ctx, dy, NULL);
+                                : PyObject_CallFunctionObjArgs(given.any_backward, ctx, dy, NULL);
     PyObject *key_and_p = PyObject_GetAttr(ctx, names.call);
     PyObject *dx = key_and_p ? dropped(dy, key_and_p) : NULL;
     Py_XDECREF(key_and_p);
@@ -110,12 +120,12 @@ static PyObject *backward(PyObject *ctx, PyObject *dy) {
 }
 
 PyObject *make_shortcut(PyObject *Py_UNUSED(module), PyObject *args) {
-    static PyMethodDef functions[] = {{"takes", takes, METH_O, NULL},
+    static PyMethodDef functions[] = {{"dropout", dropout, METH_VARARGS, NULL},
                                       {"forward", forward, METH_VARARGS, NULL},
                                       {"backward", backward, METH_O, NULL}};
-    if (!PyArg_UnpackTuple(args, "shortcut", 6, 6, &given.kinds, &given.empty_like,
-                           &given.raw_stream, &given.forward_probes, &given.backward_probes,
-                           &given.otherwise))
+    if (!PyArg_UnpackTuple(args, "shortcut", 8, 8, &given.kinds, &given.empty_like,
+                           &given.raw_stream, &given.draw_key, &given.forward_probes,
+                           &given.backward_probes, &given.on_any_stream, &given.any_backward))
         return NULL;
     Py_XDECREF(given.all);
     given.all = Py_NewRef(args);

@@ -1,5 +1,4 @@
-/* Plain dropout of a PyTorch tensor, forward and backward, with no Python code in between.
- * Nothing here links to PyTorch: its functions are handed over as Python objects. */
+/* Plain dropout of a PyTorch tensor, forward and backward, with no Python code on the way. */
 #ifndef ISODROP_PYTHON_SHORTCUT_H
 #define ISODROP_PYTHON_SHORTCUT_H
 

@@ -22,6 +22,9 @@ Operation: TypeAlias = Literal[
     "uniform_int",
 ]
 
+# A function that tells some state of PyTorch, and its usual result.
+Probe: TypeAlias = tuple[Callable[[], object], object]
+
 def run(
     operation: Operation,
     stream: int | None,
@@ -48,20 +51,38 @@ def mark_bfloat16(capsule: object, /) -> object:
 def is_plain(kinds: tuple[type, ...], tensor: object, /) -> bool:
     """Whether a PyTorch tensor has exactly one of these types, and is just its memory."""
 
+def key_source(
+    scratch: object,
+    checkpoint_probes: tuple[Probe, ...],
+    check: Callable[[int], object],
+    next_node_number: Callable[[], int],
+    note: Callable[[tuple[int, int, int]], object],
+    /,
+) -> Callable[[], tuple[int, ...]]:
+    """Returns a function that draws a key: (seed, subsequence, 0).
+
+    scratch.parts is a bytearray of two int64, and a function that draws them. If a probe has an
+    unusual result, check(seed) may refuse the key. Then note((seed, start, end)) learns the range
+    of node numbers since this thread's previous key.
+    """
+
 def shortcut(
     kinds: tuple[type, ...],
     empty_like: Callable[..., object],
     raw_stream: Callable[[int], int],
-    forward_probes: tuple[tuple[Callable[[], int], int], ...],
-    backward_probes: tuple[tuple[Callable[[], int], int], ...],
-    otherwise: Callable[[Any, Any], object],
+    draw_key: Callable[[], tuple[int, ...]],
+    forward_probes: tuple[Probe, ...],
+    backward_probes: tuple[Probe, ...],
+    on_any_stream: Callable[[Any, float], object],
+    any_backward: Callable[[Any, Any], object],
     /,
-) -> tuple[Callable[[object], bool], Callable[..., Any], Callable[..., Any]]:
-    """Returns takes(x), forward(ctx, x, (key, p)) and the method backward(ctx, dy) of dropout.
+) -> tuple[Callable[..., Any], Callable[..., Any], Callable[..., Any]]:
+    """Returns dropout(record, x, p), forward(ctx, x, (key, p)) and the method backward(ctx, dy).
 
-    A tensor is taken if it is plain, has at most 8 axes, and each probe's function returns the
-    probe's number. Forward is only for those, and keeps (key, p) in ctx.call. Backward passes
-    others on to `otherwise`.
+    A tensor is taken if it is plain, has at most 8 axes, and all probes have their usual results.
+    dropout returns None unless x is taken. Otherwise it calls record(x, (key, p)) with a new key,
+    or, on a GPU stream other than the default, on_any_stream(x, p). forward keeps (key, p) in
+    ctx.call. backward calls any_backward(ctx, dy) unless dy is taken.
 
     A process has one shortcut: another call changes the functions that this one returned.
     """

@@ -10,7 +10,7 @@ import threading
 import types
 from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from contextlib import AbstractContextManager, contextmanager
-from typing import Any, TypeAlias, TypeVar, cast
+from typing import Any, TypeVar, cast
 from weakref import WeakKeyDictionary
 
 import torch
@@ -65,12 +65,15 @@ def operators_are_watched() -> bool:
     return _dispatch_modes() > 0 or _dispatches_to(_PRE_DISPATCH)
 
 
-# A probe is a function that runs no Python code, and its usual result.
-Probe: TypeAlias = tuple[Callable[[], int], int]
-# One has another result if operators_are_watched, in_transform or in_dual_level.
-INTERCEPTION_PROBES: tuple[Probe, ...] = (
+# The modes that come before dispatch. Looking at them is quicker than _dispatches_to.
+_early_modes = vars(torch._ops.mode_stack_state_for_pre_dispatch())[  # type: ignore[no-untyped-call]
+    "_ModeStackStateForPreDispatch__infra_modes"
+]
+# For C code: functions and their usual results. One has another if operators_are_watched,
+# in_transform or in_dual_level.
+INTERCEPTION_PROBES = (
     (_dispatch_modes, 0),
-    (functools.partial(_dispatches_to, _PRE_DISPATCH), False),
+    (functools.partial(_early_modes.count, None), len(_early_modes)),
     (in_transform, False),
     (functools.partial(getattr, forward_ad, "_current_level"), -1),
 )
@@ -188,6 +191,10 @@ def runs_traced_backward(node: object) -> bool:
 def may_be_checkpointed() -> bool:
     """False if neither backward nor a non-reentrant checkpoint is running."""
     return current_pass() != -1 or _innermost_hooks(True) is not None
+
+
+# The same for C code, as functions and their usual results.
+CHECKPOINT_PROBES = ((current_pass, -1), (functools.partial(_innermost_hooks, True), None))
 
 
 def checkpoint_regions() -> list[tuple[object, object]]:

@@ -5,7 +5,6 @@ fork_rng and checkpoint govern our masks, and CPU and GPU get the same ones.
 """
 
 import threading
-from array import array
 from typing import Any, TypeAlias
 from weakref import WeakKeyDictionary
 
@@ -14,36 +13,34 @@ from torch import Tensor
 from torch.fx.experimental.proxy_tensor import ProxyTorchDispatchMode
 from torch.utils.checkpoint import CheckpointPolicy
 
+from .. import _native
 from .. import _torch_private as private
-from ._recomputation import check_seed
+from ._recomputation import check_seed, note_draw
 
 HostKey: TypeAlias = tuple[int, ...]
 
 # For each key drawn during capture, the one that replays use in its place. A checkpoint may be
 # recomputed in another graph than its forward, where restoring the generator's state is not enough.
 _captured: dict[HostKey, Tensor] = {}
+# For C code that skips for_gpu on the default stream, which is right only with nothing to forget.
+NOTHING_CAPTURED = (_captured.__len__, 0)
 
 _last_traced: WeakKeyDictionary[object, Tensor] = WeakKeyDictionary()
 
 
 class _Scratch(threading.local):
-    """A key, and a tensor on its first two fields: making or reading a tensor is slow."""
+    """Room for a seed and a subsequence, and what draws them. A new tensor would be slow."""
 
     def __init__(self) -> None:
-        key = array("q", [0, 0, 0])
+        fields = bytearray(16)
         with torch.inference_mode(False):
-            self.parts = key, torch.frombuffer(key, dtype=torch.int64, count=2)
+            self.parts = fields, torch.frombuffer(fields, dtype=torch.int64).random_
 
 
-_scratch = _Scratch()
-
-
-def draw() -> HostKey:
-    """Seed, subsequence and offset. An offset of 0 takes the kernels' fastest path."""
-    key, fields = _scratch.parts
-    fields.random_()
-    check_seed(key[0])
-    return tuple(key)
+# draw() gives a seed, a subsequence and an offset of 0, which takes the kernels' fastest path.
+draw = _native.key_source(
+    _Scratch(), private.CHECKPOINT_PROBES, check_seed, private.next_node_number, note_draw
+)
 
 
 def for_gpu(key: HostKey, index: int) -> HostKey | Tensor:

@@ -11,7 +11,6 @@ graph, so each gets a label while it is traced, and only calls of one label are 
 
 import dataclasses
 import functools
-import threading
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -76,11 +75,6 @@ class _Use:
     outdated: int = -1
 
 
-class _Thread(threading.local):
-    previous_draw = -1  # as the next node number
-
-
-_thread = _Thread()
 _regions: WeakKeyDictionary[object, _Region] = WeakKeyDictionary()
 _still_to_repeat: WeakKeyDictionary[object, Iterator[int]] = WeakKeyDictionary()
 _uses: dict[int, _Use] = {}  # by the id of the tensor: a WeakIdKeyDictionary takes microseconds
@@ -88,6 +82,7 @@ _uses: dict[int, _Use] = {}  # by the id of the tensor: a WeakIdKeyDictionary ta
 # The latest draws: the seed, and the range of nodes made since the thread's draw before it.
 # Only a recomputation sorts them by seed, so that other calls take less time.
 _unsorted: deque[tuple[int, int, int]] = deque(maxlen=_SEEDS_KEPT)
+note_draw = _unsorted.append
 _by_seed: OrderedDict[int, list[tuple[int, int]]] = OrderedDict()
 
 
@@ -135,7 +130,8 @@ def _node_drew(seed: int) -> bool:
     return bool(draws)
 
 
-def _check_in_checkpoints(seed: int) -> None:
+def check_seed(seed: int) -> None:
+    """Where may_be_checkpointed: refuses a seed from PyTorch's generator that forward lacked."""
     running, repeated, recomputation = _regions_now()
     if repeated is not None:
         right = seed == next(_still_to_repeat.setdefault(recomputation, iter(repeated.seeds)), None)
@@ -150,15 +146,6 @@ def _check_in_checkpoints(seed: int) -> None:
         )
     for region in running:
         region.seeds.append(seed)
-
-
-def check_seed(seed: int) -> None:
-    """Notes a seed from PyTorch's generator, or refuses one that forward did not draw here."""
-    if private.may_be_checkpointed():
-        _check_in_checkpoints(seed)
-    start = _thread.previous_draw
-    end = _thread.previous_draw = private.next_node_number()
-    _unsorted.append((seed, start, end))
 
 
 def _readable(state: Tensor | None) -> Tensor | None:

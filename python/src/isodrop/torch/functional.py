@@ -136,8 +136,10 @@ def dropout(
         return _defer(dropout, key, placement, input, p=p, training=training, inplace=inplace)
     if not _drops(p, training):
         return input
-    if key is None and not (placement or inplace) and _shortcut.takes(input):
-        return _shortcut.dropout(input, float(p))
+    if key is None and not (placement or inplace or is_dynamo_compiling()):
+        y = _shortcut.dropout(input, float(p))
+        if y is not None:
+            return y
     return _drop(input, None, None, p, key, placement, inplace)
 
 

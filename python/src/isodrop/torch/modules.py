@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from torch import Tensor, fx, nn
+from torch.compiler import is_dynamo_compiling
 
 from . import _shortcut, functional
 
@@ -34,8 +35,10 @@ class Dropout(_Unscriptable, nn.Dropout):
     """A torch.nn.Dropout that calls isodrop.torch.dropout."""
 
     def forward(self, input: Tensor) -> Tensor:
-        if self.training and _shortcut.takes(input) and 0 < self.p <= 1 and not self.inplace:
-            return _shortcut.dropout(input, float(self.p))
+        if self.training and not (is_dynamo_compiling() or self.inplace) and 0 < self.p <= 1:
+            y = _shortcut.dropout(input, float(self.p))
+            if y is not None:
+                return y
         return _call(self, functional.dropout, input)
 
 
