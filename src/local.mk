@@ -63,7 +63,7 @@ moduleexec_LTLIBRARIES =
 GPU_UNITS = apply generate map backend vendor
 MODULE_LDFLAGS = -module -shared -avoid-version -export-symbols-regex '^isodrop_module$$'
 EXTRA_DIST += \
-	src/gpu/apply.cu src/gpu/batch.h src/gpu/choice.h \
+	src/gpu/apply.cu src/gpu/batch.h src/gpu/choice.h src/gpu/columns.h \
 	src/gpu/job.h src/gpu/tuning.h src/gpu/backend.cu src/gpu/dense.h src/gpu/device.h \
 	src/gpu/draw.h src/gpu/generate.cu src/gpu/gpu.h src/gpu/grid.h \
 	src/gpu/launch.h src/gpu/map.cu src/gpu/operation.h src/gpu/pack.h src/gpu/rows.h \

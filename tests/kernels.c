@@ -79,6 +79,15 @@ static const call_layout staged[] = {
     /* The colours of a pixel. */
     {4, {2, 3, 37, 39}, .out = "0231", .full_bias = true},
     {4, {5, 3, 17, 19}, .out = "0231", .full_bias = true, .shared_axes = 0xc},
+    /* Many more colours, and small transposed planes: one after another, and as a shard. */
+    {3, {2, 77, 29}, .out = "021", .full_bias = true},
+    {3, {131, 7, 5}, .out = "021", .full_bias = true},
+    {4,
+     {23, 7, 3, 9},
+     .out = "0132",
+     .full_bias = true,
+     .global_shape = {23, 11, 3, 9},
+     .origin = {0, 2}},
 };
 
 /* Only a written bit mask takes these there. A byte spans two rows, three, and eight. */
@@ -95,15 +104,26 @@ static const call_layout tiles[] = {
     {3, {7, 32, 19}, .out = "021", .full_bias = true, .id_axes = 1},
 };
 
+/* A thread's part of a column ends with a whole batch, with some of one, and before the first. */
+static const call_layout columns[] = {
+    {2, {389, 27}, .out = "10", .full_bias = true},
+    {3,
+     {3, 21, 33},
+     .out = "0p21",
+     .full_bias = true,
+     .global_shape = {3, 21, 70},
+     .origin = {0, 0, 35}},
+    {2, {141, 5}, .out = "10", .full_bias = true, .id_axes = 1},
+};
+
 /* A head that is the same in each row, and one that is not; then threads that cross the rows. */
 static const call_layout general[] = {
     {2, {29, 40}, .out = "0a1", .shift = 3},
     {3, {3, 11, 40}, .out = "0p1p2"},
-    {2, {37, 40}, .out = "10"},
+    {2, {37, 40}, .out = "10", .in = "01"},
     {1, {1101}, .out = "0s"},
     {1, {1101}, .id_axes = 1},
     {1, {1101}, .shared_axes = 1},
-    {3, {2, 77, 29}, .out = "021", .full_bias = true}, /* staged, in 16 bits */
 };
 
 static void kernel_dense(test_target *target) {
@@ -129,6 +149,10 @@ static void kernel_tiles(test_target *target) {
     check_layouts(target, tiles, LENGTH(tiles));
 }
 
+static void kernel_columns(test_target *target) {
+    check_layouts(target, columns, LENGTH(columns));
+}
+
 static void kernel_general(test_target *target) {
     check_layouts(target, general, LENGTH(general));
 }
@@ -137,9 +161,10 @@ static const struct walk {
     const char *name;
     const call_layout *layouts;
     size_t count;
-} walks[] = {{"dense", dense, LENGTH(dense)},    {"rows", whole_rows, LENGTH(whole_rows)},
-             {"staged", staged, LENGTH(staged)}, {"staged", packed, LENGTH(packed)},
-             {"tiles", tiles, LENGTH(tiles)},    {"general", general, LENGTH(general)}};
+} walks[] = {{"dense", dense, LENGTH(dense)},      {"rows", whole_rows, LENGTH(whole_rows)},
+             {"staged", staged, LENGTH(staged)},   {"staged", packed, LENGTH(packed)},
+             {"tiles", tiles, LENGTH(tiles)},      {"columns", columns, LENGTH(columns)},
+             {"general", general, LENGTH(general)}};
 
 /* Their thresholds do not fit the comparison that the kernels make of a whole word. */
 static void kernels_keep_all_or_none(test_target *target) {
@@ -193,6 +218,7 @@ const test_entry kernel_tests[] = {
     TEST(kernel_whole_rows, ON_BACKENDS),
     TEST(kernel_staged, ON_BACKENDS),
     TEST(kernel_tiles, ON_BACKENDS),
+    TEST(kernel_columns, ON_BACKENDS),
     TEST(kernel_general, ON_BACKENDS),
     TEST(kernels_keep_all_or_none, ON_BACKENDS),
     {0},

@@ -60,7 +60,8 @@ static void large_views(test_target *target) {
     check_streaming(target, &c, 0, 0);
 }
 
-/* Between these sizes, a thread of a GPU's staged walk goes from one run to two batches of them. */
+/* Between these sizes, a thread of a GPU's staged walk goes from one run to two batches of them,
+ * and one of the walk down columns doubles its part. */
 static void large_enough_for_longer_spans(test_target *target) {
     static const struct {
         call_form form;
@@ -71,6 +72,8 @@ static void large_enough_for_longer_spans(test_target *target) {
     for (int64_t n = 61; n < 400; n += 70) {
         const call_layout layouts[] = {
             {3, {n, 300, 49}, .out = "021"},
+            {3, {n, 60, 245}, .out = "021"},
+            {3, {87 * n, 13, 13}, .out = "021"},
             {2, {75 * n, 197}, .global_shape = {75 * n, 500}, .origin = {0, 197}},
             {2, {1131 * n, 13}, .out = "0p1"},
         };

@@ -91,6 +91,9 @@ const walk walks[] = {
      .offset = 1},
     {"channels-last with ids",
      .layout = {4, {3, 16, 5, 8}, NHWC, .id_axes = 1, .global_shape = {9, 16, 5, 8}}},
+    {"ragged transposed", {3, {2, 19, 27}, .out = "0p21", .full_bias = true}, .offset = 1},
+    {"small transposed planes", {3, {119, 7, 5}, .out = "021", .full_bias = true},
+     .only = 1 << OP_TRAIN | 1 << OP_MASK},
     {.name = NULL},
 };
 // clang-format on

@@ -9,12 +9,12 @@
 #include "../core/plan.h"
 
 typedef enum gpu_walk {
-    WALK_DENSE,  /* dense.h: one contiguous row */
-    WALK_ROWS,   /* rows.h: rows of whole, aligned runs */
-    WALK_STAGED, /* staged.h: keep bits where memory is out of step with Philox or with a bit mask
-                  */
-    WALK_TILES,  /* tiles.h: channels-last and transposed data */
-    WALK_GENERAL /* rows.h: any strides and any size */
+    WALK_DENSE,   /* dense.h: one contiguous row */
+    WALK_ROWS,    /* rows.h: rows of whole, aligned runs */
+    WALK_STAGED,  /* staged.h: keep bits where memory is out of step with Philox or a bit mask */
+    WALK_TILES,   /* tiles.h: channels-last and transposed data */
+    WALK_COLUMNS, /* columns.h: keep bits for such data where it has no whole runs */
+    WALK_GENERAL  /* rows.h: any strides and any size */
 } gpu_walk;
 
 /* Whether an operation has a kernel for a walk. `lead` is the type of its lead operand. */
@@ -26,6 +26,8 @@ TABLE_FUNCTION bool has_walk(operation row, int lead, gpu_walk walk) {
         return row.source == DRAWN_KEEP;
     case WALK_TILES:
         return row.source != NOTHING && lead != ISODROP_BIT;
+    case WALK_COLUMNS:
+        return row.source == DRAWN_KEEP && lead != ISODROP_BIT;
     case WALK_DENSE:
     case WALK_GENERAL:
         break;
@@ -124,9 +126,9 @@ static inline int interleaved_axis(const plan *plan, uint64_t width) {
     const plan_axis *few = &plan->axes[inner], *along = &plan->axes[other];
     /* Whole runs have walks of their own, but those need a few of them side by side. */
     const bool awkward = few->length % width != 0 || few->length < 4 * width;
-    /* A thread block should hold 16 points or more of each interleaved row. Going that far pays
-     * only where the general walk would move elements of 16 bits one by one. */
-    const uint64_t most = crossed && width == 8 && along->strides[INDEX] == 1 ? 512 : 64;
+    /* A thread block should hold 10 points or more of each interleaved row. Going that far pays
+     * only for elements of 32 bits: with others, the walk down columns is as fast. */
+    const uint64_t most = crossed && width == 4 && along->strides[INDEX] == 1 ? 384 : 64;
     const bool suits = awkward && few->length <= most && !few->ids && !along->ids &&
                        along->strides[INDEX] <= 1 && (crossed || along->length > few->length);
     return suits && is_gapless(plan, crossed) ? inner : -1;
@@ -154,6 +156,14 @@ static inline bool suits_tiles(const plan *plan, uint64_t width) {
     return plan->layout == LAYOUT_CROSSED && !row[-1].ids &&
            (!plan_words(plan) || row->strides[INDEX] == 1) &&
            is_whole_along(plan, plan->rank - 2, width, false);
+}
+
+static inline bool suits_columns(const plan *plan) {
+    const plan_axis *row = &plan->axes[plan->rank - 1];
+    bool suits = plan->layout == LAYOUT_CROSSED && row->strides[INDEX] == 1;
+    for (int operand = 0; operand < TENSORS; operand++)
+        suits &= row->strides[operand] != 1;
+    return suits && !plan_writes_bits(plan);
 }
 
 /* Runs of 32 bytes are stored by pairs of threads. */
@@ -188,6 +198,8 @@ static inline gpu_walk choose_walk(const plan *plan, uint64_t most_threads) {
         return WALK_ROWS;
     if (has_walk(row, lead, WALK_TILES) && plan->count < huge * tile && suits_tiles(plan, tile))
         return WALK_TILES;
+    if (has_walk(row, lead, WALK_COLUMNS) && plan->count < 2 * huge && suits_columns(plan))
+        return WALK_COLUMNS;
     if (dense)
         return WALK_DENSE;
     /* In the general walk, a short row would pay for a thread's set-up and a Philox block alone. */

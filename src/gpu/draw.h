@@ -70,6 +70,25 @@ DEVICE void each_block(const Key &key, uint64_t index, uint32_t count, Function 
     }
 }
 
+/* Bit i says whether element i of `count` blocks is kept, from the block of element `index` on.
+ * `count` is not 0, and Bits has room for them all. Any higher bits mean nothing. */
+template <class Bits>
+DEVICE Bits keeps_of_blocks(const Key &key, uint64_t index, uint32_t count, uint32_t threshold) {
+    uint32_t low = 0, high = 0; /* in reverse order, until all are there */
+    each_block(key, index, count, [&](const Cursor &cursor) {
+        const isodrop_words w0 = cursor.words(key, 0);
+        high = high << 4 | low >> 28;
+        low = isodrop_append_keeps_(low, {{w0.w[3], w0.w[2], w0.w[1], w0.w[0]}}, threshold);
+    });
+    const auto in_order = [&](uint32_t bits) {
+        return isodrop_appended_keeps_(__brev(bits), UINT32_MAX, threshold);
+    };
+    if constexpr (sizeof(Bits) == 4)
+        return in_order(low) >> (32 - 4 * count);
+    else
+        return (uint64_t(in_order(low)) << 32 | in_order(high)) >> (64 - 4 * count);
+}
+
 /* What N elements have drawn: Count words each. A normal value takes the place of its words. */
 template <int Count, int N>
 struct Words {

@@ -3,6 +3,7 @@
 #ifndef ISODROP_GPU_LAUNCH_H
 #define ISODROP_GPU_LAUNCH_H
 
+#include "columns.h"
 #include "dense.h"
 #include "gpu.h"
 #include "rows.h"
@@ -33,6 +34,10 @@ vendor::Error launch_walk(const target &target, const plan &plan, gpu_walk walk)
     case WALK_TILES:
         if constexpr (has_walk(row, Op::lead_type, WALK_TILES))
             return launch_tiles<Op>(target, plan);
+        break;
+    case WALK_COLUMNS:
+        if constexpr (has_walk(row, Op::lead_type, WALK_COLUMNS))
+            return launch_columns<Op>(target, plan);
         break;
     }
     return NO_KERNEL;

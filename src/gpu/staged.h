@@ -63,6 +63,19 @@ struct Pieces {
     }
 };
 
+/* Small transposed planes, whose rows are too short to be drawn one at a time. Whole planes are
+ * drawn in the order of the stream instead, and each mark is put where memory has its element. */
+struct Planes {
+    Divisor area, row; /* the area is 1 where there are no such planes */
+    uint32_t rows;
+
+    /* From an element's place in the stream to that in memory, both from the start of a plane. */
+    DEVICE uint32_t transposed(uint32_t place) const {
+        const uint32_t size = uint32_t(area.value);
+        return place * rows - row.divide(place) * (size - 1) + area.divide(place) * (size - rows);
+    }
+};
+
 struct Staged {
     Stretch stretch;
     uint64_t spans;
@@ -73,6 +86,8 @@ struct Staged {
     /* Memory holds so many of those rows interleaved, whose indices lie so far apart. */
     Divisor interleaved;
     uint64_t interleaved_stride;
+    Planes planes;
+    Divisor group; /* the elements that are drawn together: a point of each such row, or a plane */
     uint32_t by_element;
     Cut moves;
     plan_axis row;
@@ -99,11 +114,12 @@ struct Marks {
         atomicOr(&words[2 + (place >> 5)], uint32_t(moved >> 32));
     }
 
-    /* Here it is for that at place + i * step. Those outside the span go to a spare word. */
-    DEVICE void mark_apart(int place, int step, uint32_t dropped) {
+    /* Here it is for that at place(i). Those outside the span go to a spare word. */
+    template <class Function>
+    DEVICE void mark_apart(uint32_t dropped, Function place) {
         ROLLED while (dropped) {
             const int i = 31 - __clz(int(dropped));
-            const uint32_t bit = min(uint32_t(place + i * step), uint32_t(Elements));
+            const uint32_t bit = min(uint32_t(place(i)), uint32_t(Elements));
             atomicOr(&words[1 + bit / 32], 1U << bit % 32);
             dropped ^= 1U << i;
         }
@@ -117,15 +133,18 @@ struct Marks {
     }
 };
 
-/* Marks `count` elements from `first` on. Element `first` has the place `lead` among the marks. */
+/* Marks `count` elements from `first` on. Element `first` has the place `lead` among the marks.
+ * Interleaved also stands for planes. */
 template <bool Interleaved, int Elements>
 DEVICE void draw_marks(const Job &job, const Staged &walk, uint64_t first, int count, int lead,
                        Marks<Elements> &marks) {
     const Key key = job.full_key();
     const int copies = Interleaved ? int(walk.interleaved.value) : 1;
-    if constexpr (Interleaved) { /* from elements to points of the rows */
-        const int before = int(walk.interleaved.take(first));
-        count = int(walk.interleaved.divide(uint32_t(before + count + copies - 1)));
+    if constexpr (Interleaved) { /* from elements to whole groups, and to points of the rows */
+        const int before = int(walk.group.take(first)), group = int(walk.group.value);
+        const uint32_t points = uint32_t(walk.planes.area.value);
+        count = int(walk.group.divide(uint32_t(before + count + group - 1)) * points);
+        first *= points;
         lead -= before;
     }
     const Pieces pieces(walk.draws, first, count);
@@ -145,24 +164,21 @@ DEVICE void draw_marks(const Job &job, const Staged &walk, uint64_t first, int c
             continue;
 
         const uint32_t blocks = walk.shared ? 1 : uint32_t(points + 3) / 4;
-        uint32_t kept = 0; /* in reverse order, until all are there */
-        each_block(key, index, blocks, [&](const Cursor &cursor) {
-            const isodrop_words w0 = cursor.words(key, 0);
-            kept =
-                isodrop_append_keeps_(kept, {{w0.w[3], w0.w[2], w0.w[1], w0.w[0]}}, job.threshold);
-        });
-        kept = __brev(kept) >> (32 - 4 * blocks);
+        uint32_t kept = keeps_of_blocks<uint32_t>(key, index, blocks, job.threshold);
         if (walk.shared)
             kept = 0 - (kept >> phase & 1);
         /* Not all ones shifted right: for AMD, clang turns that into an instruction that takes a
          * width of 32 for 0. */
         const uint32_t existing = (2U << (points - 1)) - 1;
-        const uint32_t dropped = ~isodrop_appended_keeps_(kept, existing, job.threshold) & existing;
-        const int place = lead + (piece.offset + start + outside) * copies + int(copy);
-        if constexpr (Interleaved)
-            marks.mark_apart(place, copies, dropped >> outside);
+        const uint32_t dropped = (~kept & existing) >> outside;
+        const int point = piece.offset + start + outside, place = lead + point * copies + int(copy);
+        if constexpr (!Interleaved)
+            marks.mark(place, dropped);
+        else if (copies > 1)
+            marks.mark_apart(dropped, [&](int i) { return place + i * copies; });
         else
-            marks.mark(place, dropped >> outside);
+            marks.mark_apart(dropped,
+                             [&](int i) { return lead + walk.planes.transposed(point + i); });
     }
 }
 
@@ -245,7 +261,7 @@ __global__ void REGISTER_BOUND(THREADS, Tuning<Op>::registers)
         const int count = slots(stretch.length - int64_t(first), elements - lead);
         marks.clear();
         vendor::await_block();
-        if (moves && walk.interleaved.value > 1)
+        if (moves && walk.group.value > 1)
             draw_marks<true>(job, walk, first, count, lead, marks);
         else
             draw_marks<false>(job, walk, first, count, lead, marks);
@@ -312,8 +328,20 @@ OUT_OF_LINE inline Staged staged_walk(const plan &plan, int runs, uint64_t width
     const uint64_t span = uint64_t(runs) * THREADS * width;
     const int lead = plan_lead(&plan);
     const int last = plan.rank - 1, few = interleaved_axis(&plan, width);
-    const plan_axis &along = plan.axes[few == last ? last - 1 : last];
-    const plan_axis copies = few < 0 ? plan_axis{1, {}, nullptr, 0} : plan.axes[few];
+    plan_axis along = plan.axes[few == last ? last - 1 : last];
+    plan_axis copies = few < 0 ? plan_axis{1, {}, nullptr, 0} : plan.axes[few];
+
+    /* A span's first and last plane are drawn by its neighbours too, so it should hold several. */
+    const uint64_t area = along.length * copies.length;
+    Planes planes = {Divisor::of(1), Divisor::of(along.length), uint32_t(copies.length)};
+    uint64_t drawn = span;
+    if (few >= 0 && along.strides[INDEX] == 1 && copies.strides[INDEX] == along.length &&
+        8 * area <= span) {
+        planes.area = Divisor::of(area);
+        drawn += 2 * area;
+        along.length = area;
+        copies.length = 1;
+    }
 
     /* Gapless memory is moved as one row. */
     const bool gapless = few >= 0 || is_gapless(&plan, false);
@@ -331,10 +359,12 @@ OUT_OF_LINE inline Staged staged_walk(const plan &plan, int runs, uint64_t width
             stretch.blocks(span),
             runs,
             gapless ? stretch.whole_runs(plan, width) : 0,
-            cut_for_draws(plan, few < 0 ? last : last - 1, along, span, copies.length),
+            cut_for_draws(plan, few < 0 ? last : last - 1, along, drawn, copies.length),
             along.strides[INDEX] == 0,
             Divisor::of(copies.length),
             copies.strides[INDEX],
+            planes,
+            Divisor::of(copies.length * planes.area.value),
             by_element,
             Cut(plan, gapless ? 0 : last + by_element, row.length, span, width, width - 1),
             row,

@@ -34,6 +34,9 @@ struct Tuning {
     /* For a thread of the staged walk. */
     static constexpr int most_staged_runs = Op::lead_type == ISODROP_BIT ? 16 : 8;
 
+    /* The elements of a column that are loaded together. */
+    static constexpr int column_batch = Op::inputs == X_ALONE && Op::width == 8 ? 16 : 8;
+
     /* The points of the row axis in a tile: a multiple of 8, for the bytes of a bit mask. */
     static constexpr int tile_height = loads && Op::tile == 2              ? 16
                                        : Op::words > 1                     ? 32 / Op::words
@@ -62,6 +65,10 @@ struct Tuning {
     int staged_runs() const {
         return int(std::clamp<uint64_t>(4 * all_runs / resident, 1, most_staged_runs));
     }
+
+    /* Those of one thread; at most 56. Long parts let neighbouring warps drift apart, and each
+     * then writes its share of a memory sector alone. */
+    int column_points() const { return Op::width == 8 && all_runs >= 2 * resident ? 32 : 16; }
 
     int general_runs() const { return runs(1, 8); }
 

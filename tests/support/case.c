@@ -84,12 +84,14 @@ static const call_form forms[] = {
     {OP_STOCHASTIC_ROUND, FROM_F32, .residual = true},
 
     {OP_BACKWARD, FROM_F32},
+    {OP_TRAIN, TO_F32(F16)},
     {OP_TRAIN, TO_F32(F16), .mask = ISODROP_BIT},
     {OP_TRAIN, TO_F32(BF16), .mask = ISODROP_U8, .flags = ISODROP_MULTIPLY},
     {OP_BACKWARD_MASKED, FROM_F32, .mask = ISODROP_BIT},
     {OP_BACKWARD_MASKED, TO_F32(BF16), .mask = ISODROP_BIT},
     {OP_BACKWARD_MASKED, TO_F32(F16), .mask = ISODROP_BIT},
     {OP_BIAS_DROPOUT_ADD, TO_F32(BF16), .bias = true, .residual = true},
+    {OP_BIAS_DROPOUT_ADD, TO_F32(F16), .bias = true},
     {OP_BIAS_DROPOUT_ADD, TO_F32(F16), .mask = ISODROP_BIT, .residual = true},
     {OP_BIAS_DROPOUT_ADD, FROM_F32, .mask = OWN_TYPE, .bias = true, .residual = true},
 };

@@ -12,11 +12,9 @@
 
 #define NAME_OF(name, ...) #name,
 static const char *const operation_names[] = {OPERATION_TABLE(NAME_OF)};
-static const char *const walk_names[] = {[WALK_DENSE] = "dense",
-                                         [WALK_ROWS] = "rows",
-                                         [WALK_STAGED] = "staged",
-                                         [WALK_TILES] = "tiles",
-                                         [WALK_GENERAL] = "general"};
+static const char *const walk_names[] = {
+    [WALK_DENSE] = "dense", [WALK_ROWS] = "rows",       [WALK_STAGED] = "staged",
+    [WALK_TILES] = "tiles", [WALK_COLUMNS] = "columns", [WALK_GENERAL] = "general"};
 enum {
     OPERATIONS = sizeof operation_names / sizeof operation_names[0],
     WALKS = sizeof walk_names / sizeof walk_names[0],

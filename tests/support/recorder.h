@@ -8,7 +8,8 @@
 /* A context for operations only. It is not to be closed, and is for one thread. */
 isodrop_context *recorder(void);
 
-/* "dense", "rows", "staged", "tiles" or "general": of the latest call that had work to do. */
+/* "dense", "rows", "staged", "tiles", "columns" or "general": of the latest call that had work to
+ * do. */
 const char *recorded_walk(void);
 
 /* Prints each kernel that no call has reached since it was last asked, and returns their number. */
