@@ -31,6 +31,10 @@ struct Tuning {
     static constexpr int registers = 72;
     static constexpr int dense_registers = Op::inputs == X_ALONE ? 24 + 8 * dense_batch : 0;
 
+    /* Whether the dense walk has code of its own for writing a bit mask. On an H200, dropout of
+     * 16-bit elements has no time for the branches between kinds of mask. */
+    static constexpr bool has_code_for_bits = loads && Op::source == DRAWN_KEEP && Op::width == 8;
+
     /* For a thread of the staged walk. */
     static constexpr int most_staged_runs = Op::lead_type == ISODROP_BIT ? 16 : 8;
 
