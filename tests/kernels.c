@@ -114,6 +114,7 @@ static const call_layout columns[] = {
      .global_shape = {3, 21, 70},
      .origin = {0, 0, 35}},
     {2, {141, 5}, .out = "10", .full_bias = true, .id_axes = 1},
+    {2, {67, 11}, .out = "1-0", .full_bias = true},
 };
 
 /* A head that is the same in each row, and one that is not; then threads that cross the rows. */

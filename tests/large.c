@@ -67,11 +67,12 @@ static void large_enough_for_longer_spans(test_target *target) {
         call_form form;
         int dtype;
     } kinds[] = {{{.op = OP_TRAIN}, ISODROP_BF16},
+                 {{.op = OP_TRAIN}, ISODROP_F32},
                  {{OP_TRAIN, .mask = ISODROP_BIT}, ISODROP_F32},
                  {{.op = OP_MASK}, ISODROP_BIT}};
     for (int64_t n = 61; n < 400; n += 70) {
         const call_layout layouts[] = {
-            {3, {n, 300, 49}, .out = "021"},
+            {3, {n, 301, 49}, .out = "021"},
             {3, {n, 60, 245}, .out = "021"},
             {3, {87 * n, 13, 13}, .out = "021"},
             {2, {75 * n, 197}, .global_shape = {75 * n, 500}, .origin = {0, 197}},
@@ -178,18 +179,20 @@ static void giant_number_of_rows(test_target *target) {
     check_giant(target, &c);
 }
 
+/* A GPU takes the first in tiles, and the ragged one by columns. */
 static void giant_transposed_view(test_target *target) {
-    test_case c = case_dense(OP_MASK, ISODROP_U8, 2, (const int64_t[]){65552, 65540});
-    case_lay_out(&c, ROLE_OUT, "10");
-    check_giant(target, &c);
+    for (int64_t rows = 65552; rows <= 65553; rows++) {
+        test_case c = case_dense(OP_MASK, ISODROP_U8, 2, (const int64_t[]){rows, 65540});
+        case_lay_out(&c, ROLE_OUT, "10");
+        check_giant(target, &c);
+    }
 }
 
 /* From some 2^22 elements on, a GPU's threads take several batches of runs, or several tiles. */
 static void giant_enough_for_long_threads(test_target *target) {
     static const call_layout layouts[] = {
-        {1, .shape = {(1 << 27) + 5}},
-        {2, {32771, 4104}, .out = "0a1"},
-        {4, {171, 256, 55, 56}, .out = "0231"},
+        {1, .shape = {(1 << 27) + 5}},          {2, {32771, 4104}, .out = "0a1"},
+        {4, {171, 256, 55, 56}, .out = "0231"}, {4, {171, 251, 55, 57}, .out = "0231"},
         {2, {32771, 4099}, .out = "0p1"},
     };
     static const struct {
@@ -202,6 +205,7 @@ static void giant_enough_for_long_threads(test_target *target) {
         {{.op = OP_MASK}, ISODROP_BIT},
         {{.op = OP_TRAIN}, ISODROP_F32},
         {{OP_TRAIN, .mask = ISODROP_BIT}, ISODROP_BF16},
+        {{OP_TRAIN, .mask = ISODROP_U8}, ISODROP_F16},
         {{OP_BIAS_DROPOUT_ADD, TO_F32(BF16), .residual = true}, ISODROP_F32},
     };
     for (size_t i = 0; i < LENGTH(layouts); i++)
@@ -216,14 +220,15 @@ static void giant_enough_for_long_threads(test_target *target) {
 
 /* Few elements, so that any walk may be chosen, but further apart than 32 bits reach. */
 static void giant_strides(test_target *target) {
-    for (int axis = 0; axis < 2; axis++)
-        for (int64_t sign = -1; sign <= 1; sign += 2) {
-            const int64_t shape[] = {axis == 0 ? 2 : 1000, axis == 0 ? 1000 : 2};
-            test_case c = case_dense(OP_MASK, ISODROP_U8, 2, shape);
-            c.call.tensor[ROLE_OUT].strides[axis] = sign * (((int64_t)1 << 32) + 4096);
-            c.call.tensor[ROLE_OUT].strides[1 - axis] = 1;
-            check_giant(target, &c);
-        }
+    for (int64_t n = 1000; n <= 1001; n++)
+        for (int axis = 0; axis < 2; axis++)
+            for (int64_t sign = -1; sign <= 1; sign += 2) {
+                const int64_t shape[] = {axis == 0 ? 2 : n, axis == 0 ? n : 2};
+                test_case c = case_dense(OP_MASK, ISODROP_U8, 2, shape);
+                c.call.tensor[ROLE_OUT].strides[axis] = sign * (((int64_t)1 << 32) + 4096);
+                c.call.tensor[ROLE_OUT].strides[1 - axis] = 1;
+                check_giant(target, &c);
+            }
 }
 
 const test_entry large_tests[] = {

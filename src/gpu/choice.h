@@ -126,7 +126,7 @@ static inline int interleaved_axis(const plan *plan, uint64_t width) {
     const plan_axis *few = &plan->axes[inner], *along = &plan->axes[other];
     /* Whole runs have walks of their own, but those need a few of them side by side. */
     const bool awkward = few->length % width != 0 || few->length < 4 * width;
-    /* A thread block should hold 10 points or more of each interleaved row. Going that far pays
+    /* The longest span should hold 10 points or more of each interleaved row. Going that far pays
      * only for elements of 32 bits: with others, the walk down columns is as fast. */
     const uint64_t most = crossed && width == 4 && along->strides[INDEX] == 1 ? 384 : 64;
     const bool suits = awkward && few->length <= most && !few->ids && !along->ids &&
@@ -158,9 +158,13 @@ static inline bool suits_tiles(const plan *plan, uint64_t width) {
            is_whole_along(plan, plan->rank - 2, width, false);
 }
 
-static inline bool suits_columns(const plan *plan) {
+/* The kernel assumes that no operand, present or absent, is contiguous along the row. With no bit
+ * mask to write either, `lanes_together` is 1, so each thread has its part to itself. A part holds
+ * 8 points or a whole row, but for a row's last, so there are fewer than twice `most` threads. */
+static inline bool suits_columns(const plan *plan, uint64_t most) {
     const plan_axis *row = &plan->axes[plan->rank - 1];
-    bool suits = plan->layout == LAYOUT_CROSSED && row->strides[INDEX] == 1;
+    bool suits = plan->layout == LAYOUT_CROSSED && row->strides[INDEX] == 1 &&
+                 plan->count < most * (row->length < 8 ? row->length : 8);
     for (int operand = 0; operand < TENSORS; operand++)
         suits &= row->strides[operand] != 1;
     return suits && !plan_writes_bits(plan);
@@ -198,7 +202,7 @@ static inline gpu_walk choose_walk(const plan *plan, uint64_t most_threads) {
         return WALK_ROWS;
     if (has_walk(row, lead, WALK_TILES) && plan->count < huge * tile && suits_tiles(plan, tile))
         return WALK_TILES;
-    if (has_walk(row, lead, WALK_COLUMNS) && plan->count < 2 * huge && suits_columns(plan))
+    if (has_walk(row, lead, WALK_COLUMNS) && suits_columns(plan, huge))
         return WALK_COLUMNS;
     if (dense)
         return WALK_DENSE;

@@ -9,8 +9,8 @@
 
 #include "rows.h"
 
-/* Here `Rows` counts runs of so many points. */
-constexpr uint32_t COLUMN_RUN = 8;
+/* `Rows` cuts the columns into parts, which it measures in units of so many points. */
+constexpr uint32_t COLUMN_UNIT = 8;
 
 template <class Op>
 __global__ void __launch_bounds__(THREADS) columns(const Job job, const Rows walk) {
@@ -24,11 +24,11 @@ __global__ void __launch_bounds__(THREADS) columns(const Job job, const Rows wal
     }
     bool exists;
     const uint32_t first =
-        COLUMN_RUN * walk.locate(blockIdx.x * THREADS + threadIdx.x, run.at, exists);
+        COLUMN_UNIT * walk.locate(blockIdx.x * THREADS + threadIdx.x, run.at, exists);
     if (!exists)
         return;
     run.advance(first);
-    int left = int(min(uint32_t(walk.row.length) - first, COLUMN_RUN * walk.each));
+    int left = int(min(uint32_t(walk.row.length) - first, COLUMN_UNIT * walk.each));
 
     const uint32_t phase = key.phase(run.at[INDEX]), blocks = (phase + left + 3) / 4;
     uint64_t kept = keeps_of_blocks<uint64_t>(key, run.at[INDEX], blocks, job.threshold) >> phase;
@@ -49,8 +49,9 @@ __global__ void __launch_bounds__(THREADS) columns(const Job job, const Rows wal
 
 template <class Op>
 vendor::Error launch_columns(const target &target, const plan &plan) {
-    const uint64_t runs = divide_up(plan.axes[plan.rank - 1].length, COLUMN_RUN);
-    const Rows walk(plan, runs, Tuning<Op>(target, plan).column_points() / COLUMN_RUN, COLUMN_RUN);
+    const uint64_t units = divide_up(plan.axes[plan.rank - 1].length, COLUMN_UNIT);
+    const Rows walk(plan, units, Tuning<Op>(target, plan).column_points() / COLUMN_UNIT,
+                    COLUMN_UNIT);
     return launch(target, columns<Op>, divide_up(walk.threads, THREADS), Job(plan), walk);
 }
 

@@ -38,7 +38,8 @@ struct Dense {
     uint32_t first_whole, whole_blocks; /* the thread blocks whose runs are all whole */
     int runs;                           /* of each thread */
     uint32_t in_step; /* then there is no device key, and Philox's round keys cost no instruction */
-    uint32_t in_step_to_bits; /* in its place, for a bit mask and the formula's usual variant */
+    /* Set instead of `in_step` for a call that writes a bit mask and has the usual formula. */
+    uint32_t in_step_to_bits;
 };
 
 template <class Op>

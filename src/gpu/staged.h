@@ -1,6 +1,6 @@
 /* The walk that draws keep bits apart from moving the data. It serves memory that is out of step
- * with Philox (odd offsets, ragged or very short rows, the colours of a pixel), and bit masks whose
- * bytes span rows.
+ * with Philox (odd offsets, ragged or very short rows, the colours of a pixel, small transposed
+ * planes), and bit masks whose bytes span rows.
  *
  * A thread block takes a span of consecutive elements, whatever rows they lie in. First its threads
  * cut those rows into pieces that start with a Philox block, draw them, and mark the dropped
@@ -69,7 +69,8 @@ struct Planes {
     Divisor area, row; /* the area is 1 where there are no such planes */
     uint32_t rows;
 
-    /* From an element's place in the stream to that in memory, both from the start of a plane. */
+    /* From an element's place in the stream to that in memory, both from the start of a plane.
+     * Memory has row r and column c of plane q at q * area + c * rows + r. */
     DEVICE uint32_t transposed(uint32_t place) const {
         const uint32_t size = uint32_t(area.value);
         return place * rows - row.divide(place) * (size - 1) + area.divide(place) * (size - rows);
@@ -134,17 +135,17 @@ struct Marks {
 };
 
 /* Marks `count` elements from `first` on. Element `first` has the place `lead` among the marks.
- * Interleaved also stands for planes. */
-template <bool Interleaved, int Elements>
+ * Grouped is for interleaved rows and for planes. */
+template <bool Grouped, int Elements>
 DEVICE void draw_marks(const Job &job, const Staged &walk, uint64_t first, int count, int lead,
                        Marks<Elements> &marks) {
     const Key key = job.full_key();
-    const int copies = Interleaved ? int(walk.interleaved.value) : 1;
-    if constexpr (Interleaved) { /* from elements to whole groups, and to points of the rows */
+    const int copies = Grouped ? int(walk.interleaved.value) : 1;
+    if constexpr (Grouped) { /* from elements to whole groups, and to points of the rows */
         const int before = int(walk.group.take(first)), group = int(walk.group.value);
-        const uint32_t points = uint32_t(walk.planes.area.value);
-        count = int(walk.group.divide(uint32_t(before + count + group - 1)) * points);
-        first *= points;
+        const uint32_t area = uint32_t(walk.planes.area.value);
+        count = int(walk.group.divide(uint32_t(before + count + group - 1)) * area);
+        first *= area;
         lead -= before;
     }
     const Pieces pieces(walk.draws, first, count);
@@ -152,7 +153,7 @@ DEVICE void draw_marks(const Job &job, const Staged &walk, uint64_t first, int c
     const uint32_t own = (threadIdx.x + 32 * blockIdx.x) % THREADS;
     ROLLED for (uint32_t n = own; n < pieces.pieces * copies; n += THREADS) {
         uint32_t number = n;
-        const uint32_t copy = Interleaved ? walk.interleaved.take(number) : 0;
+        const uint32_t copy = Grouped ? walk.interleaved.take(number) : 0;
         const Piece piece = pieces[number];
         const uint64_t index = piece.at[INDEX] + copy * walk.interleaved_stride +
                                (walk.shared ? 0 : piece.skipped + uint32_t(piece.start));
@@ -172,7 +173,7 @@ DEVICE void draw_marks(const Job &job, const Staged &walk, uint64_t first, int c
         const uint32_t existing = (2U << (points - 1)) - 1;
         const uint32_t dropped = (~kept & existing) >> outside;
         const int point = piece.offset + start + outside, place = lead + point * copies + int(copy);
-        if constexpr (!Interleaved)
+        if constexpr (!Grouped)
             marks.mark(place, dropped);
         else if (copies > 1)
             marks.mark_apart(dropped, [&](int i) { return place + i * copies; });

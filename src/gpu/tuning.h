@@ -70,8 +70,9 @@ struct Tuning {
         return int(std::clamp<uint64_t>(4 * all_runs / resident, 1, most_staged_runs));
     }
 
-    /* Those of one thread; at most 56. Long parts let neighbouring warps drift apart, and each
-     * then writes its share of a memory sector alone. */
+    /* A thread's part of a column: a multiple of 8, and at most 56, so that its Philox blocks fit
+     * 64 keep bits. Long parts let neighbouring warps drift apart, and each then writes its share
+     * of a memory sector alone. */
     int column_points() const { return Op::width == 8 && all_runs >= 2 * resident ? 32 : 16; }
 
     int general_runs() const { return runs(1, 8); }

@@ -56,6 +56,7 @@ static const call_form forms[] = {
     {OP_TEST, .flags = ISODROP_CLASSIC},
     {OP_TRAIN, .mask = 0},
     {OP_TRAIN, .mask = ISODROP_BIT},
+    {OP_TRAIN, .types = HALF_TYPES, .mask = ISODROP_BIT, .flags = ISODROP_MULTIPLY},
     {OP_TRAIN, .mask = ISODROP_U8, .flags = ISODROP_MULTIPLY},
     {OP_TRAIN, .mask = OWN_TYPE, .flags = ISODROP_CLASSIC},
     {OP_BACKWARD, .mask = 0},
