@@ -18,11 +18,9 @@ bool start_shortcut(void) {
 }
 
 /* The address of a functionalized, lazily zeroed or freed tensor is just its offset, in elements of
- * 16 bytes at most. No offset is as large as most real addresses, so those need no question. */
+ * 16 bytes at most. */
 static bool has_memory(PyObject *tensor, const DLTensor *described) {
     const uint64_t address = (uintptr_t)described->data + described->byte_offset;
-    if (address >> 44)
-        return true;
     const long long offset =
         integer(PyObject_CallMethodObjArgs(tensor, names.storage_offset, NULL));
     return offset >= 0 && address > 16 * (uint64_t)offset;
@@ -33,7 +31,7 @@ static const DLTensor *describe_plain(PyObject *kinds, PyObject *tensor, DLTenso
     if (PySequence_Contains(kinds, (PyObject *)Py_TYPE(tensor)) != 1)
         return NULL;
     const DLTensor *described = describe(tensor, room);
-    if (!described) { /* sparse, nested, batched or on the meta device */
+    if (!described) { /* sparse, nested, batched, or of a type or device that DLPack lacks */
         PyErr_Clear();
         return NULL;
     }
@@ -129,6 +127,7 @@ PyObject *make_shortcut(PyObject *Py_UNUSED(module), PyObject *args) {
         return NULL;
     Py_XDECREF(given.all);
     given.all = Py_NewRef(args);
+    /* Backward becomes a method of the node's class, so it must bind the node as its self. */
     return Py_BuildValue("NNN", PyCFunction_New(&functions[0], NULL),
                          PyCFunction_New(&functions[1], NULL),
                          PyDescr_NewMethod(&PyBaseObject_Type, &functions[2]));

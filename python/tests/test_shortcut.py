@@ -44,9 +44,10 @@ def test_disguised_input_and_gradient(device, disguise):
     assert_bits(dx, reference.dropout(host(dy), 0.3, KEYS[1]))
 
 
-def test_gradient_of_lazy_zeros(device):
+@pytest.mark.parametrize("offset", [10, 2**43])
+def test_gradient_of_lazy_zeros(device, offset):
     x = leaf(device, 50)
-    zeros = torch._efficientzerotensor(60, dtype=x.dtype, device=device)[10:]
+    zeros = torch._efficientzerotensor(offset + 50, dtype=x.dtype, device=device)[offset:]
     assert torch.autograd.grad(dropout(x, 0.3), x, zeros)[0].tolist() == [0] * 50
 
 
@@ -64,6 +65,14 @@ def test_only_backward_is_traced(device, pre_dispatch):
     with torch.no_grad():
         graph = make_fx(lambda dy: node.apply(dy)[0], pre_dispatch=pre_dispatch)(x.detach())
     assert_bits(graph(torch.ones_like(x)), factors(KEYS[0], x.shape, 0.3, x))
+
+
+def test_a_layer_whose_p_is_a_parameter_is_traced(device):
+    layer = Dropout()
+    layer.p = torch.nn.Parameter(torch.tensor(0.25), requires_grad=False)
+    x = torch.ones(50, device=device)
+    y = torch.fx.symbolic_trace(torch.nn.Sequential(layer))(x)
+    assert_bits(y, factors(KEYS[0], x.shape, 0.25, x))
 
 
 def test_only_backward_has_a_tangent(device):

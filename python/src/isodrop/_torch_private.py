@@ -65,7 +65,8 @@ def operators_are_watched() -> bool:
     return _dispatch_modes() > 0 or _dispatches_to(_PRE_DISPATCH)
 
 
-# The modes that come before dispatch. Looking at them is quicker than _dispatches_to.
+# The tracing modes that come before dispatch, of any thread. Looking at them is quicker than
+# _dispatches_to, and overlooks only the mode with which PyTorch checks its own schemas.
 _early_modes = vars(torch._ops.mode_stack_state_for_pre_dispatch())[  # type: ignore[no-untyped-call]
     "_ModeStackStateForPreDispatch__infra_modes"
 ]

@@ -35,8 +35,10 @@ class Dropout(_Unscriptable, nn.Dropout):
     """A torch.nn.Dropout that calls isodrop.torch.dropout."""
 
     def forward(self, input: Tensor) -> Tensor:
-        if self.training and not (is_dynamo_compiling() or self.inplace) and 0 < self.p <= 1:
-            y = _shortcut.dropout(input, float(self.p))
+        p = self.p  # any other than a float gets its checks in functional.dropout
+        is_usual = self.training and not (is_dynamo_compiling() or self.inplace)
+        if is_usual and type(p) is float and 0 < p <= 1:
+            y = _shortcut.dropout(input, p)
             if y is not None:
                 return y
         return _call(self, functional.dropout, input)
