@@ -1,13 +1,23 @@
 """isodrop.torch under torch.compile, where the masks must be those of eager mode."""
 
+import sys
+
 import pytest
 import torch
 from torch._dynamo.utils import counters
+from torch._dynamo.variables.builder import VariableBuilder
 from torch.autograd import forward_ad
 from torch.testing import assert_close
 from torch.utils.checkpoint import checkpoint
 
-from isodrop.torch import Dropout, bias_dropout_add, dropout, dropout2d
+import isodrop
+from isodrop.torch import (
+    Dropout,
+    bias_dropout_add,
+    dropout,
+    dropout2d,
+    scaled_dot_product_attention,
+)
 from support import factors, layer_keys, leaf, selective
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
@@ -145,3 +155,22 @@ def test_compiled_forward_mode_raises():
 
     with pytest.raises(RuntimeError, match="forward-mode"):
         torch.compile(derivative, fullgraph=True, backend="aot_eager")(torch.ones(9))
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_the_compiler_is_not_shown_sys_modules(monkeypatch):
+    """It would walk the dictionary, and fail whenever a module came or went meanwhile."""
+    wrap, shown = VariableBuilder._wrap, []
+
+    def spy(builder, value):
+        shown.append(value is sys.modules)
+        return wrap(builder, value)
+
+    def both(x):
+        y = scaled_dot_product_attention(x, x, x, x[0, 0] > 0, dropout_p=0.1)
+        return isodrop.dropout(y, 0.3, isodrop.Key(1))
+
+    monkeypatch.setattr(VariableBuilder, "_wrap", spy)
+    torch.compile(both, backend="eager")(torch.ones(1, 2, 8, 8))
+    assert shown
+    assert not any(shown)

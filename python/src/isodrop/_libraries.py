@@ -95,6 +95,17 @@ def _namespace(array: Any) -> Any:
     return array.__array_namespace__()
 
 
+def derives_from(kind: type, package: str, name: str) -> bool:
+    """issubclass, for a class whose package need not be loaded.
+
+    It does not look in sys.modules: torch.compile would walk that whole dictionary, and fail if a
+    module came or went meanwhile.
+    """
+    return any(
+        base.__name__ == name and base.__module__.split(".")[0] == package for base in kind.__mro__
+    )
+
+
 def library_of(array: object) -> Library:
     kind: type = type(array)
     return _library_for(kind)
@@ -105,16 +116,16 @@ def _library_for(kind: type) -> Library:
     """Loads no library: that of an array is already there."""
     if issubclass(kind, numpy.ndarray):
         return NumPy()
-    if issubclass(kind, getattr(sys.modules.get("torch"), "Tensor", ())):
+    if derives_from(kind, "torch", "Tensor"):
         from ._pytorch import DTensors, PyTorch
 
         return DTensors() if hasattr(kind, "device_mesh") else PyTorch()
-    if issubclass(kind, getattr(sys.modules.get("jax.core"), "Tracer", ())):
+    if derives_from(kind, "jax", "Tracer"):
         raise TypeError(
             "a JAX tracer has no memory: call isodrop outside jit, grad and vmap, "
             "and pass in the array that it returns, such as a mask"
         )
-    if issubclass(kind, getattr(sys.modules.get("cupy"), "ndarray", ())):
+    if derives_from(kind, "cupy", "ndarray"):
         return CuPy()
     if hasattr(kind, "__dlpack__"):
         return Library()

@@ -1,12 +1,12 @@
 """Checks the arguments of PyTorch's attention, and brings them into one form."""
 
 import math
-import sys
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from ..._libraries import derives_from
 from .problem import Problem
 
 
@@ -73,8 +73,7 @@ def _checked_mask(mask: Tensor, query: Tensor, shape: tuple[int, ...]) -> Tensor
 
 def is_causal_bias(mask: object) -> bool:
     """Whether causal_lower_right or causal_upper_left made it. Their module is slow to import."""
-    module = sys.modules.get("torch.nn.attention.bias")
-    return module is not None and isinstance(mask, module.CausalBias)
+    return derives_from(type(mask), "torch", "CausalBias")
 
 
 def checked(
