@@ -78,7 +78,7 @@ struct Tuning {
     int general_runs() const { return runs(1, 8); }
 
     int tiles() const {
-        const int most = loads ? (Op::tile == 8 ? 4 : 1) : tile_height == 64 ? 2 : 4;
+        const int most = Op::tile == 8 ? 4 : loads ? 1 : tile_height == 64 ? 2 : 4;
         return runs(4, 4 * most) / 4;
     }
 
