@@ -217,6 +217,8 @@ const fingerprint known_fingerprints[] = {
      "B.FUHlF0cWUyie7WbTSbfEKjjynA1kCiN"},
     {"train of f32", ISODROP_BF16, 0x69e4d37d04af9177,
      "H.cLgokVOSq1tqZ80CAxNV5Nw1bUKYGNv"},
+    {"train of f16", ISODROP_F32, 0x06b5ab09636beede,
+     "O.LWOKbg1qJgBZDCP57PO2keCenGP8BGO"},
     {"train of f16 to bits", ISODROP_F32, 0xc2f026f2b00c4bc1,
      "8.oRoqC8j6IvURbPRfLxGmn9KIElGsspR"},
     {"backward of bf16", ISODROP_F32, 0xd64d3fa4aea99021,

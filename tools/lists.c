@@ -38,6 +38,7 @@ const operation operations[] = {
     {"bias", {OP_BIAS_DROPOUT_ADD, .bias = true}},
     {"residual to bytes", {OP_BIAS_DROPOUT_ADD, .mask = ISODROP_U8, .residual = true}},
     {"train of f32", {OP_TRAIN, FROM_F32}},
+    {"train of f16", {OP_TRAIN, TO_F32(F16)}},
     {"train of f16 to bits", {OP_TRAIN, TO_F32(F16), .mask = ISODROP_BIT}},
     {"backward of bf16", {OP_BACKWARD, TO_F32(BF16)}},
     {"backward of f16 from bits", {OP_BACKWARD_MASKED, TO_F32(F16), .mask = ISODROP_BIT}},
