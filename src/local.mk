@@ -60,12 +60,12 @@ moduleexecdir = $(libdir)/$(PACKAGE)-$(PACKAGE_VERSION)
 moduleexec_LTLIBRARIES =
 
 # Both GPU modules compile the same sources, each with its own vendor.h.
-GPU_UNITS = fuse apply generate map backend vendor
+GPU_UNITS = apply generate map backend vendor
 MODULE_LDFLAGS = -module -shared -avoid-version -export-symbols-regex '^isodrop_module$$'
 EXTRA_DIST += \
 	src/gpu/apply.cu src/gpu/batch.h src/gpu/choice.h src/gpu/columns.h \
 	src/gpu/job.h src/gpu/tuning.h src/gpu/backend.cu src/gpu/dense.h src/gpu/device.h \
-	src/gpu/draw.h src/gpu/fuse.cu src/gpu/generate.cu src/gpu/gpu.h src/gpu/grid.h \
+	src/gpu/draw.h src/gpu/generate.cu src/gpu/gpu.h src/gpu/grid.h \
 	src/gpu/launch.h src/gpu/map.cu src/gpu/operation.h src/gpu/pack.h src/gpu/rows.h \
 	src/gpu/staged.h src/gpu/tiles.h \
 	src/cuda/intrinsics.h src/cuda/vendor.cu src/cuda/vendor.h \

@@ -1,4 +1,4 @@
-/* The kernels of masks and of dropout alone. */
+/* The kernels of the operations that draw which elements to keep. */
 #include "launch.h"
 
 template vendor::Error launch_family<Family::apply>(const target &target, const plan &plan);

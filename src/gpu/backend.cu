@@ -147,7 +147,6 @@ vendor::Error launch_plan(const target &target, const plan &plan) {
     const Family family = family_of(operations[plan.op]);
     return family == Family::generate ? launch_family<Family::generate>(target, plan)
            : family == Family::apply  ? launch_family<Family::apply>(target, plan)
-           : family == Family::fuse   ? launch_family<Family::fuse>(target, plan)
                                       : launch_family<Family::map>(target, plan);
 }
 

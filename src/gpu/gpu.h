@@ -1,4 +1,4 @@
-/* The kernels are compiled in four families, each in a file of its own, and so in parallel. */
+/* The kernels are compiled in three families, each in a file of its own, and so in parallel. */
 #ifndef ISODROP_GPU_GPU_H
 #define ISODROP_GPU_GPU_H
 
@@ -6,12 +6,12 @@
 
 #include "../core/table.h"
 
-enum class Family { generate, apply, fuse, map };
+enum class Family { generate, apply, map };
 
 constexpr Family family_of(operation row) {
-    if (row.source == DRAWN_KEEP)
-        return row.inputs == ALL_INPUTS ? Family::fuse : Family::apply;
-    return row.source > DRAWN_KEEP ? Family::generate : Family::map;
+    return row.source > DRAWN_KEEP    ? Family::generate
+           : row.source == DRAWN_KEEP ? Family::apply
+                                      : Family::map;
 }
 
 /* launch.h defines it. */
