@@ -22,8 +22,8 @@ HostKey: TypeAlias = tuple[int, ...]
 # For each key drawn during capture, the one that replays use in its place. A checkpoint may be
 # recomputed in another graph than its forward, where restoring the generator's state is not enough.
 _captured: dict[HostKey, Tensor] = {}
-# A probe for the C shortcut, which skips for_gpu. It stands aside while such keys are held, until
-# for_gpu forgets them at the next GPU call outside a capture.
+# The C shortcut does not call for_gpu, which empties _captured after a capture. So this probe sends
+# calls to the general code until _captured is empty.
 NOTHING_CAPTURED = (_captured.__len__, 0)
 
 _last_traced: WeakKeyDictionary[object, Tensor] = WeakKeyDictionary()

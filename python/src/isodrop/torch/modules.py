@@ -35,7 +35,7 @@ class Dropout(_Unscriptable, nn.Dropout):
     """A torch.nn.Dropout that calls isodrop.torch.dropout."""
 
     def forward(self, input: Tensor) -> Tensor:
-        p = self.p  # any other than a float gets its checks in functional.dropout
+        p = self.p  # functional.dropout checks and converts a p that is not a float
         is_usual = self.training and not (is_dynamo_compiling() or self.inplace)
         if is_usual and type(p) is float and 0 < p <= 1:
             y = _shortcut.dropout(input, p)
