@@ -493,9 +493,10 @@ ISODROP_INLINE isodrop_u16 isodrop_uniform_bf16(isodrop_key key, isodrop_u64 ind
 
 /* ---- Uniform integers ---- */
 
-/* How many of an element's words a span reads. */
+/* How many of an element's words a span reads. A span is the number of integers in a range, and 0
+ * stands for all 2^64. */
 ISODROP_INLINE int isodrop_span_words(isodrop_u64 span) {
-    return span <= (isodrop_u64)1 << 32 ? 2 : 4;
+    return span - 1 < (isodrop_u64)1 << 32 ? 2 : 4;
 }
 
 /* w0:w1 * span >> 64, for a span up to 2^32. */
@@ -513,19 +514,27 @@ ISODROP_INLINE isodrop_u64 isodrop_carry_(isodrop_u64 span, isodrop_u32 word, is
 ISODROP_INLINE isodrop_u64 isodrop_below64(isodrop_u64 span, isodrop_u32 w0, isodrop_u32 w1,
                                            isodrop_u32 w2, isodrop_u32 w3) {
     const isodrop_u64 low = isodrop_carry_(span, w2, isodrop_carry_(span, w3, 0));
-    return isodrop_carry_(span, w0, isodrop_carry_(span, w1, low));
+    const isodrop_u64 high = isodrop_carry_(span, w0, isodrop_carry_(span, w1, low));
+    return span ? high : (isodrop_u64)w0 << 32 | w1;
 }
 
-/* What isodrop_uniform_int writes at element `index`, for lo < hi. Cast it for a narrower type. */
-ISODROP_INLINE isodrop_i64 isodrop_uniform_i64(isodrop_key key, isodrop_u64 index, isodrop_i64 lo,
-                                               isodrop_i64 hi) {
-    const isodrop_u64 span = (isodrop_u64)hi - (isodrop_u64)lo;
+/* What isodrop_uniform_int_inclusive writes at element `index`, for first <= last. Cast it for a
+ * narrower type. */
+ISODROP_INLINE isodrop_i64 isodrop_uniform_i64_inclusive(isodrop_key key, isodrop_u64 index,
+                                                         isodrop_i64 first, isodrop_i64 last) {
+    const isodrop_u64 span = (isodrop_u64)last - (isodrop_u64)first + 1;
     const isodrop_u32 w0 = isodrop_word(key, index, 0), w1 = isodrop_word(key, index, 1);
     const isodrop_u64 above = isodrop_span_words(span) == 2
                                   ? isodrop_below32(span, w0, w1)
                                   : isodrop_below64(span, w0, w1, isodrop_word(key, index, 2),
                                                     isodrop_word(key, index, 3));
-    return (isodrop_i64)((isodrop_u64)lo + above);
+    return (isodrop_i64)((isodrop_u64)first + above);
+}
+
+/* What isodrop_uniform_int writes at element `index`, for lo < hi. */
+ISODROP_INLINE isodrop_i64 isodrop_uniform_i64(isodrop_key key, isodrop_u64 index, isodrop_i64 lo,
+                                               isodrop_i64 hi) {
+    return isodrop_uniform_i64_inclusive(key, index, lo, hi - 1);
 }
 
 #endif
