@@ -6,12 +6,15 @@ reference_sources = $(call_sources) \
 	tests/support/evaluate.c tests/support/evaluate.h tests/support/polynomials.h \
 	tests/support/reference.c tests/support/reference.h
 
-check_PROGRAMS += tests/abi/program-1.0
-TESTS += tests/abi/program-1.0
-tests_abi_program_1_0_SOURCES = tests/abi/1.0/program.c
+abi_programs = tests/abi/program-1.0 tests/abi/program-1.1
+check_PROGRAMS += $(abi_programs)
+TESTS += $(abi_programs)
+tests_abi_program_1_0_SOURCES = tests/abi/1.0/program.c tests/abi/1.0/isodrop/isodrop.h
 tests_abi_program_1_0_LDFLAGS = -no-install
-EXTRA_DIST += tests/abi/1.0/isodrop/isodrop.h tests/abi/1.0/libisodrop.abi tests/abi/baseline.sh \
-	tests/abi/compatible.suppr tests/abi/libisodrop.abi
+tests_abi_program_1_1_SOURCES = tests/abi/1.1/program.c tests/abi/1.1/isodrop/isodrop.h
+tests_abi_program_1_1_LDFLAGS = -no-install
+EXTRA_DIST += tests/abi/1.0/libisodrop.abi tests/abi/1.1/libisodrop.abi tests/abi/libisodrop.abi \
+	tests/abi/baseline.sh tests/abi/compatible.suppr
 
 if HAVE_TESTS
 # The reference and the harness. Link libisodrop.la after it.
