@@ -1,14 +1,20 @@
-"""What programs stored with isodrop 1.0 gives the same bits. That release printed these values."""
+"""What programs stored with an earlier release still gives that release's results."""
 
 import pickle
+from pathlib import Path
 
 import numpy as np
+import pytest
 import torch
+from torch.testing import assert_close
 
 import isodrop
 import isodrop.torch as iso
 import reference
+from released import uses
 from support import assert_bits, layer_keys
+
+# ---- Version 1.0
 
 # A Generator, and the Key that its take(5) had returned.
 GENERATOR_AND_KEY = (
@@ -51,3 +57,23 @@ def test_operators_of_an_exported_program():
     key = operators.move_key.default(operators.draw_key.default(torch.empty(0)), x.device)
     y = operators.dropout.default(x, None, None, key, 0.3, 0b100)
     assert_bits(y, reference.dropout(x.numpy(), 0.3, layer_keys(7, 1)[0], (3, 8, 1)))
+
+
+# ---- Version 1.1
+
+STORED = Path(__file__).parent / "released/1.1"
+RESULTS = torch.load(STORED / "results")
+
+
+@pytest.mark.parametrize("name", [name for name in RESULTS if name.endswith(".pt")])
+def test_pickled_model(name):
+    """Another mask would move the results by far more than PyTorch's rounding does."""
+    model = torch.load(STORED / name, weights_only=False)
+    assert_close(uses.train(model), RESULTS[name]["train"])
+    assert_close(uses.fill(model), RESULTS[name]["fill"], rtol=0, atol=0)
+
+
+def test_exported_program():
+    y, gradient = uses.run(torch.export.load(STORED / "program.pt2"))
+    assert_close([y, gradient], RESULTS["program.pt2"])
+    assert_bits(y[:-2], RESULTS["program.pt2"][0][:-2])  # the last two are sums, from attention
