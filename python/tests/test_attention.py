@@ -1,5 +1,8 @@
 """scaled_dot_product_attention by blocks, and with autograd, the compiler and CUDA graphs."""
 
+import contextlib
+import types
+
 import pytest
 import torch
 from torch.autograd import forward_ad
@@ -277,16 +280,30 @@ def test_what_the_kernels_take(monkeypatch, query, keys, dtype, scale, fused):
     assert operators.is_fused(Problem(q, k, k, None, None, scale, 0.1)) == fused
 
 
+def runs_kernels_on(patch, backend, architecture):
+    """Triton really compiles for this GPU, which need not exist."""
+    triton = pytest.importorskip("triton")
+    target = triton.backends.compiler.GPUTarget(backend, architecture, 32)
+    driver = types.SimpleNamespace(get_current_target=lambda: target)
+    patch.setattr(triton.runtime.driver, "_active", driver)
+    patch.setattr(torch.version, "hip", "7.1" if backend == "hip" else None)
+    patch.setattr(torch.cuda, "get_device_capability", lambda _: divmod(architecture, 10))
+    patch.setattr(torch.cuda, "device", contextlib.nullcontext)
+    return operators._runs_kernels.__wrapped__(torch.device("cuda", 0))
+
+
 @pytest.mark.parametrize(
-    ("capability", "switch", "runs"),
-    [((8, 0), "", True), ((7, 5), "", False), ((9, 0), "0", False)],
+    ("architecture", "switch", "runs"), [(80, "", True), (75, "", False), (90, "0", False)]
 )
-def test_which_gpus_run_the_kernels(monkeypatch, capability, switch, runs):
-    pytest.importorskip("triton")
-    monkeypatch.setattr(torch.version, "hip", None)
-    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: capability)
+def test_which_gpus_run_the_kernels(monkeypatch, architecture, switch, runs):
     monkeypatch.setenv("ISODROP_FUSED_ATTENTION", switch)
-    assert operators._runs_kernels.__wrapped__(torch.device("cuda", 0)) == runs
+    assert runs_kernels_on(monkeypatch, "cuda", architecture) == runs
+
+
+@pytest.mark.parametrize("gpu_kind", [("hip", "gfx900"), ("cuda", 990)])
+def test_a_gpu_that_triton_lacks_goes_by_blocks(monkeypatch, gpu_kind):
+    with pytest.warns(UserWarning, match="goes by blocks"):
+        assert not runs_kernels_on(monkeypatch, *gpu_kind)
 
 
 def test_meta_tensors():

@@ -26,6 +26,7 @@ def _runs_kernels(device: torch.device) -> bool:
         and (torch.version.hip is not None or torch.cuda.get_device_capability(device) >= (8, 0))
         and importlib.util.find_spec("triton") is not None
         and os.environ.get("ISODROP_FUSED_ATTENTION") != "0"
+        and _late("trial").compiles_for(device)
     )
 
 
