@@ -4,6 +4,7 @@
 #ifndef ISODROP_HIP_ARCHITECTURES_H
 #define ISODROP_HIP_ARCHITECTURES_H
 
+#include <cstddef>
 #include <string_view>
 
 namespace architectures {
@@ -22,25 +23,39 @@ constexpr bool lists(std::string_view list, char separator, std::string_view ite
     return false;
 }
 
-/* The processors that share each generic architecture's code. */
+/* A processor's name is "gfx", a major version, and one digit each for a minor version and a
+ * stepping. The name without its stepping is the processor's series: gfx115 for gfx1154. */
+constexpr std::string_view without_digits(std::string_view processor, std::size_t digits) {
+    return processor.substr(0, processor.size() - digits);
+}
+
+/* A generic architecture serves whole series, with the steppings that are yet to come. */
 constexpr struct {
-    std::string_view name, members;
+    std::string_view name, series;
 } families[] = {
-    {"gfx9-generic", "gfx900 gfx902 gfx904 gfx906 gfx909 gfx90c"},
-    {"gfx9-4-generic", "gfx942 gfx950"},
-    {"gfx10-1-generic", "gfx1010 gfx1011 gfx1012 gfx1013"},
-    {"gfx10-3-generic", "gfx1030 gfx1031 gfx1032 gfx1033 gfx1034 gfx1035 gfx1036"},
-    {"gfx11-generic", "gfx1100 gfx1101 gfx1102 gfx1103 gfx1150 gfx1151 gfx1152 gfx1153"},
-    {"gfx12-generic", "gfx1200 gfx1201"},
+    {"gfx9-generic", "gfx90"},          {"gfx9-4-generic", "gfx94 gfx95"},
+    {"gfx10-1-generic", "gfx101"},      {"gfx10-3-generic", "gfx103"},
+    {"gfx11-generic", "gfx110 gfx115"}, {"gfx11-7-generic", "gfx117"},
+    {"gfx12-generic", "gfx120"},        {"gfx12-5-generic", "gfx125"},
 };
 
-constexpr bool serves_processor(std::string_view built, std::string_view processor) {
+/* These are older than generic architectures, and differ too much from the rest of their series. */
+constexpr std::string_view in_no_family = "gfx908 gfx90a gfx940 gfx941";
+
+constexpr bool is_in_family(std::string_view processor, std::string_view generic) {
     for (const auto &family : families)
-        if (family.name == built)
-            return lists(family.members, ' ', processor);
-    /* Only the runtime knows about native, amdgcnspirv and later generic architectures. */
-    const bool is_processor = built.substr(0, 3) == "gfx" && !lists(built, '-', "generic");
-    return built == processor || !is_processor;
+        if (family.name == generic)
+            return lists(family.series, ' ', without_digits(processor, 1)) &&
+                   !lists(in_no_family, ' ', processor);
+    /* Only the runtime knows which series of its major version a later family has. */
+    return take(generic, '-') == without_digits(processor, 2);
+}
+
+constexpr bool serves_processor(std::string_view built, std::string_view processor) {
+    if (lists(built, '-', "generic"))
+        return is_in_family(processor, built);
+    /* Only the runtime knows about native and amdgcnspirv. */
+    return built == processor || built.substr(0, 3) != "gfx";
 }
 
 constexpr bool serves(std::string_view built, std::string_view gpu) {
