@@ -99,8 +99,60 @@ static void an_empty_tensor_reads_no_id(test_target *target) {
     assert_ok(isodrop_synchronize(target->context));
 }
 
+/* One rank's piece of a 10 x 3 tensor, with ids on one axis. Like many, it has NULL for a list that
+ * it has no use for. */
+static isodrop_status draw_piece(test_target *target, const int64_t *shape, int axis,
+                                 int64_t origin, bool has_ids) {
+    const int64_t zeros[16] = {0}, count = shape[0] * shape[1];
+    isodrop_draw draw = isodrop_at(1, 2, 3);
+    draw.count = 30;
+    draw.global_shape[0] = 10;
+    draw.global_shape[1] = 3;
+    draw.origin[axis] = origin;
+    draw.ids[axis] = has_ids ? device_copy(target, zeros, sizeof zeros) : NULL;
+    void *data = count ? device_blank(target, (size_t)count * sizeof(float)) : NULL;
+    const isodrop_tensor out = isodrop_dense(data, ISODROP_F32, 2, shape);
+    return isodrop_normal(target->context, &draw, 0, 1, &out);
+}
+
+static void an_empty_piece_needs_no_ids(test_target *target) {
+    static const struct {
+        int64_t origin, length; /* which leave the global shape on either axis */
+    } places[] = {{-1, 2}, {INT64_MIN, 2}, {11, 2}, {INT64_MAX, 2}, {0, 16}};
+    for (size_t i = 0; i < LENGTH(places); i++)
+        for (int axis = 0; axis < 2; axis++) {
+            int64_t shape[] = {2, 2};
+            shape[axis] = places[i].length;
+            assert_ok(draw_piece(target, shape, axis, places[i].origin, true));
+            expect(was_refused(draw_piece(target, shape, axis, places[i].origin, false),
+                               "isodrop_normal", "draw", "leaves its global_shape"));
+            for (int emptied = 0; emptied < 2; emptied++) {
+                int64_t empty[] = {shape[0], shape[1]};
+                empty[emptied] = 0;
+                assert_ok(draw_piece(target, empty, axis, places[i].origin, false));
+            }
+        }
+    assert_ok(isodrop_synchronize(target->context));
+}
+
+/* What every rank gets wrong alike is refused on an empty one too. */
+static void an_empty_piece_needs_a_global_shape(test_target *target) {
+    const isodrop_tensor out = isodrop_matrix(NULL, ISODROP_F32, 0, 3, 3);
+    isodrop_draw draw = isodrop_at(1, 2, 3);
+    draw.origin[0] = -1;
+    EXPECT_REFUSED("draw", "no global_shape", isodrop_normal, target->context, &draw, 0, 1, &out);
+    draw.global_shape[0] = -10;
+    draw.global_shape[1] = 3;
+    EXPECT_REFUSED("draw", "global_shape", isodrop_normal, target->context, &draw, 0, 1, &out);
+}
+
 const test_entry id_tests[] = {
-    TEST(ids_pick_rows_of_the_whole, ON_BACKENDS),  TEST(ids_are_read_in_stream_order, ON_BACKENDS),
-    TEST(ids_on_many_threads, ON_BACKENDS),         TEST(no_id_is_read_past_the_end, ON_BACKENDS),
-    TEST(an_empty_tensor_reads_no_id, ON_BACKENDS), {0},
+    TEST(ids_pick_rows_of_the_whole, ON_BACKENDS),
+    TEST(ids_are_read_in_stream_order, ON_BACKENDS),
+    TEST(ids_on_many_threads, ON_BACKENDS),
+    TEST(no_id_is_read_past_the_end, ON_BACKENDS),
+    TEST(an_empty_tensor_reads_no_id, ON_BACKENDS),
+    TEST(an_empty_piece_needs_no_ids, ON_BACKENDS),
+    TEST(an_empty_piece_needs_a_global_shape, ON_BACKENDS),
+    {0},
 };

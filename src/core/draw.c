@@ -37,16 +37,13 @@ static isodrop_status check_size(const isodrop_draw *draw, failure *why) {
 
 static isodrop_status check_ids(const isodrop_draw *draw, const plan *plan, int axis, bool sharded,
                                 failure *why) {
-    const int64_t global = draw->global_shape[axis];
     if ((uintptr_t)draw->ids[axis] % sizeof(int64_t))
         return REFUSE(why, "draw: the ids of axis %d are not aligned to 8 bytes", axis);
     if (!sharded && plan->count)
         return REFUSE(why, "draw: has ids but no global_shape");
-    if (global < 0 || (global == 0 && plan->count))
-        return REFUSE(
-            why,
-            "draw: axis %d has ids, so its length in global_shape must be positive, not %" PRId64,
-            axis, global);
+    if (draw->global_shape[axis] == 0 && plan->count)
+        return REFUSE(why, "draw: axis %d has ids, so its length in global_shape must not be 0",
+                      axis);
     return ISODROP_OK;
 }
 
@@ -69,9 +66,14 @@ static isodrop_status check_shard(const isodrop_draw *draw, const plan *plan, bo
         const int64_t length = (int64_t)plan->axes[axis].length;
         if (!*sharded && origin)
             return REFUSE(why, "draw: has an origin but no global_shape");
+        if (global < 0)
+            return REFUSE(why, "draw: length %" PRId64 " of axis %d in global_shape is negative",
+                          global, axis);
+        /* An empty piece may have NULL where the others have ids, so it need not fit as a block. */
         if (ids_of(draw, axis))
             TRY(check_ids(draw, plan, axis, *sharded, why));
-        else if (*sharded && (origin < 0 || global < origin || global - origin < length))
+        else if (*sharded && plan->count &&
+                 (origin < 0 || global < origin || global - origin < length))
             return REFUSE(why,
                           "draw: the shard leaves its global_shape on axis %d: origin %" PRId64
                           ", length %" PRId64 ", global length %" PRId64,

@@ -67,7 +67,8 @@ static bool bad_memory(const isodrop_tensor *tensor, bool written) {
     return bad || extent * size > PTRDIFF_MAX || (written && folds_on_itself(tensor));
 }
 
-/* An empty tensor reads no ids, so it needs no global shape for them. */
+/* An empty tensor reads no ids, so it needs no global shape for them. Any of its axes may have ids
+ * that are NULL. */
 static bool bad_ids(const isodrop_draw *draw, int axis, bool sharded, bool empty) {
     return (uintptr_t)draw->ids[axis] % sizeof(int64_t) != 0 ||
            draw->global_shape[axis] < (empty ? 0 : 1) || (!sharded && draw->origin[axis]);
@@ -82,6 +83,7 @@ static bool bad_draw(const isodrop_draw *draw, const isodrop_tensor *out) {
     bool sharded = false;
     for (int axis = 0; axis < ISODROP_MAX_RANK; axis++)
         sharded |= draw->global_shape[axis] != 0;
+    const bool empty = elements(out) == 0;
     wide positions = 1;
     for (int axis = 0; !bad && axis < ISODROP_MAX_RANK; axis++) {
         if (axis >= out->rank) {
@@ -89,8 +91,8 @@ static bool bad_draw(const isodrop_draw *draw, const isodrop_tensor *out) {
             continue;
         }
         const wide length = sharded ? draw->global_shape[axis] : out->shape[axis];
-        if (draw->ids[axis])
-            bad = bad_ids(draw, axis, sharded, elements(out) == 0);
+        if (draw->ids[axis] || empty)
+            bad = bad_ids(draw, axis, sharded, empty);
         else
             bad = draw->origin[axis] < 0 || (wide)draw->origin[axis] + out->shape[axis] > length;
         if (!bad && !(draw->shared_axes >> axis & 1))
