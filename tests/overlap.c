@@ -79,6 +79,31 @@ static void outputs_and_ids(test_target *target) {
     assert_ok(isodrop_uniform(target->context, &draw, 0, 1, &values));
 }
 
+/* The same with rows of 4 values and then room for a key. */
+static void outputs_and_a_device_key(test_target *target) {
+    const uint64_t zeros[14] = {0};
+    uint64_t *table = device_copy(target, zeros, sizeof zeros);
+    const isodrop_tensor values = isodrop_matrix(table, ISODROP_F64, 2, 4, 7);
+    const isodrop_tensor bits = isodrop_matrix(table + 13, ISODROP_BIT, 2, 4, 4);
+    isodrop_draw draw = isodrop_at(1, 2, 3);
+    for (int place = 0; place < 11; place++) {
+        draw.device_key = (const void *)(table + place);
+        if (place != 4)
+            EXPECT_REFUSED("out", "device_key", isodrop_uniform, target->context, &draw, 0, 1,
+                           &values);
+    }
+    draw.device_key = (const void *)(table + 11);
+    EXPECT_REFUSED("mask", "device_key", isodrop_dropout_train, target->context, &draw, 0.5, 0,
+                   &values, &values, &bits);
+    assert_memory_equal(host_copy(target, table, sizeof zeros), zeros, sizeof zeros);
+
+    const isodrop_tensor holds_the_key = isodrop_matrix(table + 4, ISODROP_F64, 2, 4, 4);
+    const isodrop_tensor apart = isodrop_matrix(device_blank(target, 64), ISODROP_F64, 2, 4, 4);
+    draw.device_key = (const void *)(table + 4);
+    assert_ok(isodrop_dropout_train(target->context, &draw, 0.5, 0, &holds_the_key, &apart, NULL));
+    assert_ok(isodrop_uniform(target->context, &draw, 0, 1, &values));
+}
+
 /* ---- Random views, against the reference ---- */
 
 enum { SMALL_BYTES = 8192, NOBODY = -1 };
@@ -87,14 +112,19 @@ static int64_t count_of(const isodrop_tensor *view) {
     return view->shape[0] * view->shape[1] * view->shape[2];
 }
 
+/* The place of element e, in elements from the view's data. */
+static int64_t place_of(const isodrop_tensor *view, int64_t e) {
+    int64_t place = 0;
+    for (int axis = view->rank - 1; axis >= 0; e /= view->shape[axis--])
+        place += e % view->shape[axis] * view->strides[axis];
+    return place;
+}
+
 /* The place of element e's first byte. */
 static int64_t byte_of(const isodrop_tensor *view, const char *base, int64_t e) {
     if (view->dtype == ISODROP_BIT)
         return (const char *)view->data - base + e / 8;
-    int64_t place = 0;
-    for (int axis = RANK - 1; axis >= 0; e /= view->shape[axis--])
-        place += e % view->shape[axis] * view->strides[axis];
-    return (const char *)view->data - base + place * (int64_t)ref_size(view->dtype);
+    return (const char *)view->data - base + place_of(view, e) * (int64_t)ref_size(view->dtype);
 }
 
 static int64_t bytes_each(const isodrop_tensor *view) {
@@ -175,20 +205,46 @@ static void random_views(test_target *target) {
     assert_in_range(refused, rounds / 5, rounds - rounds / 5);
 }
 
-/* Strides of 1000 to 1006 never sum to 500 more than a multiple of 1000 within these lengths, but
- * the search cannot see that, and gives up. */
-static void views_too_tangled_to_judge(test_target *target) {
-    const int64_t shape[] = {8, 8, 8, 8}, x_strides[] = {1001, 1002, 1003, 1006};
-    float *a = device_blank(target, 1 << 22);
+/* Strides of 1001 to 1006 have no pattern that a search could use, so it takes thousands of steps
+ * to find that two such views share only one element, or none. */
+static void tangled_views(test_target *target) {
+    enum { COUNT = 8 * 8 * 8 * 8, PLACES = 1 << 19, FIRST = 14980, LAST = 15100 };
+    static const int64_t shape[] = {8, 8, 8, 8}, x_strides[] = {1001, 1002, 1003, 1006};
+    static const int64_t y_strides[][4] = {{64000, 8000, 1000, 1}, {64000, 8000, 1, 1006}};
+    float *a = device_blank(target, PLACES * sizeof *a);
+    int32_t *owner = host_blank(PLACES * sizeof *owner);
     isodrop_tensor x = isodrop_dense(a, ISODROP_F32, 4, shape), y = x;
-    y.data = a + 15500;
     memcpy(x.strides, x_strides, sizeof x_strides);
-    memcpy(y.strides, (const int64_t[]){64000, 8000, 1000, 1}, sizeof x_strides);
-    assert_ok(isodrop_dropout_test(target->context, 0.5, 0, &x, &y));
+    for (size_t kind = 0; kind < LENGTH(y_strides); kind++) {
+        int refused = 0;
+        memcpy(y.strides, y_strides[kind], sizeof y_strides[kind]);
+        memset(owner, NOBODY, PLACES * sizeof *owner);
+        for (int32_t e = 0; e < COUNT; e++)
+            owner[place_of(&y, e)] = e;
+        for (int64_t shift = FIRST; shift <= LAST; shift++) {
+            bool expected = false;
+            for (int32_t e = 0; e < COUNT; e++) {
+                const int64_t in_y = place_of(&x, e) - shift;
+                expected |= in_y >= 0 && owner[in_y] != NOBODY && owner[in_y] != e;
+            }
+            y.data = a + shift;
+            if (expected)
+                EXPECT_REFUSED("y", "overlaps x", isodrop_dropout_test, target->context, 0.5, 0, &x,
+                               &y);
+            else
+                assert_ok(isodrop_dropout_test(target->context, 0.5, 0, &x, &y));
+            refused += expected;
+        }
+        assert_in_range(refused, 10, LAST - FIRST - 10);
+    }
 }
 
 const test_entry overlap_tests[] = {
-    TEST(slices_of_one_array, ON_BACKENDS),    TEST(views_that_cross_in_place, ON_BACKENDS),
-    TEST(outputs_and_ids, ON_BACKENDS),        TEST(random_views, ON_HOST),
-    TEST(views_too_tangled_to_judge, ON_HOST), {0},
+    TEST(slices_of_one_array, ON_BACKENDS),
+    TEST(views_that_cross_in_place, ON_BACKENDS),
+    TEST(outputs_and_ids, ON_BACKENDS),
+    TEST(outputs_and_a_device_key, ON_BACKENDS),
+    TEST(random_views, ON_HOST),
+    TEST(tangled_views, ON_HOST),
+    {0},
 };

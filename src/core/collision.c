@@ -3,13 +3,19 @@
  * Start at the lowest byte of one view and step up along its axes; start at the highest byte of
  * the other and step down. The views share a byte if the two paths can meet, that is, if the
  * distance between the starts is a sum of strides, each taken no more often than its axis allows.
- * That is a knapsack problem, so the search has a limit. It tries the largest stride first, which
- * for slices of one array leaves a choice or two at each axis. */
+ *
+ * That is a knapsack problem, and the order of the strides decides how long its search takes. The
+ * first search tries the largest stride first, which for slices of one array leaves a choice or two
+ * at each axis. For other views it could try every pair of elements, so it soon gives way to a
+ * second search, which takes the output's strides last. They leave next to no choice, so at worst
+ * that search visits each element of the other view. */
 #include "config.h"
 
 #include "collision.h"
 
-enum { MOST_STEPS = 1024, MOST_TERMS = 2 * ISODROP_MAX_RANK + 1 };
+enum { QUICK_STEPS = 1024, MOST_TERMS = 2 * ISODROP_MAX_RANK + 1 };
+
+typedef enum search_order { LARGEST_FIRST, OUTPUT_LAST } search_order;
 
 typedef struct term {
     uint64_t stride, most; /* in bytes, and how often it may be taken */
@@ -18,15 +24,16 @@ typedef struct term {
 } term;
 
 typedef struct search {
-    term terms[MOST_TERMS]; /* largest stride first */
-    int count, steps_left;
+    term terms[MOST_TERMS]; /* from `sorted` on, the largest stride is first */
+    int count, sorted;
+    uint64_t steps_left;
     bool in_place;
     uint64_t apart[ISODROP_MAX_RANK]; /* the first view's index minus the second's */
 } search;
 
 static void add_term(search *search, term added) {
     int place = search->count++;
-    for (; place > 0 && search->terms[place - 1].stride < added.stride; place--)
+    for (; place > search->sorted && search->terms[place - 1].stride < added.stride; place--)
         search->terms[place] = search->terms[place - 1];
     search->terms[place] = added;
 }
@@ -37,20 +44,31 @@ static int64_t stride_of(const view *view, int axis) {
 }
 
 static void add_stride(search *search, int axis, int64_t stride, uint64_t most) {
+    if (!most)
+        return;
     if (stride)
         add_term(search, (term){stride_size((uint64_t)stride), most, 0, axis, stride < 0 ? -1 : 1});
     else /* every index along the axis has this memory, so some index differs */
         search->in_place = false;
 }
 
-static void add_axis(search *search, int axis, uint64_t last, int64_t up, int64_t down) {
-    search->apart[axis] = (up < 0 ? last : 0) - (down > 0 ? last : 0);
-    if (up == down) {
-        add_stride(search, axis, up, 2 * last);
-    } else {
-        add_stride(search, axis, up, last);
-        add_stride(search, axis, down, last);
+/* Adds the strides of the other view, and then those of the output. In LARGEST_FIRST they are all
+ * sorted together, and two equal strides of one axis make one term. */
+static void add_axes(search *search, const view *output, const view *other, search_order order) {
+    const view *shaped = output->rank ? output : other;
+    bool joined[ISODROP_MAX_RANK];
+    for (int axis = 0; axis < shaped->rank; axis++) {
+        const uint64_t last = shaped->axes[axis].length - 1;
+        const int64_t up = stride_of(output, axis), down = stride_of(other, axis);
+        search->apart[axis] = (up < 0 ? last : 0) - (down > 0 ? last : 0);
+        joined[axis] = up == down && order == LARGEST_FIRST;
+        add_stride(search, axis, down, joined[axis] ? 2 * last : last);
     }
+    if (order == OUTPUT_LAST)
+        search->sorted = search->count;
+    for (int axis = 0; axis < shaped->rank; axis++)
+        if (!joined[axis])
+            add_stride(search, axis, stride_of(output, axis), shaped->axes[axis].length - 1);
 }
 
 static uint64_t common_divisor(uint64_t a, uint64_t b) {
@@ -103,18 +121,25 @@ static bool reaches(search *search, int first, uint64_t distance) { /* NOLINT(mi
     return false;
 }
 
-bool isodrop_views_collide(const view *a, const view *b, bool in_place) {
-    search search = {.steps_left = MOST_STEPS, .in_place = in_place};
-    const view *shaped = a->rank ? a : b;
-    for (int axis = 0; axis < shaped->rank; axis++)
-        if (shaped->axes[axis].length > 1)
-            add_axis(&search, axis, shaped->axes[axis].length - 1, stride_of(a, axis),
-                     stride_of(b, axis));
+static search search_of(const view *output, const view *other, bool in_place, search_order order) {
+    search search = {.steps_left = order == LARGEST_FIRST ? QUICK_STEPS : UINT64_MAX,
+                     .in_place = in_place};
+    add_axes(&search, output, other, order);
     /* The bytes within the two elements. */
-    add_term(&search, (term){.stride = 1, .most = a->size + b->size - 2});
+    add_term(&search, (term){.stride = 1, .most = output->size + other->size - 2});
 
     /* No sum overflows: each view spans fewer than 2^63 bytes. */
     for (term *term = search.terms + search.count - 1; term > search.terms; term--)
         term[-1].rest = term->rest + term->stride * term->most;
-    return reaches(&search, 0, b->begin + b->bytes - 1 - a->begin);
+    return search;
+}
+
+bool isodrop_views_collide(const view *output, const view *other, bool in_place) {
+    const uint64_t distance = other->begin + other->bytes - 1 - output->begin;
+    search quick = search_of(output, other, in_place, LARGEST_FIRST);
+    const bool found = reaches(&quick, 0, distance);
+    if (found || quick.steps_left > 0)
+        return found;
+    search thorough = search_of(output, other, in_place, OUTPUT_LAST);
+    return reaches(&thorough, 0, distance);
 }

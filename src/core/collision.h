@@ -12,9 +12,9 @@ typedef struct view {
     int operand; /* whose strides in `axes` apply */
 } view;
 
-/* For views whose spans meet, and which have the same axes unless one has rank 0. With
- * `in_place`, an element may share memory with the other view's element of the same index.
- * True is certain. False is certain too, unless the search ran out of steps. */
-bool isodrop_views_collide(const view *a, const view *b, bool in_place);
+/* For views whose spans meet, and which have the same axes unless one has rank 0. Each stride of
+ * the output must clear all that its smaller strides reach. With `in_place`, an element may share
+ * memory with the other view's element of the same index. The answer is exact. */
+bool isodrop_views_collide(const view *output, const view *other, bool in_place);
 
 #endif

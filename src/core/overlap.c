@@ -80,16 +80,20 @@ static isodrop_status check_pair(const plan *plan, const footprint prints[TENSOR
                   input ? " without being exactly it" : ", another output");
 }
 
-static isodrop_status check_ids(const plan *plan, const footprint *print, int output,
-                                failure *why) {
-    for (int axis = 0; axis < plan->rank; axis++) {
-        const plan_axis *along = &plan->axes[axis];
-        if (!along->ids)
-            continue;
-        const view ids = footprint_of_bytes(along->ids, along->length * sizeof *along->ids).view;
-        if (spans_meet(&print->view, &ids) && isodrop_views_collide(&print->view, &ids, false))
+static bool writes_over(const footprint *output, const void *data, uint64_t bytes) {
+    const view read = footprint_of_bytes(data, bytes).view;
+    return data && spans_meet(&output->view, &read) &&
+           isodrop_views_collide(&output->view, &read, false);
+}
+
+/* Against the memory that the draw points at. */
+static isodrop_status check_draw(const plan *plan, const footprint *print, int output,
+                                 failure *why) {
+    if (writes_over(print, plan->device_key, sizeof *plan->device_key))
+        return REFUSE(why, "%s: overlaps the draw's device_key", plan->names[output]);
+    for (int axis = 0; axis < plan->rank; axis++)
+        if (writes_over(print, plan->axes[axis].ids, plan->axes[axis].length * sizeof(int64_t)))
             return REFUSE(why, "%s: overlaps the draw's ids of axis %d", plan->names[output], axis);
-    }
     return ISODROP_OK;
 }
 
@@ -104,7 +108,7 @@ isodrop_status isodrop_check_overlap(const plan *plan, failure *why) {
             continue;
         if (!prints[output].unique)
             return REFUSE(why, "%s: overlaps itself, judged by its strides", plan->names[output]);
-        TRY(check_ids(plan, &prints[output], output, why));
+        TRY(check_draw(plan, &prints[output], output, why));
         for (int other = 0; other < TENSORS; other++)
             if (plan->data[other] && other != output)
                 TRY(check_pair(plan, prints, output, other, why));

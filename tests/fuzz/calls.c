@@ -244,8 +244,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     const isodrop_status status = call_invoke(context, &call);
     if (status == ISODROP_OK) {
         require(!invalid, "a bad call was accepted", &call);
-        if (!may_overlap(&call))
-            compare_with_reference(&call);
+        compare_with_reference(&call);
         return 0;
     }
     const char *message = isodrop_last_error(), *name = call_name(call.op);
