@@ -92,6 +92,11 @@ static void header_uniform_integers(test_target *target) {
         int64_t lo, hi;
         random_int_range(&state, ISODROP_I64, &lo, &hi);
         assert_int_equal(isodrop_uniform_i64(key, 3, lo, hi), ref_uniform_int(key, 3, lo, hi));
+        const int64_t ranges[][2] = {
+            {lo, hi}, {hi, hi}, {lo, INT64_MAX}, {INT64_MIN, hi}, {INT64_MIN, INT64_MAX}};
+        for (size_t r = 0; r < LENGTH(ranges); r++)
+            assert_int_equal(isodrop_uniform_i64_inclusive(key, 3, ranges[r][0], ranges[r][1]),
+                             ref_uniform_int_inclusive(key, 3, ranges[r][0], ranges[r][1]));
     }
 }
 

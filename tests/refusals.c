@@ -389,6 +389,27 @@ static void bad_constructor_arguments(test_target *target) {
     assert_memory_equal(host_copy(target, data, 64), host_blank(64), 64);
 }
 
+static void bad_inclusive_ranges(test_target *target) {
+    static const struct {
+        isodrop_dtype dtype;
+        int64_t first, last;
+        const char *cause;
+    } ranges[] = {{ISODROP_I64, 5, 4, "the range [5, 4] is empty"},
+                  {ISODROP_I64, INT64_MAX, INT64_MIN, "empty"},
+                  {ISODROP_U8, 0, 256, "U8 cannot hold the range [0, 256]"},
+                  {ISODROP_U32, -1, 7, "hold"},
+                  {ISODROP_I32, 0, (int64_t)INT32_MAX + 1, "hold"},
+                  {ISODROP_I32, INT64_MIN, INT64_MAX, "hold"}};
+    const isodrop_draw draw = isodrop_at(1, 2, 3);
+    void *data = device_blank(target, 64);
+    for (size_t i = 0; i < LENGTH(ranges); i++) {
+        const isodrop_tensor out = isodrop_vector(data, ranges[i].dtype, 8);
+        EXPECT_REFUSED("first, last", ranges[i].cause, isodrop_uniform_int_inclusive,
+                       target->context, &draw, ranges[i].first, ranges[i].last, &out);
+    }
+    assert_memory_equal(host_copy(target, data, 64), host_blank(64), 64);
+}
+
 static void messages_quote_the_call_and_say_what_fits(test_target *target) {
     isodrop_context *context = target->context;
     const isodrop_draw draw = isodrop_at(1, 2, 3);
@@ -422,6 +443,7 @@ const test_entry refusal_tests[] = {
     TEST(draws_just_inside_the_limits, ON_BACKENDS),
     TEST(neighbours_are_not_refused, ON_BACKENDS),
     TEST(bad_scalars, ON_BACKENDS),
+    TEST(bad_inclusive_ranges, ON_BACKENDS),
     TEST(bad_draws, ON_BACKENDS),
     TEST(overlapping_tensors, ON_BACKENDS),
     TEST(bad_tensors, ON_BACKENDS),

@@ -3,6 +3,7 @@
 
 #include <float.h>
 #include <math.h>
+#include <string.h>
 
 enum { PATTERNS = 65536 };
 
@@ -169,6 +170,46 @@ static void integer_ranges(test_target *target) {
     }
 }
 
+/* Into dense, pitched and transposed memory, since a backend walks each in its own way. */
+static void check_inclusive(test_target *target, int dtype, int64_t first, int64_t last) {
+    enum { ROWS = 36, COLUMNS = 67 };
+    static const int64_t strides[][2] = {{COLUMNS, 1}, {COLUMNS + 2, 1}, {1, ROWS}};
+    const isodrop_draw draw = isodrop_at(7, (uint64_t)first, 5);
+    const size_t size = ref_size(dtype);
+    isodrop_tensor out = isodrop_matrix(device_blank(target, size * ROWS * (COLUMNS + 2)),
+                                        (isodrop_dtype)dtype, ROWS, COLUMNS, COLUMNS);
+    for (size_t layout = 0; layout < LENGTH(strides); layout++) {
+        memcpy(out.strides, strides[layout], sizeof strides[layout]);
+        assert_ok(isodrop_uniform_int_inclusive(target->context, &draw, first, last, &out));
+        const char *found = fetch(target, &out);
+        for (int64_t i = 0; i < ROWS * COLUMNS; i++) {
+            const int64_t place = i / COLUMNS * out.strides[0] + i % COLUMNS * out.strides[1];
+            const int64_t expected = ref_uniform_int_inclusive(draw.key, (uint64_t)i, first, last);
+            assert_memory_equal(found + (size_t)place * size, &expected, size);
+        }
+    }
+}
+
+static void inclusive_integer_ranges(test_target *target) {
+    static const struct {
+        int dtype;
+        int64_t least, most;
+    } types[] = {{ISODROP_U8, 0, UINT8_MAX},
+                 {ISODROP_I32, INT32_MIN, INT32_MAX},
+                 {ISODROP_U32, 0, UINT32_MAX},
+                 {ISODROP_I64, INT64_MIN, INT64_MAX}};
+    for (size_t i = 0; i < LENGTH(types); i++) {
+        const int64_t least = types[i].least, most = types[i].most;
+        const int64_t ranges[][2] = {{least, most}, {least + 1, most}, {least, most - 1},
+                                     {0, most},     {most - 1, most},  {most, most},
+                                     {least, least}};
+        for (size_t r = 0; r < LENGTH(ranges); r++)
+            check_inclusive(target, types[i].dtype, ranges[r][0], ranges[r][1]);
+    }
+    for (int64_t beyond = -1; beyond <= 1; beyond++) /* where two words give way to four */
+        check_inclusive(target, ISODROP_I64, INT64_MAX - UINT32_MAX - beyond, INT64_MAX);
+}
+
 /* A threshold that the type cannot hold must not be rounded to one that it can. */
 static void thresholds_compare_exactly(test_target *target) {
     static const double others[] = {0.1, -0.1, 1e-60, -1e-60, 65519, 1e39, -1e39, DBL_MAX};
@@ -225,6 +266,7 @@ const test_entry value_tests[] = {
     TEST(the_smallest_p_drops_the_number_zero, ON_BACKENDS),
     TEST(float_ranges, ON_BACKENDS),
     TEST(integer_ranges, ON_BACKENDS),
+    TEST(inclusive_integer_ranges, ON_BACKENDS),
     TEST(thresholds_compare_exactly, ON_BACKENDS),
     TEST(constants_round_through_the_compute_type, ON_BACKENDS),
     {0},

@@ -148,9 +148,9 @@ isodrop_status isodrop_download(isodrop_context *context, void *to_host, const v
  * be out of the GPU's reach; `reserved` set; an output that overlaps itself (a conservative test on
  * sorted strides); and an output that overlaps another tensor without being exactly an input.
  *
- * Views with gaps may interleave. The search for an element that they share stops after 1024 steps
- * for each pair, and then lets the call run; slices of one array seldom need more than a few.
- * An output that overlaps a device_key, and a device pointer on a CPU context, are not detected. */
+ * Views with gaps may interleave, and are refused only if they share memory. For slices of one
+ * array that takes a few steps to tell, and for any views at most a few for each element.
+ * A view that leaves its allocation, and a device pointer on a CPU context, are not detected. */
 typedef struct isodrop_tensor {
     void *data;
     int32_t dtype, rank;
@@ -181,8 +181,9 @@ typedef struct isodrop_key {
  * Refused: a size that is too small, above 4096, or larger with a tail that is not zero; a shard
  * that leaves its global shape; an origin or ids with no global shape; entries, ids or shared bits
  * beyond the tensor's rank; a global tensor of 2^64 positions or more, or of more than a count that
- * is set; a device_key or ids that are misaligned or out of the GPU's reach; ids that an output
- * overlaps.
+ * is set; a device_key or ids that are misaligned or out of the GPU's reach, or that an output
+ * overlaps. An empty tensor has no element that could leave the global shape, so it may have any
+ * origin, and NULL where the other pieces have ids.
  * A draw of version 1.0, which ends before `ids`, stays valid. */
 typedef struct isodrop_draw {
     uint32_t size;        /* sizeof(isodrop_draw), so that fields can be appended */
@@ -254,6 +255,12 @@ isodrop_status isodrop_uniform(isodrop_context *context, const isodrop_draw *dra
  * Refuses lo >= hi, and a type that cannot hold lo or hi - 1. */
 isodrop_status isodrop_uniform_int(isodrop_context *context, const isodrop_draw *draw, int64_t lo,
                                    int64_t hi, const isodrop_tensor *out);
+
+/* Integers from first to last, both included: those of isodrop_uniform_int with hi = last + 1. It
+ * can reach INT64_MAX. Refuses first > last, and a type that cannot hold first or last. */
+isodrop_status isodrop_uniform_int_inclusive(isodrop_context *context, const isodrop_draw *draw,
+                                             int64_t first, int64_t last,
+                                             const isodrop_tensor *out);
 
 /* The next four write floats. One key gives the same number in every type, up to rounding. Each
  * refuses a mean or std that is NaN, or too large for the call's arithmetic, and a negative std. A

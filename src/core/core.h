@@ -28,6 +28,7 @@ typedef struct call {
     double p, lo, hi, mean, std, threshold, low, high, value;
     uint32_t flags;
     int64_t int_lo, int_hi;
+    bool includes_hi; /* int_hi is the last integer of the range, and not the one after it */
 } call;
 
 /* error.c: makes a failure the thread's last error. Returns the status. */

@@ -77,6 +77,19 @@ isodrop_status isodrop_uniform_int(isodrop_context *context, const isodrop_draw 
     return run(__func__, context, &call);
 }
 
+isodrop_status isodrop_uniform_int_inclusive(isodrop_context *context, const isodrop_draw *draw,
+                                             int64_t first, int64_t last,
+                                             const isodrop_tensor *out) {
+    const call call = {.op = OP_integer,
+                       .prepare = isodrop_prepare_integer,
+                       .draw = draw,
+                       .int_lo = first,
+                       .int_hi = last,
+                       .includes_hi = true,
+                       .tensors = {[OUT] = REQUIRED(out)}};
+    return run(__func__, context, &call);
+}
+
 isodrop_status isodrop_normal(isodrop_context *context, const isodrop_draw *draw, double mean,
                               double std, const isodrop_tensor *out) {
     const call call = {.op = OP_normal,

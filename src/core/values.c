@@ -144,12 +144,16 @@ isodrop_status isodrop_prepare_integer(const call *call, plan *plan, failure *wh
                   [ISODROP_U32] = {0, UINT32_MAX},
                   [ISODROP_U8] = {0, UINT8_MAX}};
     const int64_t lo = call->int_lo, hi = call->int_hi;
-    if (lo >= hi)
-        return REFUSE(why, "lo, hi: the range [%" PRId64 ", %" PRId64 ") is empty", lo, hi);
-    if (lo < limits[plan->dtypes[OUT]].least || hi - 1 > limits[plan->dtypes[OUT]].most)
-        return REFUSE(why, "lo, hi: %s cannot hold the range [%" PRId64 ", %" PRId64 ")",
-                      isodrop_dtype_name(plan->dtypes[OUT]), lo, hi);
-    const uint64_t span = (uint64_t)hi - (uint64_t)lo;
+    const char *names = call->includes_hi ? "first, last" : "lo, hi";
+    const char bracket = call->includes_hi ? ']' : ')';
+    if (call->includes_hi ? lo > hi : lo >= hi)
+        return REFUSE(why, "%s: the range [%" PRId64 ", %" PRId64 "%c is empty", names, lo, hi,
+                      bracket);
+    const int64_t last = call->includes_hi ? hi : hi - 1;
+    if (lo < limits[plan->dtypes[OUT]].least || last > limits[plan->dtypes[OUT]].most)
+        return REFUSE(why, "%s: %s cannot hold the range [%" PRId64 ", %" PRId64 "%c", names,
+                      isodrop_dtype_name(plan->dtypes[OUT]), lo, hi, bracket);
+    const uint64_t span = (uint64_t)last - (uint64_t)lo + 1; /* 0 for all 2^64 */
     plan->constants.f32.integer.lo = (uint64_t)lo;
     plan->constants.f32.integer.span = span;
     if (isodrop_span_words(span) == 4)

@@ -253,12 +253,16 @@ uint64_t ref_uniform(isodrop_key key, uint64_t i, const ref_range *range) {
     return ref_encode(dtype, r > range->last ? range->last : r);
 }
 
-int64_t ref_uniform_int(isodrop_key key, uint64_t i, int64_t lo, int64_t hi) {
-    const uint64_t span = (uint64_t)hi - (uint64_t)lo;
-    uint128 product = (uint128)ref_word_pair(key, i, 0) * span;
+int64_t ref_uniform_int_inclusive(isodrop_key key, uint64_t i, int64_t first, int64_t last) {
+    const uint128 span = (uint128)((uint64_t)last - (uint64_t)first) + 1;
+    uint128 product = ref_word_pair(key, i, 0) * span;
     if (span > (uint64_t)1 << 32)
-        product += (uint128)ref_word_pair(key, i, 2) * span >> 64;
-    return (int64_t)((uint64_t)lo + (uint64_t)(product >> 64));
+        product += ref_word_pair(key, i, 2) * span >> 64;
+    return (int64_t)((uint64_t)first + (uint64_t)(product >> 64));
+}
+
+int64_t ref_uniform_int(isodrop_key key, uint64_t i, int64_t lo, int64_t hi) {
+    return ref_uniform_int_inclusive(key, i, lo, hi - 1);
 }
 
 void ref_int_limits(int dtype, int64_t *lo, int64_t *hi) {

@@ -54,6 +54,7 @@ typedef struct ref_range {
 ref_range ref_range_of(int dtype, double lo, double hi);
 uint64_t ref_uniform(isodrop_key key, uint64_t i, const ref_range *range);
 int64_t ref_uniform_int(isodrop_key key, uint64_t i, int64_t lo, int64_t hi);
+int64_t ref_uniform_int_inclusive(isodrop_key key, uint64_t i, int64_t first, int64_t last);
 
 /* The widest [lo, hi) that an integer type takes. */
 void ref_int_limits(int dtype, int64_t *lo, int64_t *hi);
