@@ -1,16 +1,24 @@
+# isodrop.F90 suits every compiler, through the preprocessor. isodrop.f90 is what those outside PGI's
+# family see of it, and needs none. Some file systems would confuse the two in one folder.
+fortran_source = fortran/generated/isodrop.F90
+fortransourcedir = $(pkgincludedir)/fortran
+nodist_fortransource_HEADERS = $(fortran_source)
 nodist_pkginclude_HEADERS = fortran/isodrop.f90
-fortran/isodrop.f90: fortran/isodrop.f90.in fortran/views.sh
+$(fortran_source): fortran/isodrop.f90.in fortran/views.sh
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(srcdir)/fortran/views.sh $< >$@.tmp && mv $@.tmp $@
+fortran/isodrop.f90: $(fortran_source)
+	$(AM_V_GEN)sed -e '/^#ifdef ISODROP_PGI_FAMILY/,/^#endif/d' -e '/^#/d' $< >$@.tmp && mv $@.tmp $@
 
 EXTRA_DIST += fortran/isodrop.f90.in fortran/views.sh examples/mpi_particles.f90 \
-	tests/fortran/check.sh tests/fortran/compare.f90
-CLEANFILES += fortran/isodrop.f90 $(fortran_programs) $(fortran_programs:=.parts/*)
-fortran_programs = tests/fortran/compare examples/mpi_particles
+	tests/fortran/check.sh tests/fortran/compare.f90 tests/fortran/components.f90
+CLEANFILES += $(fortran_source) fortran/isodrop.f90 $(fortran_programs) \
+	$(fortran_programs:=.parts/*)
+fortran_programs = tests/fortran/compare tests/fortran/components examples/mpi_particles
 
 # $(call link_fortran,COMPILER): each program compiles the module for itself, as a user's would. It
 # does so in a folder of its own, because compilers write module files to the current one.
 link_fortran = $(AM_V_GEN)$(MKDIR_P) $@.parts && \
-	(cd $@.parts && $(1) $(FCFLAGS) -c $(abspath $(filter %.f90,$^))) && \
+	(cd $@.parts && $(1) $(FCFLAGS) -c $(abspath $(filter %.F90 %.f90,$^))) && \
 	$(LIBTOOL) $(AM_V_lt) --tag=CC --mode=link $(1) $(FCFLAGS) $(LDFLAGS) -no-install \
 	$@.parts/*.o $(filter %.la,$^) -o $@
 
@@ -19,15 +27,17 @@ check_DATA =
 if HAVE_FORTRAN
 check_LTLIBRARIES += tests/fortran/libin_c.la
 tests_fortran_libin_c_la_SOURCES = tests/fortran/in_c.c
-check_DATA += tests/fortran/compare
+check_DATA += tests/fortran/compare tests/fortran/components
 TESTS += tests/fortran/check.sh
 endif
-tests/fortran/compare: fortran/isodrop.f90 tests/fortran/compare.f90 tests/fortran/libin_c.la \
+tests/fortran/compare: $(fortran_source) tests/fortran/compare.f90 tests/fortran/libin_c.la \
 		libisodrop.la
+	$(call link_fortran,$(FC))
+tests/fortran/components: fortran/isodrop.f90 tests/fortran/components.f90 libisodrop.la
 	$(call link_fortran,$(FC))
 
 if HAVE_MPI_FORTRAN
 check_DATA += examples/mpi_particles
 endif
-examples/mpi_particles: fortran/isodrop.f90 examples/mpi_particles.f90 libisodrop.la
+examples/mpi_particles: $(fortran_source) examples/mpi_particles.f90 libisodrop.la
 	$(call link_fortran,$(MPIFC))

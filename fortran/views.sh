@@ -7,13 +7,11 @@ set -eu
 types='f32:real:c_float:F32 f64:real:c_double:F64 i8:integer:c_int8_t:U8
 i32:integer:c_int32_t:I32 i64:integer:c_int64_t:I64 bool:logical:c_bool:U8'
 
-# list FORMAT [DIMENSION OTHER]: FORMAT for each of $rank dimensions, with # as its number, and
-# OTHER in place of FORMAT for the given one.
+# list ITEM [DIMENSION OTHER]: ITEM for each of $rank dimensions, but OTHER for the given one.
 list() {
     joined='' d=1
     while [ $d -le "$rank" ]; do
         if [ $d = "${2-}" ]; then item=$3; else item=$1; fi
-        case $item in *'#'*) item=${item%%'#'*}$d${item#*'#'} ;; esac
         joined=${joined:+$joined, }$item
         d=$((d + 1))
     done
@@ -24,47 +22,52 @@ print_name() {
     echo "        module procedure view_${name}_$rank"
 }
 
+# The section a(:) has bounds from 1, and mends the offset that gfortran 10 and older get wrong in a
+# pointer to a section such as a(:, 1). Compilers of PGI's family get shape(a, c_int64_t) wrong.
 print_function() {
     colons=$(list :)
     cat <<END
     function view_${name}_$rank(a) result(view)
         $type($kind), pointer, intent(in) :: a($colons)
         type(isodrop_tensor) :: view
-        integer(c_int64_t) :: l($rank), u($rank)
+        type :: holder
+            $type($kind), pointer :: a($colons)
+        end type
+        type(holder) :: held
+        type(gfortran_pointer) :: mold
+        integer :: d
         view = isodrop_dense(c_null_ptr, ISODROP_$dtype, [1])
         if (.not. associated(a)) return
-        view = isodrop_dense(c_null_ptr, ISODROP_$dtype, shape(a, c_int64_t))
+        view = isodrop_dense(c_null_ptr, ISODROP_$dtype, [(size(a, d, c_int64_t), d = 1, $rank)])
         if (size(a, kind=c_int64_t) == 0) return
-        l = lbound(a, kind=c_int64_t)
-        u = ubound(a, kind=c_int64_t)
-        view%data = c_loc(a($(list 'l(#)')))
+        held%a => a($colons)
+        call refuse_misplaced(view, transfer(held, mold))
+        view%data = c_loc(held%a($(list 1)))
 END
     dimension=1
     while [ $dimension -le "$rank" ]; do
-        echo "        call measure(view, $dimension, c_loc(a($(list 'l(#)' $dimension 'u(#)'))))"
+        last=$(list 1 $dimension "view%shape($dimension)")
+        echo "        call measure(view, $dimension, c_loc(held%a($last)))"
         dimension=$((dimension + 1))
     done
-    cat <<END
-        call check_compiler(c_loc(a($(list 'u(#)'))), last_of(a))
-    contains
-        type(c_ptr) function last_of(b)
-            $type($kind), target, intent(in) :: b($colons)
-            integer(c_int64_t) :: n($rank)
-            n = shape(b, c_int64_t)
-            last_of = c_loc(b($(list 'n(#)')))
-        end function
-    end function
-
-END
+    printf '    end function\n\n'
 }
 
-for_each_view() {
+for_each_type() {
     for entry in $types; do
         IFS=: read -r name type kind dtype <<END
 $entry
 END
-        for rank in 1 2 3 4 5 6 7 8; do "$1"; done
+        "$1"
     done
+}
+
+# Compilers of PGI's family have no arrays of a rank above 7.
+for_each_view() {
+    for rank in 1 2 3 4 5 6 7; do for_each_type "$1"; done
+    echo '#ifndef ISODROP_PGI_FAMILY'
+    rank=8 && for_each_type "$1"
+    echo '#endif'
 }
 
 while IFS= read -r line; do

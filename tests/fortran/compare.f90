@@ -28,7 +28,6 @@ program compare
     call isodrop_open(ISODROP_CPU, 0, context)
     call get_command_argument(1, scene)
     if (scene == 'refusal') call isodrop_fill(context, 1d0, isodrop_view(ids))
-    if (scene == 'component') call component_of_structures()
     if (scene /= '') stop
 
     x = reshape([(i / 61.0, i = 1, size(x))], shape(x))
@@ -126,6 +125,8 @@ contains
         call same_as_c('bits', transfer(words, bytes))
         call isodrop_uniform_int(context, draw, -5_i8, huge(0_i8), isodrop_view(longs))
         call same_as_c('uniform_int', transfer(longs, bytes))
+        call isodrop_uniform_int_inclusive(context, draw, -5_i8, huge(0_i8), isodrop_view(longs))
+        call same_as_c('inclusive', transfer(longs, bytes))
         call isodrop_mask(context, draw, 0.25d0, isodrop_view(mask))
         call same_as_c('mask', transfer(mask, bytes))
         bf16 = isodrop_dense(c_loc(halves), ISODROP_BF16, shape(halves))
@@ -230,16 +231,6 @@ contains
         character(*), intent(in) :: cause
         call expect(cause, status == ISODROP_ERROR_ARGUMENT)
         call expect(cause, index(isodrop_last_error(), cause) > 0)
-    end subroutine
-
-    ! Must write the right component, or stop.
-    subroutine component_of_structures()
-        type :: particle
-            real(c_float) :: x = 0, y = 0, z = 0
-        end type
-        type(particle), target :: particles(4)
-        call isodrop_fill(context, 1d0, isodrop_view(particles%y))
-        if (all(particles%y > 0 .and. particles%x + particles%z < 1)) print '(a)', 'right component'
     end subroutine
 
 end program

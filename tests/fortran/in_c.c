@@ -39,6 +39,7 @@ int run_in_c(const char *name, int placement, float *x_data, float *other_data, 
 #define WHEN(text, call) status = strcmp(name, text) == 0 ? (int)(call) : status
     WHEN("bits", isodrop_bits(c, &draw, &i32));
     WHEN("uniform_int", isodrop_uniform_int(c, &draw, -5, INT64_MAX, &i64));
+    WHEN("inclusive", isodrop_uniform_int_inclusive(c, &draw, -5, INT64_MAX, &i64));
     WHEN("uniform", isodrop_uniform(c, &draw, -1, 3, &y));
     WHEN("normal", isodrop_normal(c, &draw, 1, 2, &f64));
     WHEN("log_normal", isodrop_log_normal(c, &draw, 1, 0.5, &y));
