@@ -96,7 +96,9 @@ static isodrop_status dispatch(isodrop_context *context, const call *c) {
     if (named(c, "uniform"))
         return isodrop_uniform(context, draw, real[0], real[1], t[0]);
     if (named(c, "uniform_int"))
-        return isodrop_uniform_int(context, draw, c->integer[0], c->integer[1], t[0]);
+        return c->to_the_end
+                   ? isodrop_uniform_int_inclusive(context, draw, c->integer[0], INT64_MAX, t[0])
+                   : isodrop_uniform_int(context, draw, c->integer[0], c->integer[1], t[0]);
     if (named(c, "normal"))
         return isodrop_normal(context, draw, real[0], real[1], t[0]);
     if (named(c, "log_normal"))
@@ -142,6 +144,8 @@ bool perform(const call *c, void *stream) {
         return refuse(c, PyExc_ValueError, "there is no such operation");
     if (status != ISODROP_ERROR_ARGUMENT)
         PyErr_SetString(PyExc_RuntimeError, isodrop_last_error());
+    else if (c->to_the_end) /* under the name of the function that the user called */
+        refuse(c, PyExc_ValueError, strchr(isodrop_last_error(), ' ') + 1);
     else if (!c->unknown_type)
         PyErr_SetString(PyExc_ValueError, isodrop_last_error());
     else

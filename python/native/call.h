@@ -21,6 +21,7 @@ typedef struct {
     isodrop_draw draw;
     double real[4];
     long long integer[2];
+    bool to_the_end; /* uniform_int's hi is 2^63, which integer[1] cannot hold */
     unsigned flags;
     isodrop_tensor storage[MAX_OPERANDS];
     const isodrop_tensor *operand[MAX_OPERANDS];

@@ -171,7 +171,15 @@ def test_refusals_write_nothing(change, error, message):
         (lambda: isodrop.uniform(KEY), TypeError, "shape"),
         (lambda: isodrop.uniform(KEY, 3, out=sample(3)), TypeError, "out: "),
         (lambda: isodrop.uniform(KEY, 3, lo=2, hi=1), ValueError, "isodrop_uniform: lo, hi: "),
-        (lambda: isodrop.uniform_int(KEY, 3, hi=2**63), ValueError, "64 bits"),
+        (lambda: isodrop.uniform_int(KEY, 3, hi=2.5), TypeError, "hi: must be an integer, .*float"),
+        (lambda: isodrop.normal(KEY, 3, std="1"), TypeError, "std: must be a real number, .*str"),
+        (lambda: isodrop.normal(KEY, 3, mean=None), TypeError, "mean: must be a real number"),
+        (lambda: isodrop.Key(1, 0.5), TypeError, "subsequence: 0.5 is not an integer"),
+        (
+            lambda: isodrop.uniform_int(KEY, 3, hi=2**63, origin=[1]),
+            ValueError,
+            "^isodrop_uniform_int: draw: ",
+        ),
         (lambda: isodrop.uniform_int(KEY, 3, hi=9, dtype="bool"), TypeError, "booleans"),
         (lambda: isodrop.advance(np.zeros(6, "int64")[::2], 1), ValueError, "3 adjacent int64"),
         (lambda: isodrop.dropout_backward_masked(sample(3), 0.3, None), TypeError, "missing"),
@@ -181,6 +189,92 @@ def test_refusals_write_nothing(change, error, message):
 def test_other_refusals(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+@pytest.mark.parametrize(
+    ("dtype", "lo", "hi", "cause"),
+    [
+        ("int64", 0, 2**63 + 1, "64 bits"),
+        ("int64", -(2**63) - 1, 0, "64 bits"),
+        ("int64", 2**63, 2**63, "empty"),
+        ("int64", 0, -(2**64), "empty"),
+        ("int64", 5, 5, "empty"),
+        ("int32", 0, 2**63, "int64"),
+        ("uint8", 0, 257, "cannot hold"),
+    ],
+)
+def test_integer_refusals_quote_the_range(dtype, lo, hi, cause):
+    out = np.ones(3, dtype)
+    with pytest.raises(ValueError, match=cause) as refusal:
+        isodrop.uniform_int(KEY, lo=lo, hi=hi, out=out)
+    assert str(refusal.value).startswith("isodrop_uniform_int: lo, hi: ")
+    assert f"[{lo}, {hi})" in str(refusal.value)
+    assert (out == 1).all()
+
+
+# Each function's other arguments, and then its numbers.
+X = sample(3)
+SCALARS = {
+    "uniform": ({"key": KEY}, {"lo": -1.0, "hi": 2.0}),
+    "uniform_int": ({"key": KEY}, {"lo": -1, "hi": 9}),
+    "normal": ({"key": KEY}, {"mean": -1.0, "std": 2.0}),
+    "log_normal": ({"key": KEY}, {"mean": -1.0, "std": 2.0}),
+    "exponential": ({"key": KEY}, {"mean": 2.0}),
+    "truncated_normal": ({"key": KEY}, {"mean": 0.5, "std": 2.0, "lo": -1.0, "hi": 3.0}),
+    "mask": ({"key": KEY}, {"p": 0.25}),
+    "fill": ({}, {"value": 2.0}),
+    "threshold": ({"x": X}, {"threshold": 0.5, "low": -1.0, "high": 2.0}),
+    "dropout": ({"x": X, "key": KEY}, {"p": 0.25, "classic": True, "multiply": True}),
+    "dropout_test": ({"x": X}, {"p": 0.25, "classic": True}),
+    "dropout_backward": ({"dy": X, "key": KEY}, {"p": 0.25, "classic": True}),
+    "dropout_backward_masked": ({"dy": X, "mask": X > 0}, {"p": 0.25, "multiply": True}),
+    "bias_dropout_add": ({"x": X, "bias": X, "residual": X, "key": KEY}, {"p": 0.25}),
+}
+each_scalar = pytest.mark.parametrize(
+    ("function", "name"),
+    [(function, name) for function in SCALARS for name in SCALARS[function][1]],
+)
+
+
+def call_with(function, name, convert, out):
+    others, numbers = SCALARS[function]
+    return getattr(isodrop, function)(**others, **numbers | {name: convert(numbers[name])}, out=out)
+
+
+def ones_for(function):
+    return np.ones(3, "int64" if function == "uniform_int" else "float32")
+
+
+@each_scalar
+@pytest.mark.parametrize("kind", [np.array, torch.tensor, list, tuple])
+def test_an_array_for_a_number_is_named(function, name, kind):
+    out = ones_for(function)
+    with pytest.raises(TypeError, match=rf"\b{name}: must be .*, not an array"):
+        call_with(function, name, lambda value: kind([value] * 3), out)
+    assert (out == 1).all()
+
+
+@each_scalar
+@pytest.mark.parametrize("kind", [np.array, torch.tensor, lambda value: np.array(value)[()]])
+def test_a_number_of_any_library_is_taken(function, name, kind):
+    expected = call_with(function, name, lambda value: value, ones_for(function))
+    assert_bits(call_with(function, name, kind, ones_for(function)), expected)
+
+
+@pytest.mark.parametrize("kind", [np.array, torch.tensor, list])
+def test_an_array_for_a_part_of_a_key_is_named(kind):
+    for name in ("seed", "subsequence", "offset"):
+        with pytest.raises(TypeError, match=f"{name}: must be one integer, not an array"):
+            isodrop.Key(**{"seed": 0, name: kind([1, 2])})
+    with pytest.raises(TypeError, match="count: must be one integer, not an array"):
+        isodrop.advance(np.zeros(3, "int64"), kind([1, 2]))
+
+
+def test_an_array_for_std_gets_a_remedy_and_takes_nothing():
+    generator = isodrop.Generator(1)
+    with pytest.raises(TypeError, match="std 1, then scale"):
+        isodrop.normal(generator, 3, std=np.ones(3))
+    assert generator.key == isodrop.Key(1)
 
 
 def test_library_failure_is_a_runtime_error(monkeypatch):

@@ -128,6 +128,23 @@ def test_ids_pick_from_the_whole(make, draw):
         assert_bits(DRAWS[draw](make(x[where]), global_shape=x.shape, ids=ids), whole[where])
 
 
+@pytest.mark.parametrize("draw", DRAWS)
+@pytest.mark.parametrize("held", [[], [4], [2, 1]])
+def test_a_rank_may_hold_no_ids(make, draw, held):
+    """Ids from 1. An array made from the empty list holds floats, and PyTorch's has no address."""
+    x, rows = sample(4, 3), [i - 1 for i in held]
+    place = {"global_shape": x.shape, "origin": (-1, 0)}
+    expected = host(DRAWS[draw](make(x)))[rows]
+    for ids in (make(held), make(np.array(held, "int64"))):
+        assert_bits(DRAWS[draw](make(x[rows]), ids={0: ids}, **place), expected)
+
+
+def test_an_empty_piece_still_needs_as_many_ids_as_entries(make):
+    for shape, ids in [((0, 3), [1]), ((2, 0), [])]:
+        with pytest.raises(ValueError, match="ids: "):
+            isodrop.normal(KEY, like=make(sample(*shape)), global_shape=(4, 3), ids={0: make(ids)})
+
+
 @pytest.mark.parametrize(("source", "result"), [("float16", "float32"), ("float32", "float16")])
 def test_mixed_types(make, source, result):
     x, term = sample(4, 33, dtype=source), sample(33, dtype=result)

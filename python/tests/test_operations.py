@@ -33,7 +33,17 @@ def test_uniform(make, dtype):
 
 @pytest.mark.parametrize(
     ("dtype", "lo", "hi"),
-    [("uint8", 0, 256), ("int32", -3, 100), ("uint32", 5, 2**32), ("int64", -(2**63), 2**63 - 1)],
+    [
+        ("uint8", 0, 256),
+        ("int32", -3, 100),
+        ("int32", -(2**31), 2**31),
+        ("uint32", 5, 2**32),
+        ("int64", -(2**63), 2**63 - 1),
+        ("int64", -(2**63), 2**63),
+        ("int64", 0, 2**63),
+        ("int64", 2**63 - 2**32, 2**63),
+        ("int64", 2**63 - 1, 2**63),
+    ],
 )
 def test_uniform_int(make, dtype, lo, hi):
     count, digits = 2 if hi - lo <= 2**32 else 4, 0

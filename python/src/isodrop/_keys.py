@@ -14,7 +14,14 @@ MAX_RANK = 8
 
 def unsigned(name: str, value: int) -> int:
     if type(value) is not int:  # torch.compile would take the result for a constant
-        value = operator.index(value)
+        try:
+            value = operator.index(value)
+        except TypeError:
+            if is_sequence(value) and not isinstance(value, str):
+                raise TypeError(
+                    f"{name}: must be one integer, not an array; make a call for each value"
+                ) from None
+            raise TypeError(f"{name}: {value!r} is not an integer") from None
     if not 0 <= value < 2**64:
         raise ValueError(f"{name}: {value} is outside [0, 2**64)")
     return value

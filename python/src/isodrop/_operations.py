@@ -6,7 +6,7 @@ from typing import Any, TypeAlias, TypeVar, Unpack, cast
 import numpy
 
 from ._call import Call, call_on
-from ._keys import Generator, Key, Place, Placement, unsigned
+from ._keys import Generator, Key, Place, Placement, is_sequence, unsigned
 from ._libraries import library_of
 
 Array = TypeVar("Array")
@@ -16,6 +16,10 @@ _HOST = numpy.empty(0)
 
 
 def _flags(classic: bool, multiply: bool = False) -> int:
+    if type(classic) is not bool or type(multiply) is not bool:
+        for name, flag in (("classic", classic), ("multiply", multiply)):
+            if is_sequence(flag):
+                raise TypeError(f"{name}: must be True or False for the whole call, not an array")
     return (1 if classic else 0) | (2 if multiply else 0)
 
 
@@ -83,7 +87,10 @@ def uniform_int(
     out: Any = None,
     **placement: Unpack[Placement],
 ) -> Any:
-    """Integers in [lo, hi), as int64 (the default), int32, uint32 or uint8."""
+    """Integers in [lo, hi), as int64 (the default), int32, uint32 or uint8.
+
+    hi may be one more than the type's largest value, such as 2**63 for int64.
+    """
     call = _generating(shape, dtype, "int64", like, out)
     call.run_with_key("uniform_int", key, placement, (lo, hi))
     return call.x
