@@ -121,7 +121,9 @@ static bool reaches(search *search, int first, uint64_t distance) { /* NOLINT(mi
     return false;
 }
 
-static search search_of(const view *output, const view *other, bool in_place, search_order order) {
+typedef enum finding { APART, SHARED, GAVE_UP } finding;
+
+static finding search_in(search_order order, const view *output, const view *other, bool in_place) {
     search search = {.steps_left = order == LARGEST_FIRST ? QUICK_STEPS : UINT64_MAX,
                      .in_place = in_place};
     add_axes(&search, output, other, order);
@@ -131,15 +133,12 @@ static search search_of(const view *output, const view *other, bool in_place, se
     /* No sum overflows: each view spans fewer than 2^63 bytes. */
     for (term *term = search.terms + search.count - 1; term > search.terms; term--)
         term[-1].rest = term->rest + term->stride * term->most;
-    return search;
+    if (reaches(&search, 0, other->begin + other->bytes - 1 - output->begin))
+        return SHARED;
+    return search.steps_left > 0 ? APART : GAVE_UP;
 }
 
 bool isodrop_views_collide(const view *output, const view *other, bool in_place) {
-    const uint64_t distance = other->begin + other->bytes - 1 - output->begin;
-    search quick = search_of(output, other, in_place, LARGEST_FIRST);
-    const bool found = reaches(&quick, 0, distance);
-    if (found || quick.steps_left > 0)
-        return found;
-    search thorough = search_of(output, other, in_place, OUTPUT_LAST);
-    return reaches(&thorough, 0, distance);
+    const finding quick = search_in(LARGEST_FIRST, output, other, in_place);
+    return (quick == GAVE_UP ? search_in(OUTPUT_LAST, output, other, in_place) : quick) == SHARED;
 }

@@ -82,18 +82,19 @@ static isodrop_status check_pair(const plan *plan, const footprint prints[TENSOR
 
 static bool writes_over(const footprint *output, const void *data, uint64_t bytes) {
     const view read = footprint_of_bytes(data, bytes).view;
-    return data && spans_meet(&output->view, &read) &&
-           isodrop_views_collide(&output->view, &read, false);
+    return spans_meet(&output->view, &read) && isodrop_views_collide(&output->view, &read, false);
 }
 
 /* Against the memory that the draw points at. */
 static isodrop_status check_draw(const plan *plan, const footprint *print, int output,
                                  failure *why) {
-    if (writes_over(print, plan->device_key, sizeof *plan->device_key))
+    if (plan->device_key && writes_over(print, plan->device_key, sizeof *plan->device_key))
         return REFUSE(why, "%s: overlaps the draw's device_key", plan->names[output]);
-    for (int axis = 0; axis < plan->rank; axis++)
-        if (writes_over(print, plan->axes[axis].ids, plan->axes[axis].length * sizeof(int64_t)))
+    for (int axis = 0; axis < plan->rank; axis++) {
+        const plan_axis *along = &plan->axes[axis];
+        if (along->ids && writes_over(print, along->ids, along->length * sizeof *along->ids))
             return REFUSE(why, "%s: overlaps the draw's ids of axis %d", plan->names[output], axis);
+    }
     return ISODROP_OK;
 }
 
