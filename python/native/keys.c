@@ -22,26 +22,28 @@ static bool draw_fields(PyObject *scratch, long long fields[2]) {
     return drawn;
 }
 
-static PyObject *draw(PyObject *given, PyObject *Py_UNUSED(none)) {
-    long long fields[2];
-    if (!draw_fields(PyTuple_GetItem(given, SCRATCH), fields))
+static PyObject *draw(PyObject *given, PyObject *share) {
+    const double p = PyFloat_AsDouble(share);
+    long long fields[2], signature;
+    if (PyErr_Occurred() || !draw_fields(PyTuple_GetItem(given, SCRATCH), fields))
         return NULL;
-    const long long seed = fields[0];
+    memcpy(&signature, &p, sizeof signature);
+    signature ^= fields[0];
     if (!all_usual(PyTuple_GetItem(given, CHECKPOINT_PROBES)) &&
         (PyErr_Occurred() ||
-         !succeeded(PyObject_CallFunction(PyTuple_GetItem(given, CHECK), "L", seed))))
+         !succeeded(PyObject_CallFunction(PyTuple_GetItem(given, CHECK), "L", signature))))
         return NULL;
     const long long start = previous_draw;
     previous_draw = integer(PyObject_CallNoArgs(PyTuple_GetItem(given, NEXT_NODE_NUMBER)));
     if (PyErr_Occurred() ||
-        !succeeded(PyObject_CallFunction(PyTuple_GetItem(given, NOTE), "((LLL))", seed, start,
+        !succeeded(PyObject_CallFunction(PyTuple_GetItem(given, NOTE), "((LLL))", signature, start,
                                          previous_draw)))
         return NULL;
-    return Py_BuildValue("LLi", seed, fields[1], 0);
+    return Py_BuildValue("LLi", fields[0], fields[1], 0);
 }
 
 PyObject *make_key_source(PyObject *Py_UNUSED(module), PyObject *args) {
-    static PyMethodDef function = {"draw", draw, METH_NOARGS, NULL};
+    static PyMethodDef function = {"draw", draw, METH_O, NULL};
     parts_attribute = PyUnicode_InternFromString("parts");
     return parts_attribute ? PyCFunction_New(&function, args) : NULL;
 }

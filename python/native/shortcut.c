@@ -95,7 +95,8 @@ static PyObject *dropout(PyObject *Py_UNUSED(self), PyObject *args) {
         return Py_NewRef(Py_None);
     if (stream) /* only the default stream is never captured */
         return PyObject_CallFunctionObjArgs(given.on_any_stream, x, p, NULL);
-    return PyObject_CallFunction(record, "O(NO)", x, PyObject_CallNoArgs(given.draw_key), p);
+    PyObject *key = PyObject_CallFunctionObjArgs(given.draw_key, p, NULL);
+    return PyObject_CallFunction(record, "O(NO)", x, key, p);
 }
 
 static PyObject *forward(PyObject *Py_UNUSED(self), PyObject *args) {

@@ -17,8 +17,7 @@ import torch
 import torch.distributed as dist
 import transformers
 from torch import nn
-from torch.distributed.device_mesh import init_device_mesh
-from torch.distributed.fsdp import fully_shard
+from torch.distributed.fsdp import FullyShardedDataParallel, fully_shard
 from torch.distributed.pipelining import PipelineStage, Schedule1F1B
 from torch.distributed.tensor import DTensor, Partial, Replicate, Shard, distribute_tensor
 from torch.distributed.tensor.parallel import (
@@ -33,16 +32,13 @@ from torch.testing import assert_close
 from torch.utils.checkpoint import checkpoint
 from torch.utils.data import DistributedSampler
 
+import context_cases
 import isodrop.torch as iso
 import model_reference
 import model_zoo as zoo
+from support import mesh
 
 PROCESSES = 4
-
-
-@functools.cache
-def mesh(*shape):
-    return init_device_mesh("cpu", shape, mesh_dim_names=("data", "tensor")[-len(shape) :])
 
 
 def on_meta(name):
@@ -101,7 +97,7 @@ def ddp_compiled():
 
     def build():
         layers = [layer for _ in range(3) for layer in (nn.Linear(512, 512), nn.Dropout())]
-        model = iso.convert(nn.Sequential(*layers))
+        model = iso.convert(nn.Sequential(*layers), seed=0)
         with iso.initializing(model):
             for layer in layers[::2]:
                 layer.reset_parameters()
@@ -224,7 +220,7 @@ class Attention(nn.Module):
 
 
 def small_attention(local=None, **options):
-    model = iso.convert(Attention(**options))
+    model = iso.convert(Attention(**options), seed=0)
     with iso.initializing(model):
         model.up.reset_parameters()
         model.down.reset_parameters()
@@ -371,6 +367,62 @@ def fills_of_slices():
         )
 
 
+def every_fill():
+    """Also those that PyTorch cannot run on a DTensor."""
+    fills = [
+        (nn.init.eye_, (9, 5)),
+        (functools.partial(nn.init.sparse_, sparsity=0.4), (9, 5)),
+        (nn.init.orthogonal_, (9, 5)),
+        (nn.init.orthogonal_, (5, 3, 3)),
+        (nn.init.dirac_, (6, 3, 3)),
+        (nn.init.kaiming_uniform_, (9, 5)),
+        (lambda weight: weight.copy_(torch.arange(5.0)), (9, 5)),
+    ]
+
+    def filled(fill, values):
+        weight = nn.Parameter(values)
+        with torch.no_grad(), iso.initializing(nn.ParameterDict({"weight": weight}), seed=1):
+            fill(weight)
+        return zoo.whole(weight.detach())
+
+    for fill, shape in fills:
+        expected = filled(fill, torch.ones(shape))
+        for layout in [(Shard(0), Shard(0)), (Shard(1), Shard(0)), (Replicate(), Shard(1))]:
+            values = distribute_tensor(torch.ones(shape), mesh(2, 2), layout)
+            assert torch.equal(filled(fill, values), expected), (fill, layout)
+
+
+def flat_shards(use_orig_params):
+    def build():
+        return iso.convert(nn.Sequential(nn.Linear(6, 5), nn.Linear(5, 3)), seed=1)
+
+    def fill(model):
+        with iso.initializing(model):
+            for parameter in model.parameters():
+                nn.init.normal_(parameter)
+
+    alone, cpu = build(), torch.device("cpu")
+    fill(alone)
+    model = FullyShardedDataParallel(build(), device_id=cpu, use_orig_params=use_orig_params)
+    for part in (model, model.module):
+        with pytest.raises(RuntimeError, match="FSDP1 has made a flat shard"):
+            fill(part)
+    with FullyShardedDataParallel.summon_full_params(model):
+        fill(model)
+    with FullyShardedDataParallel.summon_full_params(model):
+        zoo.assert_same_weights(model.module, alone)
+
+
+def unfilled_shards():
+    model = on_meta("bert")
+    shard_layers(model, mesh(4))
+    model.to_empty(device="cpu")
+    with iso.initializing(model):
+        model.encoder.apply(model._init_weights)
+    with pytest.raises(RuntimeError, match=r"nothing has filled all of .*embeddings\."):
+        iso.set_batch(model, 0, [0])
+
+
 case = functools.partial
 CASES = {
     "ddp-gpt2": case(ddp, "gpt2", 2),
@@ -399,6 +451,11 @@ CASES = {
     "placements": placements,
     "local-fills": local_fills,
     "fills-of-slices": fills_of_slices,
+    "every-fill": every_fill,
+    "flat-shards": case(flat_shards, False),
+    "flat-shards-of-original-parameters": case(flat_shards, True),
+    "unfilled-shards": unfilled_shards,
+    **context_cases.CASES,
     # Last, since compiling under tensor parallelism makes isodrop distrust plain tensors.
     "tensor-attention-compiled": case(attention_over_dtensors, True),
     "tensor-refusals": refusals,

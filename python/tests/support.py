@@ -1,5 +1,7 @@
 """Inputs and comparisons that the test files share."""
 
+import functools
+
 import numpy as np
 import torch
 from torch.utils.checkpoint import create_selective_checkpoint_contexts
@@ -45,6 +47,12 @@ def factors(key, shape, p, like, **placement):
 def key_tensor(key, device="cpu"):
     fields = np.array([key.seed, key.subsequence, key.offset], "uint64")
     return torch.tensor(fields.view("int64"), device=device)
+
+
+@functools.cache
+def mesh(*shape):
+    names = ("data", "tensor")[-len(shape) :]
+    return torch.distributed.init_device_mesh("cpu", shape, mesh_dim_names=names)
 
 
 def selective():

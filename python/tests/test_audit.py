@@ -53,6 +53,31 @@ def test_it_leaves_no_trace():
     assert torch.equal(model.drop(x) != 0, keep("drop", [7, 8, 9], (4,), 0.5, step=2))
 
 
+def test_buffers_that_forward_replaces_are_put_back():
+    class Model(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.length = 1
+            self.register_buffer("absent", None)
+            for name in ("assigned", "moved", "resized"):
+                self.register_buffer(name, torch.ones(1))
+
+        def forward(self, x):
+            self.length, self.absent, self.assigned = 4, x[0], self.assigned + x[0]
+            self.moved.data = x[0] + 1
+            self.resized.resize_(4).zero_()
+            self.register_buffer("new", x)
+
+    model = iso.convert(nn.Sequential(Model()))
+    before = dict(model.named_buffers())
+    iso.audit(model, torch.ones(3, 4))
+    assert [(name, id(b)) for name, b in model.named_buffers()] == [
+        (name, id(b)) for name, b in before.items()
+    ]
+    assert [buffer.tolist() for buffer in before.values()] == [[1.0]] * 3
+    assert (model[0].length, model[0].absent) == (1, None)
+
+
 class Positions(nn.Module):
     def __init__(self):
         super().__init__()

@@ -5,9 +5,7 @@ import functools
 import inspect
 import io
 import pickle
-import re
 import threading
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -49,12 +47,6 @@ def test_pinned_masks(device):
     assert torch.equal(y.cpu() != 0, keep("1", SAMPLES, (2, 2, 8), 0.5, seed=42, step=7))
     assert model_reference.key("mask", 42, "1").seed == 0xDD5F8C137E3561FD
     assert np.packbits(y.cpu().numpy() != 0).tobytes().hex() == "3a5562ae1b4b7d588f4afad5"
-
-
-def test_example_in_the_manual():
-    manual = (Path(__file__).parents[2] / "docs/torch.md").read_text()
-    (example,) = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
-    exec(example, {})  # it holds its own assertions
 
 
 def test_samples_share_no_index():
@@ -191,7 +183,7 @@ def test_no_generator_is_touched():
 def test_samples_are_copied():
     model, samples, x = iso.convert(nn.Dropout()), torch.tensor(SAMPLES), leaf("cpu", 3, 9)
     iso.set_batch(model, 0, samples)
-    samples.zero_()
+    samples.add_(1)
     y = model(x)
     iso.set_batch(model, 1, samples)
     y.sum().backward()
@@ -328,6 +320,8 @@ def test_tensor_must_fit():
         (0, 4, TypeError, "samples"),
         (0, [0.5], TypeError, "samples"),
         (0, [-1], ValueError, "negative"),
+        (0, [5, 5], ValueError, "5 appears more than once"),
+        (0, torch.tensor([1, 7, 2, 7]), ValueError, "7 appears more than once"),
         (0, torch.zeros(2), TypeError, "int64"),
         (0, torch.zeros(2, 2, dtype=torch.int64), TypeError, "one axis"),
     ],
@@ -367,6 +361,8 @@ def test_copies_are_converted_and_apart(duplicate):
     iso.set_batch(iso.convert(model, seed=8), 1, SAMPLES)
     twin = duplicate(model)
     assert list(twin.state_dict()) == names
+    with pytest.raises(RuntimeError, match="needs to know the step"):
+        twin(x)
     iso.set_batch(twin, 2, SAMPLES)
     for step, each in ((1, model), (2, twin)):
         assert torch.equal(each[0](x) != 0, keep("0", SAMPLES, (9,), 0.5, seed=8, step=step))
@@ -394,7 +390,7 @@ def test_forward_replaced_on_the_instance(compiled):
     """As Accelerate does for a device map, before a user can convert."""
     model, x = nn.Sequential(nn.Dropout()), torch.ones(3, 9)
     patch = model[0].forward = functools.partial(nn.Dropout.forward, model[0])
-    twin = saved_and_loaded(iso.convert(iso.convert(model, seed=1)))
+    twin = saved_and_loaded(iso.convert(iso.convert(model, seed=1), seed=0))
     twin = torch.compile(twin, backend="eager", fullgraph=True) if compiled else twin
     iso.set_batch(twin, 0, SAMPLES)
     assert torch.equal(twin(x) != 0, keep("0", SAMPLES, (9,), 0.5))

@@ -1,5 +1,8 @@
 """initializing, against the manual's formula and the library's own keyed fills."""
 
+import random
+
+import numpy as np
 import pytest
 import torch
 from torch import nn
@@ -10,6 +13,7 @@ import isodrop
 import isodrop.torch as iso
 import model_reference
 import reference
+from isodrop.torch._model import owners
 from support import assert_bits
 
 SHAPE = (6, 4)
@@ -110,6 +114,90 @@ def test_tied_and_flat_parameters():
     assert flat.tolist() == [*reference.unit(key("a"), (4,)), *reference.unit(key("b"), (4,))]
 
 
+def test_interleaved_and_nested_parameters():
+    memory = torch.zeros(3, 4)
+    parts = {"row": memory[1], "even": memory[:, ::2], "odd": memory[:, 1::2], "all": memory}
+    model = nn.Module()
+    for name, part in parts.items():
+        model.register_parameter(name, nn.Parameter(part))
+    for name, part in parts.items():
+        with iso.initializing(model, seed=3):
+            init.uniform_(model.get_parameter(name))
+        assert_bits(part, reference.unit(key(name), part.shape))
+
+
+def test_work_is_linear_in_the_parameters_of_one_storage(monkeypatch):
+    memory, spans, real = torch.zeros(300, 2), [], owners._span
+    model = nn.ParameterList(memory.unbind())
+    monkeypatch.setattr(owners, "_span", lambda tensor: spans.append(1) or real(tensor))
+    with iso.initializing(model, seed=3):
+        for parameter in model:
+            init.uniform_(parameter)
+    assert len(spans) <= 3 * len(model)
+    assert_bits(memory[299], reference.unit(key("299"), (2,)))
+
+
+def test_constants_count_as_filling():
+    model = layers()
+    with iso.initializing(model):
+        init.eye_(model[0].weight)
+    assert torch.equal(model[0].weight, torch.eye(*SHAPE))
+
+
+def test_a_trunc_normal_that_is_out_of_reach_is_an_error(monkeypatch):
+    """As when a new PyTorch has renamed its helper."""
+    source = "def trunc_normal_(tensor): return tensor.detach().uniform_().erfinv_()"
+    monkeypatch.setattr(init, "trunc_normal_", None)
+    monkeypatch.delattr(init, "_no_grad_trunc_normal_")
+    exec(source, vars(init))
+    model = layers()
+    with pytest.raises(RuntimeError, match=r"PyTorch 2\.11 to"), iso.initializing(model):
+        init.trunc_normal_(model[0].weight)
+
+
+def emptied(kind):
+    with torch.device("meta"):
+        model = kind([nn.Linear(4, 6), nn.BatchNorm1d(6)])
+    return iso.convert(model, seed=3).to_empty(device="cpu")
+
+
+@pytest.mark.parametrize("kind", [lambda parts: nn.Sequential(*parts), nn.ModuleList])
+@pytest.mark.parametrize(
+    ("fill", "left"),
+    [
+        (lambda model: model[1].reset_parameters(), "0.weight, 0.bias"),
+        (lambda model: model[0].reset_parameters(), "1.weight, .* 1.num_batches_tracked"),
+        (
+            lambda model: [model[1].reset_parameters(), model[0].weight[1:].normal_()],
+            "0.weight, 0.bias",
+        ),
+    ],
+)
+def test_memory_that_no_fill_reached_is_an_error(fill, left, kind):
+    model = emptied(kind)
+    with iso.initializing(model), torch.no_grad():
+        fill(model)
+    with pytest.raises(RuntimeError, match=rf"nothing has filled all of {left}\."):
+        iso.set_batch(model, 0, range(2))
+
+
+def test_a_model_that_needs_no_batch_finds_unfilled_memory_too():
+    with pytest.raises(RuntimeError, match="nothing has filled"):
+        emptied(lambda parts: nn.Sequential(*parts))(torch.ones(2, 4))
+
+
+@pytest.mark.parametrize("assign", [False, True])
+def test_loading_fills_memory_too(assign):
+    model, saved = emptied(nn.ModuleList), nn.BatchNorm1d(6).state_dict()
+    model[1].load_state_dict(saved, assign=assign)
+    model[0].bias.data.zero_()
+    with iso.initializing(model):
+        init.uniform_(model[0].weight)
+    iso.set_batch(model, 0, range(2))
+    torch.testing.assert_close(model[1].state_dict(), saved)
+    assert_bits(model[0].weight, reference.unit(key(), SHAPE))
+
+
 def test_from_the_meta_device():
     with torch.device("meta"):
         model = layers("meta")
@@ -148,6 +236,11 @@ def test_autograd_notices_a_fill():
         (lambda w: w.copy_(torch.empty(SHAPE).normal_()), "not a parameter or buffer"),
         (lambda w: trunc_normal_(w.clone()), "not a parameter or buffer"),
         (lambda w: nn.Linear(2, 2), "Build the model first"),
+        (lambda w: w.copy_(torch.from_numpy(np.random.randn(*SHAPE))), "generator of numpy"),
+        (lambda w: w.fill_(random.random()), "generator of random"),
+        (lambda w: np.random.rand(), "generator of numpy"),
+        (lambda w: w.sum(), "filled nothing"),
+        (lambda w: w.clone().zero_(), "filled nothing"),
     ],
 )
 def test_other_random_work_is_an_error(fill, text):

@@ -1,4 +1,4 @@
-"""Converted models on a GPU: CUDA graphs give the CPU's masks, and the host never waits."""
+"""Converted models on a GPU: streams and CUDA graphs give the CPU's masks, with no waiting."""
 
 import pytest
 import torch
@@ -70,6 +70,53 @@ def test_a_draw_on_the_cpu_keeps_the_count(gpu):
         assert torch.equal(
             results[draw].cpu() != 0, keep("", [4, 2], (64,), 0.5, step=1, draw=draw)
         )
+
+
+@pytest.mark.filterwarnings("ignore:The CUDA Graph is empty")
+def test_layer_drop_is_not_frozen(gpu):
+    def layer(x, rate):
+        return x if torch.rand([]) < rate else F.dropout(x)
+
+    model, x = iso.convert(Calls(layer)), torch.ones(2, 64, device=gpu)
+    iso.set_batch(model, 0, [0, 1])
+    graph, y = captured(lambda: model(x, 0.0))
+    graph.replay()
+    assert torch.equal(y.cpu() != 0, keep("", [0, 1], (64,), 0.5, draw=1))
+    with pytest.raises(RuntimeError, match="same choice of layer-drop"):
+        captured(lambda: model(x, 0.1))
+
+
+def stall():
+    torch.cuda._sleep(200_000_000)
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+@pytest.mark.parametrize("fold", [False, True])
+@pytest.mark.parametrize("samples_on", ["cpu", "cuda"])
+def test_branches_on_two_streams(samples_on, fold, compiled, gpu):
+    """The first branch is held up, so that whatever it prepares comes too late for the second."""
+    torch.compiler.reset()
+    drop = iso.convert(Calls(lambda x: F.dropout(x.flatten(0, 1) if fold else x).view_as(x)))
+    if compiled:
+        drop.compile(backend="aot_eager", fullgraph=True)
+    slow, quick, third = (torch.cuda.Stream() for _ in range(3))
+    for first in (10, 20, 30):
+        x, samples = torch.ones(8, 2, 64, device=gpu, requires_grad=True), range(first, first + 8)
+        numbers = torch.tensor(samples, device=samples_on)
+        torch.cuda.synchronize()
+        with torch.cuda.stream(third):
+            stall()
+            iso.set_batch(drop, 0, numbers)
+        with torch.cuda.stream(slow):
+            stall()
+            stall()
+            drop(x)
+        with torch.cuda.stream(quick):
+            y = drop(x)
+            (gradient,) = torch.autograd.grad(y.sum(), x)
+        torch.cuda.synchronize()
+        expected = 2.0 * keep("", samples, (2, 64), 0.5, draw=1)
+        assert_close((y.cpu(), gradient.cpu()), (expected, expected))
 
 
 @pytest.mark.parametrize("name", ["gpt2", "bert", "t5", "vit"])

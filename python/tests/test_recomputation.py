@@ -16,6 +16,7 @@ from torch.utils.checkpoint import checkpoint, create_selective_checkpoint_conte
 import isodrop.torch as iso
 import support
 from model_reference import keep
+from test_convert import Calls
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 
@@ -208,6 +209,31 @@ def test_recomputing_in_another_mode_is_an_error(before, text, wrap):
     loss = model(leaf("cpu", 2, 3, 5)).sum()
     model.block.drop.train(not before)
     with pytest.raises(RuntimeError, match=f"drew {text} masks"):
+        loss.backward()
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+@pytest.mark.parametrize("wrap", [PLAIN, REENTRANT])
+@pytest.mark.parametrize(
+    "draw",
+    [
+        F.dropout,
+        F.dropout1d,
+        lambda x, p: F.alpha_dropout(x, p, True),
+        lambda x, p: F.scaled_dot_product_attention(x, x, x, dropout_p=p),
+        lambda x, p: x * x.new_empty(2, 1, 1).bernoulli_(1 - p),
+    ],
+    ids=["dropout", "channels", "alpha", "attention", "drop-path"],
+)
+def test_recomputing_with_another_p_is_an_error(draw, wrap, compiled):
+    model = iso.convert(Calls(lambda x: draw(x, model.p).sin()))
+    model.p = 0.5
+    if compiled:
+        model.compile(backend="aot_eager")
+    iso.set_batch(model, 0, [0, 1])
+    loss = wrap(model, leaf("cpu", 2, 3, 5)).sum()
+    model.p = 0.25
+    with pytest.raises(RuntimeError, match=r"share of 0.25, but of 0.5 in its forward"):
         loss.backward()
 
 

@@ -73,6 +73,12 @@ def test_pickled_model(name):
     assert_close(uses.fill(model), RESULTS[name]["fill"], rtol=0, atol=0)
 
 
+def test_a_pickled_batch_is_not_trained_on():
+    model = torch.load(STORED / "transformer.pt", weights_only=False)
+    with pytest.raises(RuntimeError, match="needs to know the step"):
+        model(torch.ones(5, 2, 8))
+
+
 def test_exported_program():
     y, gradient = uses.run(torch.export.load(STORED / "program.pt2"))
     assert_close([y, gradient], RESULTS["program.pt2"])

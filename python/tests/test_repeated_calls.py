@@ -119,6 +119,23 @@ def test_calls_that_swap_their_arguments_raise(kind, case):
     check_swap_raises(CHECKPOINTS[kind], pair, case)
 
 
+@pytest.mark.parametrize("compiled", [False, True])
+@pytest.mark.parametrize("key", [None, A, key_tensor(A)], ids=["no key", "Key", "key tensor"])
+@pytest.mark.parametrize("kind", BOTH)
+@pytest.mark.parametrize("name", ["dropout", "attention"])
+def test_another_p_raises(name, kind, key, compiled):
+    def function(t):
+        if name == "attention":
+            return iso.scaled_dot_product_attention(t, t, t, None, p, key=key).sin()
+        return iso.dropout(t, p, key=key).sin()
+
+    p, function = 0.3, torch.compile(function, backend="aot_eager") if compiled else function
+    loss = BOTH[kind](function, leaf("cpu", 2, 20)).sum()
+    p = 0.1
+    with pytest.raises(RuntimeError, match="another p"):
+        loss.backward()
+
+
 def swap_key_tensors(device):
     x = leaf(device, 2, 20)
     calls, _ = cases("key tensor", x)

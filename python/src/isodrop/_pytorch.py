@@ -14,6 +14,10 @@ def stream_of(tensor: Tensor) -> int | None:
     return private.raw_stream(tensor.get_device()) if tensor.is_cuda else None
 
 
+def stream_of_device(device: torch.device) -> int | None:
+    return private.raw_stream(device.index) if device.type == "cuda" else None
+
+
 def require_memory(tensor: Tensor) -> None:
     if tensor.is_nested or tensor.layout != torch.strided:
         kind = "nested" if tensor.is_nested else str(tensor.layout)

@@ -10,7 +10,7 @@ import threading
 import types
 from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from contextlib import AbstractContextManager, contextmanager
-from typing import Any, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 from weakref import WeakKeyDictionary
 
 import torch
@@ -28,7 +28,6 @@ from torch.utils._python_dispatch import TorchDispatchMode as TorchDispatchMode
 from torch.utils._python_dispatch import _disable_current_modes
 from torch.utils.checkpoint import CheckpointFunction, CheckpointPolicy, _StopRecomputationError
 
-Mode = TypeVar("Mode")
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _C: Any = torch._C
@@ -83,6 +82,16 @@ in_function_mode: Callable[[], bool] = _C._is_torch_function_mode_enabled
 _numbered: WeakKeyDictionary[object, int] = WeakKeyDictionary()
 
 
+def run_while_tracing(function: Function) -> Function:
+    """As torch.compiler.assume_constant_result, which would import the compiler.
+
+    The result must not be a tuple, whose numbers the compiler would take for variable ones.
+    """
+    vars(function)["_dynamo_marked_constant"] = True
+    return function
+
+
+@run_while_tracing
 def next_number_in_graph() -> int:
     """1, 2, 3, ... while one graph is traced, which keeps them as constants. Otherwise 0."""
     graph = get_proxy_mode() or torch._guards.TracingContext.try_get()
@@ -90,10 +99,6 @@ def next_number_in_graph() -> int:
         return 0
     number = _numbered[graph] = _numbered.get(graph, 0) + 1
     return number
-
-
-# As torch.compiler.assume_constant_result, which would import the compiler.
-vars(next_number_in_graph)["_dynamo_marked_constant"] = True
 
 
 def in_functionalize() -> bool:
@@ -198,6 +203,10 @@ def may_be_checkpointed() -> bool:
 CHECKPOINT_PROBES = ((current_pass, -1), (functools.partial(_innermost_hooks, True), None))
 
 
+def _closure(function: Any) -> dict[str, types.CellType]:
+    return dict(zip(function.__code__.co_freevars, function.__closure__, strict=True))
+
+
 def checkpoint_regions() -> list[tuple[object, object]]:
     """The non-reentrant checkpoints that are running, innermost first.
 
@@ -215,8 +224,7 @@ def checkpoint_regions() -> list[tuple[object, object]]:
     regions: list[tuple[object, object]] = []
     for pack, _ in stack:
         if getattr(pack, "__module__", None) == "torch.utils.checkpoint":
-            hook = inspect.unwrap(pack)
-            cells = dict(zip(hook.__code__.co_freevars, hook.__closure__, strict=True))
+            cells = _closure(inspect.unwrap(pack))
             if "target_frame_ref" in cells:
                 regions.append((cells["target_frame_ref"].cell_contents(), pack))
             else:
@@ -241,6 +249,30 @@ def awaited(tensor: Tensor) -> Tensor:
     return tensor.wait() if type(tensor).__name__ == "AsyncCollectiveTensor" else tensor  # type: ignore[attr-defined]
 
 
+# ---- Context parallelism
+
+
+class ContextParallel(NamedTuple):
+    attention: object
+    """What context_parallel has put in the place of PyTorch's function: a new one each time."""
+    mesh: Any
+    """None, as is attention, if the model's layers were given a parallel style instead."""
+    is_balanced: bool
+
+
+def context_parallel() -> ContextParallel | None:
+    """None unless PyTorch's context parallelism is switched on."""
+    source = sys.modules.get("torch.distributed.tensor.experimental._context_parallel._attention")
+    if source is None:
+        return None
+    if source.DTensor._op_dispatcher._custom_op_handlers is source.existing_custom_ops:
+        return None
+    patches = source._replaced_functions if source._dispatch_mode.name == "MONKEY_PATCH" else {}
+    patch = next(reversed(patches), None)
+    mesh = patch and _closure(patch)["device_mesh"].cell_contents
+    return ContextParallel(patch, mesh, source._cp_options.enable_load_balance)
+
+
 # ---- Nested tensors
 
 
@@ -259,6 +291,9 @@ def jagged_like(like: Any, values: Tensor) -> Tensor:
 # ---- Converted models: modes and operators
 
 push_function_mode: Callable[[object], None] = _C._push_on_torch_function_stack
+pop_function_mode: Callable[[], object] = _C._pop_torch_function_stack
+# F.scaled_dot_product_attention, whether or not a library has replaced that.
+attention: Callable[..., Tensor] = _C._nn.scaled_dot_product_attention
 
 
 def has_torch_function(tensor: object) -> bool:
@@ -266,17 +301,24 @@ def has_torch_function(tensor: object) -> bool:
     return has_torch_function_unary(tensor) or torch._C._is_torch_function_mode_enabled()
 
 
-def pop_function_mode(kind: type[Mode]) -> Mode | None:
-    """Takes the innermost mode off the stack, if it is of this kind."""
+def function_modes() -> list[object]:
+    """The innermost is the last."""
+    return [torch._C._get_function_stack_at(i) for i in range(torch._C._len_torch_function_stack())]
+
+
+def innermost_function_mode() -> object:
     depth = _C._len_torch_function_stack()
-    if depth and type(_C._get_function_stack_at(depth - 1)) is kind:
-        return _C._pop_torch_function_stack()  # type: ignore[no-any-return]
-    return None
+    return _C._get_function_stack_at(depth - 1) if depth else None
+
+
+def unobserved() -> AbstractContextManager[None]:
+    """Hides work from every mode. A selective checkpoint expects to see the same work twice."""
+    # Ctrl-C can leave a context manager entered if it is written in Python, but not one in C.
+    return _without_any_mode() if operators_are_watched() else _C.DisableTorchFunction()
 
 
 @contextmanager
-def unobserved() -> Iterator[None]:
-    """Hides work from every mode. A selective checkpoint expects to see the same work twice."""
+def _without_any_mode() -> Iterator[None]:
     with _C.DisableTorchFunction(), _disable_current_modes():
         yield
 
@@ -294,16 +336,27 @@ def written_by(operator: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> li
     return [value for value in values if isinstance(value, Tensor)]
 
 
+def _looked_up_late(name: str) -> Callable[..., Any]:
+    return lambda *args, **kwargs: getattr(F, name)(*args, **kwargs)
+
+
 def _never_overridden(tensors: object) -> bool:
     return False
 
 
-# F.multi_head_attention_forward, but it shows a mode its inner calls instead of itself.
-multi_head_attention = types.FunctionType(
-    F.multi_head_attention_forward.__code__.replace(),
-    {**vars(F), "has_torch_function": _never_overridden},
-    argdefs=F.multi_head_attention_forward.__defaults__,
-)
+def _showing_inner_calls(function: Any) -> Callable[..., Any]:
+    """A copy of a function of torch.nn.functional, which shows a mode its calls instead of itself.
+
+    It finds the functions that it calls only then, since a library may have replaced them.
+    """
+    called = [name for name in function.__code__.co_names if inspect.isroutine(vars(F).get(name))]
+    names = vars(F) | {name: _looked_up_late(name) for name in called}
+    names["has_torch_function"] = _never_overridden
+    del names["__name__"]  # by which the compiler of PyTorch 2.11 would go to the module's own
+    return types.FunctionType(function.__code__.replace(), names, argdefs=function.__defaults__)
+
+
+multi_head_attention = _showing_inner_calls(inspect.unwrap(F.multi_head_attention_forward))
 
 
 def in_vmap() -> bool:
@@ -358,14 +411,17 @@ def run_once_in_order(*operators: Any) -> None:
         torch.fx.node.has_side_effect(operator._opoverload)
 
 
+def _frames() -> Iterator[types.FrameType]:
+    frame = inspect.currentframe()
+    while frame is not None:
+        yield frame
+        frame = frame.f_back
+
+
 def _running(*functions: Any) -> Iterator[dict[str, Any]]:
     """The local variables of this thread's calls of these functions, innermost first."""
     codes = [function.__code__ for function in functions]
-    frame = inspect.currentframe()
-    while frame is not None:
-        if frame.f_code in codes:
-            yield frame.f_locals
-        frame = frame.f_back
+    return (frame.f_locals for frame in _frames() if frame.f_code in codes)
 
 
 def open_checkpoints() -> list[tuple[object, str]]:
@@ -388,9 +444,14 @@ def saved_by(checkpoint: object) -> Sized:
 # ---- Converted models: wrappers and parallelism
 
 
-def submodules(module: nn.Module) -> Iterable[nn.Module | None]:
-    """As Module.children, in a tenth of the time."""
-    return module._modules.values()
+def submodules(module: nn.Module) -> dict[str, nn.Module | None]:
+    """As Module.named_children, in a tenth of the time."""
+    return module._modules
+
+
+def own_buffers(module: nn.Module) -> dict[str, Tensor | None]:
+    """The module's own table, with the entries that are None."""
+    return module._buffers
 
 
 def unwrapped(module: nn.Module) -> nn.Module:
@@ -408,6 +469,14 @@ def has_parallel_style(module: nn.Module) -> bool:
         if (getattr(hook, "__module__", None) or "").startswith("torch.distributed.tensor"):
             return True
     return False
+
+
+def is_flat_shard(tensor: Tensor, model: nn.Module) -> bool:
+    """Whether FSDP1 has left just this rank's piece of a parameter of the model in the tensor."""
+    if not getattr(tensor, "_fsdp_flattened", False):
+        return False
+    wrappers: Any = [part for part in model.modules() if "_fsdp_wrapped_module" in part._modules]
+    return {wrapper.training_state.name for wrapper in wrappers} != {"SUMMON_FULL_PARAMS"}
 
 
 def own_parameters(module: nn.Module) -> Iterable[Tensor | None]:
@@ -443,6 +512,19 @@ def is_collective(function: object) -> bool:
 # ---- Converted models: torch.nn.init
 
 _trunc_normal_lock = threading.Lock()
+_TRUNC_NORMAL_HELPERS = {
+    "torch.nn.init": "_no_grad_trunc_normal_",
+    "timm.layers.weight_init": "_trunc_normal_",
+}
+
+
+def in_own_trunc_normal() -> bool:
+    """Whether the trunc_normal_ of PyTorch or of timm is running."""
+    return any(
+        "trunc_normal" in frame.f_code.co_name
+        and frame.f_globals.get("__name__") in _TRUNC_NORMAL_HELPERS
+        for frame in _frames()
+    )
 
 
 def tensor_being_initialized() -> Tensor | None:
@@ -467,12 +549,8 @@ def hook_trunc_normal(hook: Callable[[Tensor, float, float, float, float], bool]
         vars(fill)["_isodrop_hook"] = hook
         return fill
 
-    helpers = {
-        "torch.nn.init": "_no_grad_trunc_normal_",
-        "timm.layers.weight_init": "_trunc_normal_",
-    }
     with _trunc_normal_lock:
-        for module, name in helpers.items():
+        for module, name in _TRUNC_NORMAL_HELPERS.items():
             original = getattr(sys.modules.get(module), name, None)
             if original is not None and not hasattr(original, "_isodrop_hook"):
                 setattr(sys.modules[module], name, hooked(original))

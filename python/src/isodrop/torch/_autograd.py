@@ -52,7 +52,7 @@ def _operator(
     for tensor in (x, bias, residual, state):
         if tensor is not None:
             require_memory(tensor)
-    draw = received(state, numbers)
+    draw = received(state, numbers, p)
     return _launch(x, bias, residual, torch.empty_like(x, dtype=dtype), draw, p)
 
 

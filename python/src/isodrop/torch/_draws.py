@@ -70,10 +70,10 @@ class Draw(NamedTuple):
         return Draw(self.state, numbers)
 
 
-def received(state: Tensor | None, numbers: Sequence[int]) -> Draw:
+def received(state: Tensor | None, numbers: Sequence[int], p: float) -> Draw:
     """The draw in an operator's arguments. A graph makes here the check that resolve left out."""
     if label := numbers[_SHARED] >> _LABEL_SHIFT:
-        check_call(label, numbers, state)
+        check_call(label, (*numbers, p), state)
     return Draw(state if state is None else state.contiguous(), numbers)
 
 
@@ -144,35 +144,40 @@ def _shard_numbers(place: TensorPlace) -> tuple[int, ...]:
     return id_axes, *(place.global_shape or zeros), *(place.origin or zeros)
 
 
-def _generator_key(device: torch.device, traced: bool) -> _keys.HostKey | Tensor:
+def is_traced() -> bool:
+    """Whether the call must be made of operators, for a compiler or a mode to see."""
+    if torch.compiler.is_compiling():
+        return True
+    if private.in_jit_trace():
+        raise RuntimeError("torch.jit.trace would repeat one mask: use torch.compile or eval()")
+    return private.operators_are_watched()
+
+
+def generator_key(device: torch.device, p: float, traced: bool) -> _keys.HostKey | Tensor:
     if private.in_transform():
         with private.outside_transforms():
-            return _drawn_key(device, traced)
-    return _drawn_key(device, traced)
+            return _drawn_key(device, p, traced)
+    return _drawn_key(device, p, traced)
 
 
-def _drawn_key(device: torch.device, traced: bool) -> _keys.HostKey | Tensor:
+def _drawn_key(device: torch.device, p: float, traced: bool) -> _keys.HostKey | Tensor:
     if traced:
-        return _keys.draw_traced(device)
-    key = _keys.draw()
+        return _keys.draw_traced(device, p)
+    key = _keys.draw(p)
     return _keys.for_gpu(key, device.index) if device.type == "cuda" else key
 
 
 def resolve(
     shape: Sequence[int],
     device: torch.device,
+    p: float,
     key: Key | Tensor | None,
     placement: Placement,
     traced: bool = False,
 ) -> Draw:
     """Checks the arguments of a call. With no key, draws one from PyTorch's CPU generator."""
-    if not torch.compiler.is_compiling():
-        if private.in_jit_trace():
-            raise RuntimeError("torch.jit.trace would repeat one mask: use torch.compile or eval()")
-        traced = traced or private.operators_are_watched()
-    else:
-        traced = True
-    is_checked = key is not None or bool(placement)  # check_seed covers the rest
+    traced = is_traced() or traced
+    is_checked = key is not None or bool(placement)  # check_signature covers the rest
     label = private.next_number_in_graph() if traced and is_checked else 0
     tail: tuple[int, ...] = (label << _LABEL_SHIFT,)
     ids, device_key = [], placement.get("device_key")
@@ -188,11 +193,11 @@ def resolve(
         raise TypeError("device_key: it is added to a Key; alone, pass it as the key")
     elif key is not None:
         fields, state = (0, 0, 0, 0), _fixed([_key_tensor("key", key), *ids], device, traced)
-    elif isinstance(drawn := _generator_key(device, traced), Tensor):
+    elif isinstance(drawn := generator_key(device, p, traced), Tensor):
         fields, state = (0, 0, 0, 0), _fixed([drawn, *ids], device, traced) if ids else drawn
     else:
         fields, state = (*drawn, 0), _fixed(ids, device, traced)
     numbers = fields + tail
     if is_checked and not label:
-        check_call(0, numbers, state)
+        check_call(0, (*numbers, p), state)
     return Draw(state, numbers)

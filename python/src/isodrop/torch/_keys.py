@@ -15,7 +15,7 @@ from torch.utils.checkpoint import CheckpointPolicy
 
 from .. import _native
 from .. import _torch_private as private
-from ._recomputation import check_seed, note_draw
+from ._recomputation import check_signature, note_draw
 
 HostKey: TypeAlias = tuple[int, ...]
 
@@ -38,9 +38,9 @@ class _Scratch(threading.local):
             self.parts = fields, torch.frombuffer(fields, dtype=torch.int64).random_
 
 
-# draw() gives a seed, a subsequence and an offset of 0, which takes the kernels' fastest path.
+# draw(p) gives a seed, a subsequence and an offset of 0, which takes the kernels' fastest path.
 draw = _native.key_source(
-    _Scratch(), private.CHECKPOINT_PROBES, check_seed, private.next_node_number, note_draw
+    _Scratch(), private.CHECKPOINT_PROBES, check_signature, private.next_node_number, note_draw
 )
 
 
@@ -68,10 +68,10 @@ def _for_replays(key: HostKey) -> Tensor:
     return _captured[key]
 
 
-def draw_traced(device: torch.device) -> Tensor:
+def draw_traced(device: torch.device, p: float) -> Tensor:
     """The same two steps as operators, for code that is being traced."""
     # The compiler merges calls with equal arguments, but never two empty tensors.
-    key: Tensor = _move_key(_draw_key(torch.empty(0, device="cpu")), device)
+    key: Tensor = _move_key(_draw_key(torch.empty(0, device="cpu"), p), device)
     return key
 
 
@@ -79,12 +79,13 @@ def draw_traced(device: torch.device) -> Tensor:
 @torch.library.custom_op(
     "isodrop::draw_key", mutates_args=(), tags=[torch.Tag.nondeterministic_seeded]
 )
-def _draw_key(after: Tensor) -> Tensor:
-    return torch.tensor(draw(), dtype=torch.int64, device="cpu")
+def _draw_key(after: Tensor, p: float = 0.0) -> Tensor:
+    """Exported programs of versions 1.0 and 1.1 pass no p."""
+    return torch.tensor(draw(p), dtype=torch.int64, device="cpu")
 
 
 @_draw_key.register_fake
-def _(after: Tensor) -> Tensor:
+def _(after: Tensor, p: float = 0.0) -> Tensor:
     return torch.empty(3, dtype=torch.int64, device="cpu")
 
 
@@ -96,13 +97,13 @@ private.refuse_in_vmap(
 
 
 @_draw_key.register_torch_dispatch(ProxyTorchDispatchMode)
-def _(mode: Any, operator: Any, types: Any, args: tuple[Tensor], kwargs: Any) -> Any:
+def _(mode: Any, operator: Any, types: Any, args: tuple[Any, ...], kwargs: Any) -> Any:
     """Makes each draw of a graph depend on the one before, so that they keep eager mode's order.
 
     PyTorch's own ordered effects would do that too, but fail inside a compiled checkpoint.
     """
-    after = _last_traced.get(mode.tracer, args[0])
-    key = _last_traced[mode.tracer] = mode.__torch_dispatch__(operator, types, (after,), kwargs)
+    args = _last_traced.get(mode.tracer, args[0]), *args[1:]
+    key = _last_traced[mode.tracer] = mode.__torch_dispatch__(operator, types, args, kwargs)
     # Or a tight activation_memory_budget would repeat the call with the generator moved on.
     node = mode.tracer.graph.find_nodes(op="call_function", target=operator)[-1]
     node.meta["recompute"] = CheckpointPolicy.MUST_SAVE

@@ -1,12 +1,14 @@
-"""Checks that a call which a checkpoint repeats gets the key that its forward pass had.
+"""Checks that a call which a checkpoint repeats gets the key and the p of its forward pass.
 
-Another key would give a wrong gradient and no sign of it. To compare the two, a repeated call must
+Others would give a wrong gradient and no sign of it. To compare the two, a repeated call must
 find its own forward pass among many, some perhaps with equal seeds. A non-reentrant checkpoint has
 an object that both passes see. A reentrant one is an autograd node, which was made just before its
 forward pass ran, and nodes are numbered in the order in which a thread makes them.
 
 Within a checkpoint, eager calls are matched by their order. A compiler may reorder those of a
 graph, so each gets a label while it is traced, and only calls of one label are matched by order.
+
+A call with no key is known by its signature, a number made from the seed that it drew and its p.
 """
 
 import dataclasses
@@ -22,20 +24,21 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 from .. import _torch_private as private
 
-_SEEDS_KEPT, _DRAWS_KEPT = 2**16, 2**10
+_SIGNATURES_KEPT, _DRAWS_KEPT = 2**16, 2**10
 
 _DIFFERS = (
     "isodrop cannot recompute this mask: the forward pass had another Key, key tensor, ids or "
-    "placement here. Make them outside the checkpointed function, pass them as arguments, and "
-    "make the same calls in both passes"
+    "placement here, or another p. Make them outside the checkpointed function, pass them as "
+    "arguments, and make the same calls in both passes"
 )  # a GPU's assertion takes 254 characters at most
 
 
 class _Call(NamedTuple):
-    """A call with a key or a placement. The label is 0 in eager mode; the rest is as in Draw."""
+    """A call with a key or a placement. The label is 0 in eager mode."""
 
     label: int
-    numbers: tuple[int, ...]
+    numbers: tuple[float, ...]
+    """Those of its Draw, and then p."""
     state: Tensor | None
 
 
@@ -57,11 +60,11 @@ class _Repetition:
 
 @dataclasses.dataclass
 class _Region:
-    """What a checkpoint's forward pass used. A reentrant one has no seeds and no versions."""
+    """What a checkpoint's forward pass used. A reentrant one has no signatures and no versions."""
 
     calls: list[_Call] = dataclasses.field(default_factory=list)
     repetitions: dict[object, _Repetition] = dataclasses.field(default_factory=dict)
-    seeds: list[int] = dataclasses.field(default_factory=list)
+    signatures: list[int] = dataclasses.field(default_factory=list)
     versions: WeakIdKeyDictionary = dataclasses.field(default_factory=WeakIdKeyDictionary)
 
 
@@ -79,11 +82,11 @@ _regions: WeakKeyDictionary[object, _Region] = WeakKeyDictionary()
 _still_to_repeat: WeakKeyDictionary[object, Iterator[int]] = WeakKeyDictionary()
 _uses: dict[int, _Use] = {}  # by the id of the tensor: a WeakIdKeyDictionary takes microseconds
 
-# The latest draws: the seed, and the range of nodes made since the thread's draw before it.
-# Only a recomputation sorts them by seed, so that other calls take less time.
-_unsorted: deque[tuple[int, int, int]] = deque(maxlen=_SEEDS_KEPT)
+# The latest draws: the signature, and the range of nodes made since the thread's draw before it.
+# Only a recomputation sorts them by signature, so that other calls take less time.
+_unsorted: deque[tuple[int, int, int]] = deque(maxlen=_SIGNATURES_KEPT)
 note_draw = _unsorted.append
-_by_seed: OrderedDict[int, list[tuple[int, int]]] = OrderedDict()
+_by_signature: OrderedDict[int, list[tuple[int, int]]] = OrderedDict()
 
 
 def _region_of(checkpoint: object) -> _Region:
@@ -101,21 +104,21 @@ def _regions_now() -> tuple[list[_Region], _Region | None, object]:
     return running, None, None
 
 
-def _draws_of(seed: int) -> Sequence[tuple[int, int]]:
+def _draws_of(signature: int) -> Sequence[tuple[int, int]]:
     while _unsorted:
         try:
             drawn, start, end = _unsorted.popleft()
         except IndexError:  # another thread took the last one
             break
-        draws = _by_seed.pop(drawn, [])
-        _by_seed[drawn] = [*draws[-_DRAWS_KEPT:], (start, end)]
-        if len(_by_seed) > _SEEDS_KEPT:
-            _by_seed.popitem(last=False)
-    return _by_seed.get(seed, ())
+        draws = _by_signature.pop(drawn, [])
+        _by_signature[drawn] = [*draws[-_DRAWS_KEPT:], (start, end)]
+        if len(_by_signature) > _SIGNATURES_KEPT:
+            _by_signature.popitem(last=False)
+    return _by_signature.get(signature, ())
 
 
-def _node_drew(seed: int) -> bool:
-    draws, running = _draws_of(seed), private.running_node()
+def _node_drew(signature: int) -> bool:
+    draws, running = _draws_of(signature), private.running_node()
     if running is None:
         return bool(draws)
     node, number, backward_pass = running
@@ -130,22 +133,24 @@ def _node_drew(seed: int) -> bool:
     return bool(draws)
 
 
-def check_seed(seed: int) -> None:
-    """Where may_be_checkpointed: refuses a seed from PyTorch's generator that forward lacked."""
+def check_signature(signature: int) -> None:
+    """Where may_be_checkpointed: refuses a call with no key that forward did not make."""
     running, repeated, recomputation = _regions_now()
     if repeated is not None:
-        right = seed == next(_still_to_repeat.setdefault(recomputation, iter(repeated.seeds)), None)
+        left = _still_to_repeat.setdefault(recomputation, iter(repeated.signatures))
+        right = signature == next(left, None)
     else:
-        right = not private.in_backward() or _node_drew(seed)
+        right = not private.in_backward() or _node_drew(signature)
     if not right:
         raise RuntimeError(
-            "isodrop cannot recompute this mask: the forward pass had another key, or none. "
-            "A checkpoint must restore the CPU generator (preserve_rng_state=True), and no other "
-            "thread may draw from it meanwhile. Where backward draws for another reason, as "
-            "with torch.cond or in a gradient hook, give the call a key"
+            "isodrop cannot recompute this mask: the forward pass had another key, or none, or "
+            "another p. Change p only after backward. A checkpoint must restore the CPU generator "
+            "(preserve_rng_state=True), and no other thread may draw from it meanwhile. Where "
+            "backward draws for another reason, as with torch.cond or in a gradient hook, give "
+            "the call a key"
         )
     for region in running:
-        region.seeds.append(seed)
+        region.signatures.append(signature)
 
 
 def _readable(state: Tensor | None) -> Tensor | None:
@@ -190,8 +195,8 @@ def _compare(call: _Call, region: _Region, recomputation: object) -> None:
         _compare_states(before.state, call.state)
 
 
-def check_call(label: int, numbers: Sequence[int], state: Tensor | None) -> None:
-    """Notes the fields of a Draw, or refuses those that forward did not use here."""
+def check_call(label: int, numbers: Sequence[float], state: Tensor | None) -> None:
+    """Notes the fields of a _Call, or refuses those that forward did not use here."""
     # Any autograd.Function hides tangents from its forward, but torch.func.jvp shows them again.
     in_function = not private.tangents_are_visible() or private.in_transform()
     nodes = private.reentrant_forwards() if in_function else ()

@@ -19,7 +19,7 @@ from ._draws import Draw
 
 
 def _on_any_stream(x: Tensor, p: float) -> Tensor:
-    key = _keys.for_gpu(_keys.draw(), x.get_device())
+    key = _keys.for_gpu(_keys.draw(p), x.get_device())
     if isinstance(key, tuple):
         return _record(x, (key, p))
     return _autograd.apply(x, None, None, Draw(key, (0, 0, 0, 0, 0)), p)

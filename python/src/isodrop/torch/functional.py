@@ -86,8 +86,8 @@ def _drop(
         # Draws nothing, but obeys vmap's randomness: it is refused, batched or left as it is.
         members = torch.randint(1, (0,), device="cpu")
     traced = type(x) not in _autograd.PLAIN and not private.in_transform()
-    draw = _draws.resolve(x.shape, x.device, key, placement, traced)
     p = float(p)  # a tensor could change before backward
+    draw = _draws.resolve(x.shape, x.device, p, key, placement, traced)
     if inplace:
         return _autograd.apply_in_place(x, draw, p, members)
     return _autograd.apply(x, bias, residual, draw, p, dtype, members)

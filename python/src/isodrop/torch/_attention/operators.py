@@ -59,7 +59,7 @@ def _late(name: str) -> Any:
 
 
 def _dropout(problem: Problem, state: Tensor | None, numbers: Sequence[int]) -> Dropout:
-    return Dropout(problem, received(state, numbers))
+    return Dropout(problem, received(state, numbers, problem.p))
 
 
 def results(query: Tensor, value: Tensor) -> tuple[Tensor, Tensor]:

@@ -12,8 +12,9 @@ import torch
 from torch import Tensor
 
 from ... import _torch_private as private
-from ..._dtensor import TensorPlace, is_dtensor, local_part, locate
+from ..._dtensor import TensorPlace, as_ids, is_dtensor, local_part, locate
 from ..._keys import Placement
+from .. import _context_parallel
 from .problem import Problem
 
 
@@ -51,14 +52,21 @@ def _whole_axes_of_keys(query: Any, keys: Any) -> list[int]:
     return [length]
 
 
+def _whole_place(shape: tuple[int, ...], placement: Placement) -> TensorPlace:
+    """The placement of all the weights, with a global shape and an origin in any case."""
+    whole = TensorPlace(shape, **placement)
+    if whole.ids and not whole.global_shape:
+        raise ValueError("ids: they need a global_shape")
+    whole.global_shape = whole.global_shape or shape
+    whole.origin = whole.origin or (0,) * len(shape)
+    return whole
+
+
 def _weights_placement(query: Any, keys: int, placement: Placement) -> Placement:
     """The weights are placed as the query is, but for their last axis, which is never cut."""
     last = query.ndim - 1
-    whole = TensorPlace((*query.shape[:-1], keys), **placement)
-    if whole.ids and not whole.global_shape:
-        raise ValueError("ids: they need a global_shape")
-    shape = whole.global_shape or (*query.shape[:-1], keys)
-    origin = whole.origin or (0,) * query.ndim
+    whole = _whole_place((*query.shape[:-1], keys), placement)
+    shape, origin = whole.global_shape, whole.origin
     outer: Placement = {
         "global_shape": (*shape[:-1], query.shape[-1]),
         "origin": (*origin[:-1], 0),
@@ -78,8 +86,7 @@ def attend(
 ) -> Tensor:
     from torch.distributed.tensor import DTensor, Replicate
 
-    if not all([is_dtensor(tensor) for tensor in problem[:3]]):  # noqa: C419 (for the compiler)
-        raise TypeError("query, keys and value must all be DTensors if they or attn_mask have one")
+    _require_dtensors(problem)
     query: Any = problem.query
     mesh, last = query.device_mesh, query.ndim - 1
     placements = [
@@ -104,8 +111,60 @@ def attend(
         Problem(own[0], keys, value, mask, diagonal, problem.scale, problem.p),
         _weights_placement(query, problem.keys.shape[-2], placement),
     )
-    shape = (*query.shape[:-1], value.shape[-1])
+    return _placed_as(query, out)
+
+
+def attend_by_context(
+    local: Callable[[Problem, Placement], Tensor], problem: Problem, placement: Placement
+) -> Tensor:
+    """Under context parallelism: each of the rank's blocks of queries attends to all the keys."""
+    if problem.mask is not None:
+        raise ValueError("attn_mask: context parallelism takes none, as in PyTorch. Use is_causal")
+    _require_dtensors(problem)
+    query: Any = problem.query
+    axis, own = query.ndim - 2, query.to_local()
+    keys, value = (_in_true_order(tensor, query) for tensor in problem[1:3])
+    whole = _whole_place(problem.weights_shape, placement)
+    mesh, outs = query.device_mesh, []
+    spans = _context_parallel.spans(mesh.get_local_rank(), mesh.size(), int(own.shape[axis]))
+    for (start, length), block in zip(spans, own.chunk(len(spans), axis), strict=True):
+        origin, ids = list(whole.origin), dict(whole.ids)
+        if axis in ids:
+            ids[axis] = as_ids(ids[axis], axis, query.shape[axis]).narrow(0, start, length)
+        else:
+            origin[axis] += start
+        diagonal = None if problem.diagonal is None else problem.diagonal + start
+        outs.append(
+            local(
+                Problem(block, keys, value, None, diagonal, problem.scale, problem.p),
+                {**placement, "global_shape": whole.global_shape, "origin": origin, "ids": ids},
+            )
+        )
+    return _placed_as(query, torch.cat(outs, axis))
+
+
+def _in_true_order(tensor: Any, query: Any) -> Tensor:
+    """The keys or the values of all ranks, by position."""
+    axis, ranks = query.ndim - 2, query.device_mesh.size()
+    gathered, length = _beside(tensor, query, [axis]), int(tensor.shape[axis]) // ranks
+    starts = [start for r in range(ranks) for start, _ in _context_parallel.spans(r, ranks, length)]
+    if starts == sorted(starts):
+        return gathered
+    blocks = gathered.chunk(len(starts), axis)
+    return torch.cat([blocks[starts.index(start)] for start in sorted(starts)], axis)
+
+
+def _require_dtensors(problem: Problem) -> None:
+    if not all([is_dtensor(tensor) for tensor in problem[:3]]):  # noqa: C419 (for the compiler)
+        raise TypeError("query, keys and value must all be DTensors if they or attn_mask have one")
+
+
+def _placed_as(query: Any, out: Tensor) -> Tensor:
+    from torch.distributed.tensor import DTensor
+
+    shape = torch.Size((*query.shape[:-1], out.shape[-1]))
     strides = tuple([math.prod(shape[axis + 1 :]) for axis in range(query.ndim)])
+    mesh, placements = query.device_mesh, query.placements
     return DTensor.from_local(
-        out.contiguous(), mesh, placements, run_check=False, shape=torch.Size(shape), stride=strides
+        out.contiguous(), mesh, placements, run_check=False, shape=shape, stride=strides
     )

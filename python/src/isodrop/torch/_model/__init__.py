@@ -3,6 +3,8 @@
 conversion gives each module a Site (state) and a forward that enters a Scope (interception). The
 Scope replaces PyTorch's random calls with keyed ones, whose key and sample ids come from tickets by
 the rules of formula. checkpoints hands a recomputation the tickets of its forward pass.
+
+caching, frozen, twins and unwritten each refuse one kind of program that would go wrong unnoticed.
 """
 
 from .auditing import audit

@@ -1,18 +1,16 @@
 """audit: the random operations of a forward pass that convert does not reach."""
 
 import contextlib
-import pickle
-import random
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-import numpy
 import torch
 from torch import Tensor, nn
 
 from ... import _torch_private as private
-from . import batches
+from . import batches, generators
 from .folds import Folds
+from .generators import is_random
 from .inputs import batch_lengths
 from .state import Batch, Site, named_modules, site_of
 
@@ -37,30 +35,11 @@ def audit(model: nn.Module, /, *args: Any, **kwargs: Any) -> list[Finding]:
             if not isinstance(module, torch.jit.ScriptModule):  # it takes no hooks
                 observer.follow(name, module, stack)
         stack.enter_context(_trial_batch(model, (args, kwargs), observer))
-        stack.enter_context(_restoring(model, gpus))
+        stack.enter_context(generators.restored(gpus))
+        stack.enter_context(_buffers_restored(model))
         with torch.compiler.set_stance("force_eager"), torch.no_grad(), observer:
             model(*args, **kwargs)
     return list(observer.findings)
-
-
-def is_random(operator: Any, args: Any, kwargs: dict[str, Any]) -> bool:
-    """Whether this call reads one of PyTorch's generators."""
-    if torch.Tag.nondeterministic_seeded not in getattr(operator, "tags", ()):
-        return False
-    given = private.arguments_of(operator, args, kwargs)
-    switches = ("dropout", "dropout_p", "train", "training")
-    return all(given.get(name) is None or given[name] for name in switches)
-
-
-def _generators(gpus: set[int]) -> dict[str, object]:
-    """The states of the global ones. An extension's kernel shows only in that of PyTorch."""
-    with private.unobserved():
-        states = [torch.get_rng_state(), *map(torch.cuda.get_rng_state, gpus)]
-        return {
-            "torch.Generator": [state.numpy().tobytes() for state in states],
-            "random": random.getstate(),
-            "numpy.random": pickle.dumps(numpy.random.get_state()),
-        }
 
 
 class _Observer(private.TorchDispatchMode):
@@ -70,7 +49,7 @@ class _Observer(private.TorchDispatchMode):
         super().__init__()  # type: ignore[no-untyped-call]
         self.findings: dict[Finding, None] = {}
         self.running = [""]
-        self.gpus, self.generators = gpus, _generators(gpus)
+        self.gpus, self.generators = gpus, generators.states(gpus)
         self.folds = Folds(inputs)
 
     def follow(self, name: str, module: nn.Module, stack: contextlib.ExitStack) -> None:
@@ -86,7 +65,7 @@ class _Observer(private.TorchDispatchMode):
         stack.enter_context(module.register_forward_hook(leave, always_call=True))
 
     def _compare_generators(self) -> None:
-        before, self.generators = self.generators, _generators(self.gpus)
+        before, self.generators = self.generators, generators.states(self.gpus)
         for name, state in before.items():
             if state != self.generators[name]:
                 self.findings[Finding(self.running[-1], name)] = None
@@ -98,7 +77,7 @@ class _Observer(private.TorchDispatchMode):
             self.findings[Finding(self.running[-1], str(func.overloadpacket))] = None
         result = func(*args, **(kwargs or {}))
         if draws:
-            self.generators = _generators(self.gpus)
+            self.generators = generators.states(self.gpus)
         self.folds.note(func, args, kwargs, result)
         return result
 
@@ -128,20 +107,28 @@ def _trial_batch(model: nn.Module, inputs: object, observer: _Observer) -> Itera
 
 
 @contextlib.contextmanager
-def _restoring(model: nn.Module, gpus: set[int]) -> Iterator[None]:
-    """Puts back the buffers, such as running statistics, and the global generators."""
-    buffers = [
-        (buffer, buffer.detach().clone())
-        for buffer in model.buffers()
-        if not nn.parameter.is_lazy(buffer)
+def _buffers_restored(model: nn.Module) -> Iterator[None]:
+    """Forward may write a buffer, as running statistics do, or put another tensor in its place."""
+    lazy = nn.parameter.is_lazy
+    values = [(buffer, buffer.detach().clone()) for buffer in model.buffers() if not lazy(buffer)]
+    tables = [
+        (module, dict(private.own_buffers(module)), dict(vars(module)))
+        for module in model.modules()
+        if not isinstance(module, torch.jit.ScriptModule)  # its tables are in C++
     ]
-    python_state, numpy_state = random.getstate(), numpy.random.get_state()
     try:
-        with torch.random.fork_rng(gpus, device_type="cuda"):
-            yield
+        yield
     finally:
-        random.setstate(python_state)
-        numpy.random.set_state(numpy_state)
-        for buffer, saved in buffers:
-            if buffer.shape == saved.shape:
-                buffer.data.copy_(saved)
+        for buffer, value in values:
+            if buffer.shape == value.shape:
+                buffer.data.copy_(value)
+            else:
+                buffer.data = value
+        for module, buffers, attributes in tables:
+            table = private.own_buffers(module)
+            if list(map(id, table.values())) != list(map(id, buffers.values())):
+                table.clear()
+                table.update(buffers)
+                # They go with its buffers, as the length of a cache does.
+                vars(module).clear()
+                vars(module).update(attributes)

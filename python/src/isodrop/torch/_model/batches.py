@@ -1,14 +1,15 @@
 """set_batch, and the conversions that it finds in a model."""
 
 import operator
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 import torch
 from torch import Tensor, nn
 
 from ... import _torch_private as private
-from . import conversion, local_shards
-from .state import Batch, Run, Site, is_capturing, site_of
+from . import conversion, local_shards, twins
+from .state import Batch, Run, is_capturing, modules_in, site_of
 
 
 @private.never_compiled
@@ -22,7 +23,8 @@ def set_batch(
     """Names the step and the samples of the micro-batch that a converted model gets next.
 
     samples numbers its rows within the step's global batch: a range, a list, or an int64 tensor on
-    any device. The model may be wrapped, or be a part of what was converted.
+    any device. No number may appear twice. The model may be wrapped, or be a part of what was
+    converted.
 
     earlier_draws is for a module that runs in several stages of a pipeline: by its name, how many
     masks it has drawn for this micro-batch in the stages before.
@@ -37,6 +39,8 @@ def set_batch(
     if not runs:
         raise ValueError("model: it is not converted. Call isodrop.torch.convert(model) first")
     counts = _counts(model, earlier_draws) if earlier_draws else {}
+    for run in runs:
+        twins.check(run)
     for run in runs:
         run.batch = Batch(step, numbers, counts, run.batch.graph_inputs if run.batch else {})
         run.batch.refresh_graph_inputs()
@@ -54,13 +58,20 @@ def _numbers(samples: Sequence[int] | Tensor) -> Tensor:
         raise TypeError(
             f"samples: need int64 with one axis, not {samples.dtype} {tuple(samples.shape)}"
         )
-    if samples.is_cpu and bool((samples < 0).any()):  # on a GPU, looking would make the host wait
+    values = samples.tolist() if samples.is_cpu else []  # reading a GPU's would make the host wait
+    if min(values, default=0) < 0:
         raise ValueError("samples: a number is negative")
+    if len(set(values)) < len(values):
+        raise ValueError(
+            f"samples: {Counter(values).most_common(1)[0][0]} appears more than once, and its rows "
+            "would get equal masks. Give each row its place in the global batch. For two views of "
+            "sample s, use 2 * s and 2 * s + 1"
+        )
     return samples.clone()
 
 
 def _counts(model: nn.Module, earlier_draws: Mapping[str, int]) -> dict[str, int]:
-    names = {site.name for module in _modules_in(model) if (site := site_of(module))}
+    names = {site.name for module in modules_in(model) if (site := site_of(module))}
     counts = {name: operator.index(count) for name, count in earlier_draws.items()}
     for name, count in counts.items():
         if name not in names:
@@ -74,11 +85,11 @@ def runs_of(model: nn.Module) -> list[Run]:
     """The conversions found in the model, each told whether tensor parallelism splits it."""
     if not isinstance(model, nn.Module):
         raise TypeError(f"model: a {type(model).__name__} is not a torch.nn.Module")
-    modules = _modules_in(model)
+    modules = conversion.catch_up(model)
     sites = [site for module in modules if (site := site_of(module))]
     runs = list({site.run: None for site in sites})
     if len(runs) > 1:
-        _refuse_twins(sites)
+        twins.check_parts(sites)
     is_distributed = torch.distributed.is_available() and torch.distributed.is_initialized()
     unsplit = [run for run in runs if not run.tensor_parallel]
     if is_distributed and unsplit and local_shards.is_tensor_parallel(modules):
@@ -88,24 +99,3 @@ def runs_of(model: nn.Module) -> list[Run]:
     if any(run.tensor_parallel for run in runs):
         local_shards.start_marking()
     return runs
-
-
-def _modules_in(model: nn.Module) -> list[nn.Module]:
-    """As Module.modules, which would take a millisecond of each step."""
-    modules, seen = [model], {id(model), id(None)}
-    for module in modules:
-        for child in private.submodules(module):
-            if id(child) not in seen:
-                seen.add(id(child))
-                modules.append(child)  # type: ignore[arg-type]
-    return modules
-
-
-def _refuse_twins(sites: list[Site]) -> None:
-    owners: dict[int, Run] = {}
-    for site in sites:
-        if owners.setdefault(site.first_seed, site.run) is not site.run:
-            raise ValueError(
-                f"model: it holds two conversions with seed {site.run.seed}, which would share "
-                "their masks. Convert the whole, or give each part a seed of its own"
-            )

@@ -6,7 +6,6 @@ draws and hands them out again. The log is freed with the checkpoint. A draw wit
 Region serves is an error, so that an unknown kind of recomputation cannot give a wrong gradient.
 """
 
-import contextlib
 import threading
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Sized
@@ -26,7 +25,8 @@ class Enclosing(Protocol):
     regions: tuple["Region", ...]
     """Those that were open when it began."""
 
-    def again(self) -> contextlib.AbstractContextManager[None]: ...
+    def again(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """Calls the function as a part of that forward."""
 
 
 class Region:
@@ -44,10 +44,12 @@ class Region:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         outer = _thread.left, _thread.outside
         left = {subject: deque(values) for subject, values in self.log.items()}
-        _thread.left, _thread.outside = left, ()
-        _thread.outside = open_regions()
         try:
-            with self.enclosing.again() if self.enclosing else contextlib.nullcontext():
+            _thread.left, _thread.outside = left, ()
+            _thread.outside = open_regions()
+            if self.enclosing:
+                result = self.enclosing.again(self.function, *args, **kwargs)
+            else:
                 result = self.function(*args, **kwargs)
         except private.StoppedEarly:
             if any(at < len(self.saved) for draws in left.values() for _, at in draws):

@@ -4,24 +4,22 @@ Hooks would need a global stack, which a compiled checkpoint cannot hold. One mo
 step would be off during recomputation.
 """
 
-import fnmatch
 import functools
-import operator
+import inspect
 import types
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeVar
+from weakref import WeakKeyDictionary, ref
 
 import torch
 from torch import nn
 
 from ... import _torch_private as private
-from ..._keys import unsigned
-from . import graph_modules, interception, tickets
+from . import graph_modules, interception, settings, tickets, twins, unwritten
 from .replacements import REPLACEMENTS
-from .state import Run, Site, named_modules, site_of
+from .state import Site, join, modules_in, named_modules, site_of
 
 Model = TypeVar("Model", bound=nn.Module)
-BatchAxis: TypeAlias = int | Mapping[str, int | None] | None
 
 _RANDOM_LAYERS = (
     nn.Dropout,
@@ -34,7 +32,13 @@ _RANDOM_LAYERS = (
 )
 
 
-def convert(model: Model, seed: int = 0, *, batch_axis: BatchAxis = 0) -> Model:
+def convert(
+    model: Model,
+    seed: int | None = None,
+    *,
+    batch_axis: settings.BatchAxis | types.EllipsisType = ...,
+    names: Mapping[str, str] | None = None,
+) -> Model:
     """Makes the model's dropout depend only on the seed, on names, and on what set_batch says.
 
     It works in place, and returns the model. Convert the whole before cutting it into stages.
@@ -42,20 +46,45 @@ def convert(model: Model, seed: int = 0, *, batch_axis: BatchAxis = 0) -> Model:
     batch_axis is the axis of the samples in the tensors that are dropped from, or None for tensors
     that all samples share. A mapping gives it for the modules whose names match each pattern (as in
     fnmatch; the last match counts) and for those inside them; "" is the model.
+
+    names is for a rank that builds only its share of a model. It gives modules the names that they
+    have in the whole, as in {"experts.0": "experts.4"}. Those inside them follow.
+
+    The seed and the batch axis are 0 by default. A model that is converted again keeps what it had,
+    for each argument that is left out.
     """
     if not isinstance(model, nn.Module):
         raise TypeError(f"model: a {type(model).__name__} is not a torch.nn.Module")
-    run = Run(unsigned("seed", seed))
     modules = dict(named_modules(model))
-    axes = _batch_axes(modules, batch_axis)
-    classes = {name: _converted_class(name, module) for name, module in modules.items()}
-    for name, module in modules.items():
-        vars(module)["_isodrop"] = Site(run, name, axes[name])
-        module.__class__ = classes[name]
-        patch = vars(module).get("forward")
-        if patch is not None and not isinstance(patch, _Patch) and _is_ours(module):
-            vars(module)["forward"] = _Patch(module, patch)
+    sites = settings.sites(modules, seed, batch_axis, names)
+    classes = {path: _converted_class(module, sites[path]) for path, module in modules.items()}
+    for path, module in modules.items():
+        vars(module)["_isodrop"], module.__class__ = sites[path], classes[path]
+        _cover_patch(module)
     return model
+
+
+@private.never_compiled
+def catch_up(model: nn.Module) -> list[nn.Module]:
+    """Brings a conversion up to date with what was done to the model since. Returns its modules."""
+    modules = modules_in(model)
+    for module in modules:
+        if (parent := site_of(module)) is None:
+            continue
+        for label, child in private.submodules(module).items():
+            if child is not None and not (site_of(child) or site_of(private.unwrapped(child))):
+                _convert_added(private.unwrapped(child), parent, label)
+        if "forward" in vars(module):
+            _cover_patch(module)
+    unwritten.check(modules)
+    return modules
+
+
+def _convert_added(module: nn.Module, parent: Site, label: str) -> None:
+    axis = settings.own_batch_axis(module, parent.batch_axis)
+    site = Site(parent.run, join(parent.name, label), axis)
+    site.is_added = True
+    vars(module)["_isodrop"], module.__class__ = site, _converted_class(module, site)
 
 
 def revert(model: Model) -> Model:
@@ -76,39 +105,6 @@ def include_containers(modules: Iterable[nn.Module]) -> None:
             module.__class__ = _subclass(type(module))  # type: ignore[arg-type]
 
 
-def _batch_axes(modules: Mapping[str, nn.Module], batch_axis: BatchAxis) -> dict[str, int | None]:
-    given = batch_axis if isinstance(batch_axis, Mapping) else {"": batch_axis}
-    chosen: dict[str, int | None] = {}
-    for pattern, axis in given.items():
-        if axis is not None and operator.index(axis) < 0:
-            raise ValueError(f"batch_axis: {axis} is negative")
-        names = [name for name in modules if name == pattern or fnmatch.fnmatchcase(name, pattern)]
-        if not names:
-            raise ValueError(f"batch_axis: no module's name matches '{pattern}'")
-        chosen.update(dict.fromkeys(names, axis))
-    axes: dict[str, int | None] = {}
-    for name, module in modules.items():
-        inherited = axes[name.rpartition(".")[0]] if name else 0
-        is_chosen = name in chosen and (name or chosen[name] != 0)
-        axes[name] = chosen[name] if is_chosen else _own_batch_axis(module, inherited)
-    return axes
-
-
-def _own_batch_axis(module: Any, inherited: int | None) -> int | None:
-    """Some modules say where their batch is."""
-    if inherited is None:
-        return None
-    if isinstance(module, nn.Transformer | nn.MultiheadAttention):
-        return 0 if module.batch_first else 1
-    if isinstance(module, nn.TransformerEncoder | nn.TransformerDecoder) and len(module.layers):
-        return _own_batch_axis(module.layers[0], inherited)
-    if isinstance(module, nn.TransformerEncoderLayer | nn.TransformerDecoderLayer):
-        return _own_batch_axis(module.self_attn, inherited)
-    if type(module).__name__ == "StochasticDepth" and getattr(module, "mode", "") == "batch":
-        return None  # torchvision's: one number for all samples
-    return inherited
-
-
 def _original(cls: type[nn.Module]) -> type[nn.Module]:
     original: type[nn.Module] = vars(cls).get("_isodrop_original", cls)
     return original
@@ -124,10 +120,14 @@ def _class_forward(module: nn.Module) -> Callable[..., Any] | None:
     return None if isinstance(module, torch.jit.ScriptModule) else type(module).forward
 
 
+def _has_scope(forward: Any) -> bool:
+    is_scoped = getattr(forward, "_isodrop_code", None) is getattr(forward, "__code__", False)
+    return is_scoped or isinstance(forward, _Patch)
+
+
 def _is_ours(module: nn.Module) -> bool:
     """Also true if FSDP or another library has derived its class from one of ours."""
-    forward = _class_forward(module)
-    return getattr(forward, "_isodrop_code", None) is getattr(forward, "__code__", False)
+    return _has_scope(_class_forward(module))
 
 
 def _lacks_scope(module: nn.Module) -> bool:
@@ -135,11 +135,52 @@ def _lacks_scope(module: nn.Module) -> bool:
     return _class_forward(module) not in (None, nn.Module.forward) and not _is_ours(module)
 
 
-def _converted_class(name: str, module: nn.Module) -> type[nn.Module]:
+def _converted_class(module: nn.Module, site: Site) -> type[nn.Module]:
     cls: Any = type(module)
-    if _lacks_scope(module) and (_may_draw(cls) or not name):  # the root checks the batch
+    # The root checks the batch, and sees to_empty even if it has no forward.
+    is_open_root = site.is_root and _class_forward(module) is not None and not _is_ours(module)
+    if is_open_root or (_lacks_scope(module) and _may_draw(cls)):
         return _subclass(cls)
     return cls  # type: ignore[no-any-return]
+
+
+def _scoped_forward(original: Any, may_draw: bool) -> Callable[..., Any]:
+    """A forward that runs original.forward in a Scope.
+
+    torch.compile counts recompilations for each code object, so no two classes may share one. That
+    is why each gets a copy of this code, and why no helper stands between it and the original.
+    """
+
+    def forward(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+        is_compiling = torch.compiler.is_compiling()
+        if not self.training:
+            if not is_compiling and (own := self._isodrop) and own.is_root and not own.run.has_seed:
+                twins.note_evaluation(own.run)
+            return original.forward(self, *args, **kwargs)
+        site: Site | None = self._isodrop
+        if site is None or (site.is_added and interception.is_running()):
+            return original.forward(self, *args, **kwargs)
+        if site.is_root:
+            if not is_compiling and (not may_draw or site.run.batch is None):
+                catch_up(self)  # a Scope would cover new layers, and set_batch does it otherwise
+            tickets.check_inputs(site, (args, kwargs))
+        if not may_draw and not site.run.tensor_parallel:
+            return original.forward(self, *args, **kwargs)
+        if is_compiling:
+            with interception.traced(site):
+                return original.forward(self, *args, **kwargs)
+        scope = interception.Scope(site)
+        try:
+            interception.enter(scope, (args, kwargs))
+            result = original.forward(self, *args, **kwargs)
+            interception.leave(scope)
+        except BaseException:
+            interception.leave(scope)
+            raise
+        return result
+
+    code = forward.__code__.replace(co_qualname=f"{original.__qualname__}.forward")
+    return types.FunctionType(code, globals(), closure=forward.__closure__)
 
 
 class _Patch:
@@ -148,38 +189,43 @@ class _Patch:
     def __init__(self, module: nn.Module, patch: Callable[..., Any]) -> None:
         self.module, self.__wrapped__ = module, patch
 
+    @staticmethod
+    def forward(module: nn.Module, patch: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        return patch(*args, **kwargs)
+
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        site = site_of(self.module) if self.module.training else None
-        if site is None:
-            return self.__wrapped__(*args, **kwargs)
-        if site.is_root:
-            tickets.check_inputs(site, (args, kwargs))
-        is_compiling = torch.compiler.is_compiling()
-        with interception.traced(site) if is_compiling else interception.entered(site):
-            return self.__wrapped__(*args, **kwargs)
+        return _scoped_patch(self.module, self.__wrapped__, *args, **kwargs)
 
 
-@functools.cache
+_scoped_patch = _scoped_forward(_Patch, True)
+
+
+def _cover_patch(module: nn.Module) -> None:
+    """For a forward on the instance that bypasses ours, such as Accelerate's unwrap_model sets."""
+    patch = vars(module).get("forward")
+    if patch and _is_ours(module) and not _has_scope(inspect.unwrap(patch, stop=_has_scope)):
+        vars(module)["forward"] = _Patch(module, patch)
+
+
+# Weak on both sides. A parametrized module has a class of its own, which refers to the module.
+_subclasses: WeakKeyDictionary[type, ref[type[nn.Module]]] = WeakKeyDictionary()
+
+
 def _subclass(original: Any) -> type[nn.Module]:
-    private.reveal_builtins(REPLACEMENTS)  # here, since a pickle is loaded without convert
-    may_draw = _may_draw(original)
+    cls = _subclasses[original]() if original in _subclasses else None
+    if cls is None:
+        cls = _new_subclass(original)
+        _subclasses[original] = ref(cls)
+    return cls
 
-    def forward(self: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
-        site: Site | None = self._isodrop if self.training else None  # type: ignore[assignment]
-        if site is None:
-            return original.forward(self, *args, **kwargs)
-        if site.is_root:
-            tickets.check_inputs(site, (args, kwargs))
-        if not may_draw and not site.run.tensor_parallel:
-            return original.forward(self, *args, **kwargs)
-        if torch.compiler.is_compiling():
-            with interception.traced(site):
-                return original.forward(self, *args, **kwargs)
-        outer = interception.enter(site)
-        try:
-            return original.forward(self, *args, **kwargs)
-        finally:
-            interception.leave(outer)
+
+def _new_subclass(original: Any) -> type[nn.Module]:
+    private.reveal_builtins(REPLACEMENTS)  # here, since a pickle is loaded without convert
+
+    def to_empty(self: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
+        result = original.to_empty(self, *args, **kwargs)
+        unwritten.mark(self.modules() if kwargs.get("recurse", True) else [self])
+        return result
 
     def __reduce_ex__(self: nn.Module, protocol: Any) -> Any:
         make, arguments, *rest = original.__reduce_ex__(self, max(protocol, 2))
@@ -187,12 +233,10 @@ def _subclass(original: Any) -> type[nn.Module]:
             return _new, (original, *arguments[1:]), *rest
         return make, arguments, *rest
 
-    # torch.compile counts recompilations for each code object, so no two classes may share one.
-    code = forward.__code__.replace(co_qualname=f"{original.__qualname__}.forward")
-    own = types.FunctionType(code, globals(), closure=forward.__closure__)
+    own = _scoped_forward(original, _may_draw(original))
     # Without its attributes, by which the compiler would go straight to a compiled original.
     functools.update_wrapper(own, original.forward, updated=())
-    vars(own)["_isodrop_code"] = code  # not a flag, which functools.wraps would pass on
+    vars(own)["_isodrop_code"] = own.__code__  # not a flag, which functools.wraps would pass on
     # Libraries look a module's class up by its name, and read the signature of its forward.
     members = {
         "__module__": original.__module__,
@@ -200,6 +244,7 @@ def _subclass(original: Any) -> type[nn.Module]:
         "__doc__": original.__doc__,
         "__reduce_ex__": __reduce_ex__,
         "forward": own,
+        "to_empty": to_empty,
         "_isodrop": None,
         "_isodrop_original": original,
     }

@@ -3,9 +3,10 @@
 import contextlib
 import math
 import threading
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any
+from weakref import WeakSet
 
 import torch
 from torch import Tensor, nn
@@ -13,10 +14,10 @@ from torch import Tensor, nn
 from ... import _dtensor, _operations
 from ... import _torch_private as private
 from ..._keys import Key, unsigned
-from . import formula
-from .auditing import is_random
-from .slices import Slices, memory_of
-from .state import join, named_modules, site_of
+from . import generators, slices, twins
+from .owners import Owner, Owners
+from .slices import memory_of
+from .state import named_modules, site_of
 
 aten = torch.ops.aten
 
@@ -26,21 +27,22 @@ def initializing(model: nn.Module, seed: int | None = None) -> Iterator[None]:
     """Within it, a random fill of the model's parameters or buffers is the same on any device and
     under any sharding. It depends on the seed, the tensor's name and how many fills it had before.
 
-    It takes over uniform_, normal_ and torch.nn.init; any other random operation is an error. The
-    seed is that of convert unless given.
+    It takes over uniform_, normal_ and torch.nn.init; any other random operation is an error, and
+    so is filling nothing. The seed is that of convert unless given.
     """
     if seed is not None:
         seed = unsigned("seed", seed)
     elif not any(site_of(module) for _, module in named_modules(model)):
         raise ValueError("model: it is not converted. Call convert first, or give a seed")
     fills, outer = _Fills(model, seed), _thread.fills
-    _thread.fills = fills
     try:
+        _thread.fills = fills
         private.hook_trunc_normal(_trunc_normal)
         with fills:
             yield
     finally:
         _thread.fills = outer
+    fills.check_outcome()
 
 
 class _Thread(threading.local):
@@ -65,11 +67,12 @@ def _trunc_normal(tensor: Tensor, mean: float, std: float, a: float, b: float) -
 class _Fills(private.TorchDispatchMode):
     def __init__(self, model: nn.Module, seed: int | None) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
-        self.model, self.seed = model, seed
+        self.model, self.owners = model, Owners(model, seed)
         self.counts: Counter[int] = Counter()
-        self.slices = Slices()
-        # For each storage, the tensors in it and their first seeds.
-        self.tensors: defaultdict[object, list[tuple[Tensor, int]]] = defaultdict(list)
+        self.slices = slices.Slices()
+        self.written: WeakSet[torch.UntypedStorage] = WeakSet()
+        self.foreign_generators = generators.foreign_states()
+        self.zeros_of_adapters: list[Owner] = []
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
@@ -77,9 +80,19 @@ class _Fills(private.TorchDispatchMode):
             return func(*args, **kwargs)
         if func.is_view and _dtensor.is_dtensor(args[0]):
             return self.slices.view(func, *args, **kwargs)
-        if not is_random(func, args, kwargs):
-            with self.slices.writing(private.written_by(func, args, kwargs)):
-                return func(*args, **kwargs)
+        if func is aten.new_empty.default and private.tensor_being_initialized() is not None:
+            # orthogonal_ works in this matrix, in ways that fail on a DTensor.
+            return func(private.local_tensor(args[0]), *args[1:], **kwargs)
+        if not generators.is_random(func, args, kwargs):
+            written = private.written_by(func, args, kwargs)
+            self._note_writes(written)
+            with self.slices.writing(written):
+                return slices.write(func, args, kwargs, written)
+        if private.in_own_trunc_normal():
+            raise RuntimeError(
+                "initializing cannot take over this trunc_normal_. Import timm before the context "
+                "begins, and use versions that isodrop supports: PyTorch 2.11 to 2.16, timm 1.0"
+            )
         given = private.arguments_of(func, args, kwargs)
         if func is aten.uniform_.default:
             numbers = {"lo": given["from"], "hi": given["to"]}
@@ -88,9 +101,9 @@ class _Fills(private.TorchDispatchMode):
             parts = 2 if args[0].is_complex() else 1  # they share the variance
             numbers = {"mean": given["mean"], "std": given["std"] / math.sqrt(parts)}
             return self.fill("normal_", _operations.normal, args[0], numbers)
-        owner = private.tensor_being_initialized()
-        if func is aten.randperm.default and owner is not None:  # sparse_ picks its zeros
-            key = self._next_key("sparse_", owner)[0]
+        matrix = private.tensor_being_initialized()
+        if func is aten.randperm.default and matrix is not None:  # sparse_ picks its zeros
+            key = self._next_key("sparse_", matrix)[0]
             order = _operations.uniform(key, args[0], dtype="float64").argsort(kind="stable")
             return torch.from_numpy(order).to(kwargs.get("device"))
         raise RuntimeError(
@@ -101,10 +114,12 @@ class _Fills(private.TorchDispatchMode):
     def fill(
         self, name: str, draw: Callable[..., Any], tensor: Tensor, numbers: dict[str, float]
     ) -> Tensor:
-        owner = private.tensor_being_initialized()  # orthogonal_ fills a matrix of its own
-        key, whole = self._next_key(name, self.slices.source_of(tensor) if owner is None else owner)
+        matrix = private.tensor_being_initialized()  # orthogonal_ fills a tensor of its own
+        key, whole = self._next_key(
+            name, self.slices.source_of(tensor if matrix is None else matrix)
+        )
         out = tensor
-        if _dtensor.is_dtensor(whole) and not _dtensor.is_dtensor(tensor):
+        if matrix is None and _dtensor.is_dtensor(whole) and not _dtensor.is_dtensor(tensor):
             if not tensor.is_set_to(private.local_tensor(whole)):
                 raise RuntimeError(
                     f"initializing cannot place this {name} of a part of a local shard. Fill the "
@@ -117,66 +132,51 @@ class _Fills(private.TorchDispatchMode):
         return tensor
 
     def _next_key(self, operation: str, tensor: Tensor) -> tuple[Key, Tensor]:
-        found = self._find(tensor)
-        if found is None:  # to_empty and sharding replace the parameters
-            self._survey()
-            found = self._find(tensor)
-        if found is None:
+        owner = self.owners.of(tensor, operation)
+        if owner.run is not None:
+            twins.note_draw(owner.run, owner.first_seed)
+        count = self.counts[owner.first_seed]
+        if not count and "lora_b" in owner.name.lower().split(".") and _is_zero(owner.tensor):
+            self.zeros_of_adapters.append(owner)
+        self.counts[owner.first_seed] += 1
+        return Key((owner.first_seed + count) % 2**64), owner.tensor
+
+    def _note_writes(self, tensors: list[Tensor]) -> None:
+        if tensors:
+            self._check_foreign_generators()
+        dense = [tensor for tensor in tensors if tensor.layout == torch.strided]
+        self.written.update(memory_of(self.slices.source_of(tensor)) for tensor in dense)
+
+    def _check_foreign_generators(self) -> None:
+        for name, state in generators.foreign_states().items():
+            if state != self.foreign_generators[name]:
+                raise RuntimeError(
+                    f"initializing cannot take over the generator of {name}. Fill parameters with "
+                    "uniform_, normal_ or torch.nn.init, and do other random work outside of it"
+                )
+
+    def check_outcome(self) -> None:
+        self._check_foreign_generators()
+        if spoilt := [owner for owner in self.zeros_of_adapters if not _is_zero(owner.tensor)]:
+            for owner in spoilt:
+                owner.tensor.detach().zero_()
             raise RuntimeError(
-                f"initializing cannot take over this {operation}: its tensor, of shape "
-                f"{tuple(tensor.shape)}, is not a parameter or buffer of the model, nor a view of "
-                "one. Build the model first, then fill its parameters in place"
+                f"{spoilt[0].name} was filled at random, but a LoRA needs its zeros, or it changes "
+                "the model before training. It has them again. Fill each LoRA layer by its own "
+                "rule: in PEFT, layer.reset_lora_parameters('default', True)"
             )
-        whole, first_seed = found
-        self.counts[first_seed] += 1
-        return Key((first_seed + self.counts[first_seed] - 1) % 2**64), whole
-
-    def _find(self, tensor: Tensor) -> tuple[Tensor, int] | None:
-        """Parameters may lie side by side in one storage. Of tied ones, the first counts."""
-        local = private.local_tensor(tensor)
-        memory = local.untyped_storage()
-        for whole, first_seed in self.tensors[memory]:
-            part = private.local_tensor(whole)
-            if part.untyped_storage() is memory and _holds(part, local):
-                return whole, first_seed
-        return None
-
-    def _survey(self) -> None:
-        self.tensors.clear()
-        places: dict[str, tuple[int | None, str]] = {}
-        for path, module in named_modules(self.model):
-            site = site_of(module)
-            parent, _, label = path.rpartition(".")
-            seed: int | None
-            if site is not None:
-                seed, name = places[path] = site.run.seed, site.name
-            else:  # added after convert
-                seed, name = places.get(parent, (None, ""))
-                seed, name = places[path] = seed, join(name, label)
-            seed = seed if self.seed is None else self.seed
-            tensors = [
-                *module.named_parameters(recurse=False),
-                *module.named_buffers(recurse=False),
-            ]
-            for label, tensor in tensors:
-                if seed is not None and not nn.parameter.is_lazy(tensor):
-                    first_seed = formula.first_seed("fill", seed, join(name, label))
-                    self.tensors[memory_of(tensor)].append((tensor, first_seed))
+        memories = [] if self.counts else self.owners.memories()
+        if memories and not any(memory in self.written for memory in memories):
+            raise RuntimeError(
+                "initializing filled nothing, so the weights are not those of its seed. A model on "
+                "the meta device needs to_empty first. Transformers skips whatever it has loaded "
+                "or filled before: build the model on the meta device, or fill a new head with "
+                "reset_parameters()"
+            )
 
 
-def _span(tensor: Tensor) -> tuple[int, int]:
-    """The first byte in its storage, and the one after the last."""
-    first = int(tensor.storage_offset())
-    last = first + sum(
-        (n - 1) * step for n, step in zip(tensor.shape, tensor.stride(), strict=True)
-    )
-    return first * tensor.element_size(), (last + 1) * tensor.element_size()
-
-
-def _holds(whole: Tensor, part: Tensor) -> bool:
-    return (
-        part.numel() == 0 or _span(whole)[0] <= _span(part)[0] < _span(part)[1] <= _span(whole)[1]
-    )
+def _is_zero(tensor: Tensor) -> bool:
+    return not private.local_tensor(tensor).any()
 
 
 def _is_meta(args: Any, kwargs: dict[str, Any]) -> bool:

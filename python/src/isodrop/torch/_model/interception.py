@@ -1,7 +1,6 @@
 """The mode in which a converted module's forward runs."""
 
-import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -10,8 +9,8 @@ from torch.overrides import TorchFunctionMode
 from torch.utils.checkpoint import checkpoint
 
 from ... import _torch_private as private
-from . import checkpoints, local_shards
-from .replacements import REPLACEMENTS
+from . import caching, checkpoints, local_shards
+from .replacements import FUNCTIONAL, REPLACEMENTS
 from .state import Site
 
 # The compiler of PyTorch 2.11 cannot trace this method under a mode, and that of 2.16 does not find
@@ -22,11 +21,15 @@ _UNFLATTEN = torch.Tensor.unflatten
 class Scope(TorchFunctionMode):
     """Replaces PyTorch's random functions with draws in the name of one module."""
 
-    def __init__(self, site: Site, regions: tuple[checkpoints.Region, ...] = ()) -> None:
+    def __init__(self, site: Site) -> None:
         self.site = site
-        self.regions = regions
+        self.regions: tuple[checkpoints.Region, ...] = ()
         self.batch_axis = site.batch_axis
         self.sees_every_call = site.run.tensor_parallel
+        self.outer: Scope | None = None
+        # PyTorch takes a mode off its stack while the mode handles a call. After Ctrl-C, it may put
+        # the mode back at any later time. So a Scope does nothing once its forward is over.
+        self.is_over = False
 
     def __torch_function__(
         self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
@@ -34,7 +37,7 @@ class Scope(TorchFunctionMode):
         # Every operation of the model comes through here.
         if func is _UNFLATTEN and torch.compiler.is_compiling():
             func = torch.unflatten
-        if func in _REPLACEMENTS or self.sees_every_call:
+        if (func in _REPLACEMENTS or self.sees_every_call) and not self.is_over:
             return self._call(func, args, kwargs or {})
         return func(*args, **kwargs) if kwargs else func(*args)
 
@@ -50,8 +53,8 @@ class Scope(TorchFunctionMode):
             local_shards.pass_on(func, (*args, *kwargs.values()), result)
         return result
 
-    def again(self) -> contextlib.AbstractContextManager[None]:
-        return entered(self.site)
+    def again(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        return _within(Scope(self.site), function, *args, **kwargs)
 
 
 def traced(site: Site) -> Scope:
@@ -61,37 +64,69 @@ def traced(site: Site) -> Scope:
     return scope
 
 
+def is_running() -> bool:
+    """Whether the caller is within the forward of a module that has a Scope."""
+    return any([isinstance(mode, Scope) and not mode.is_over for mode in private.function_modes()])  # noqa: C419 (for the compiler)
+
+
+def _innermost() -> Scope | None:
+    """The innermost mode, if it is a Scope, after those that are over have been taken off."""
+    while isinstance(mode := private.innermost_function_mode(), Scope):
+        if not mode.is_over:
+            return mode
+        private.pop_function_mode()
+    return None
+
+
 @private.never_compiled
-def enter(site: Site) -> Scope | None:
+def enter(scope: Scope, inputs: object = None) -> None:
     """Begins a Scope in place of the caller's, as each one on the stack slows every operation."""
-    scope = Scope(site, checkpoints.open_regions())
-    outer = private.pop_function_mode(Scope)
+    scope.regions, scope.outer = checkpoints.open_regions(), _innermost()
+    if scope.outer is not None:
+        private.pop_function_mode()
+    elif inputs is not None:
+        _follow_patches()
+        caching.check_part(scope.site, inputs)
     private.push_function_mode(scope)
-    return outer
 
 
 @private.never_compiled
-def leave(outer: Scope | None) -> None:
-    private.pop_function_mode(Scope)
-    if outer is not None:
-        private.push_function_mode(outer)
+def leave(scope: Scope) -> None:
+    """Undoes as much of enter as has happened, also if an earlier call was interrupted.
+
+    Call it at the end of a try block and again in its handler. Ctrl-C could cut a finally short.
+    """
+    scope.is_over = True
+    if _innermost() is not scope.outer and scope.outer is not None:
+        private.push_function_mode(scope.outer)
 
 
-@contextlib.contextmanager
-def entered(site: Site) -> Iterator[None]:
-    outer = enter(site)
+def _within(scope: Scope, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    if torch.compiler.is_compiling():
+        with scope:
+            return function(*args, **kwargs)
     try:
-        yield
-    finally:
-        leave(outer)
+        enter(scope)
+        result = function(*args, **kwargs)
+        leave(scope)
+    except BaseException:
+        leave(scope)
+        raise
+    return result
+
+
+def _follow_patches() -> None:
+    """A function of torch.nn.functional tells a mode that it is whatever now has its name there,
+    which may be another library's wrapper around it."""
+    for name, replacement in _FUNCTIONAL.items():
+        _REPLACEMENTS.setdefault(getattr(F, name), replacement)
 
 
 def _multi_head_attention(scope: Scope, *args: Any, **kwargs: Any) -> Any:
     """A mode is off within the call that it handles, so this one gets a Scope of its own."""
-    inner = Scope(scope.site, scope.regions)
+    inner = Scope(scope.site)
     inner.batch_axis = None if scope.batch_axis is None else 0
-    with inner:
-        return private.multi_head_attention(*args, **kwargs)
+    return _within(inner, private.multi_head_attention, *args, **kwargs)
 
 
 def _traced_checkpoint(scope: Scope, function: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -112,6 +147,10 @@ def _traced_region(scope: Scope, function: Any, /, *args: Any, **kwargs: Any) ->
         return function(*args, **kwargs)
 
 
+_FUNCTIONAL: dict[str, Callable[..., Any]] = {
+    **FUNCTIONAL,
+    "multi_head_attention_forward": _multi_head_attention,
+}
 _REPLACEMENTS: dict[Any, Callable[..., Any]] = {
     **REPLACEMENTS,
     F.multi_head_attention_forward: _multi_head_attention,

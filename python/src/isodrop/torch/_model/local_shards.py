@@ -15,6 +15,7 @@ from torch import Tensor, nn
 
 from ... import _dtensor
 from ... import _torch_private as private
+from .. import _context_parallel
 from . import checkpoints
 from .state import Site
 
@@ -159,7 +160,7 @@ def _cut(mark: Mark, shape: Sequence[int], is_weights: bool) -> Cut | None:
 @private.never_compiled
 def _find_now(scope: checkpoints.Enclosing, x: Tensor, is_weights: bool) -> Cut | None:
     def look() -> Cut | None:
-        site, mark = scope.site, _first_mark([x])
+        site, mark = scope.site, _first_mark([private.local_tensor(x)])
         if _has_unmarked and mark is None and not site.run.witness:  # audit compiles nothing
             _require_whole(site)
         site.met_shards = site.met_shards or mark is not None
@@ -177,7 +178,10 @@ def _find_now(scope: checkpoints.Enclosing, x: Tensor, is_weights: bool) -> Cut 
 
 def find(scope: checkpoints.Enclosing, x: Tensor, is_weights: bool) -> Cut | None:
     """Where x is cut from a larger tensor. For attention weights, x is the query."""
-    if not scope.site.run.tensor_parallel or _dtensor.is_dtensor(x):
+    if not scope.site.run.tensor_parallel:
+        return None
+    # Context parallelism makes a DTensor of a plain query, which may hold only some of the heads.
+    if _dtensor.is_dtensor(x) and not (is_weights and _context_parallel.is_split(x)):
         return None
     if not torch.compiler.is_compiling():
         return _find_now(scope, x, is_weights)

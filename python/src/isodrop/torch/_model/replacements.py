@@ -12,10 +12,11 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from ... import _dtensor, _operations
+from ... import _torch_private as private
 from ..._keys import Placement
-from .. import _draws, functional
+from .. import _context_parallel, _draws, functional
 from .._attention import scaled_dot_product_attention
-from . import local_shards, placement
+from . import frozen, local_shards, placement, sequences
 from .checkpoints import Enclosing
 
 
@@ -31,8 +32,8 @@ def _drop(
     """function(x, *terms) with the batch axis first, and with no more axes than have lengths."""
     if x.is_nested:
         raise TypeError(f"{scope.site} drops from a nested tensor: pad the batch")
-    if x.dim() == 0 or isinstance(x, torch.nn.Parameter):
-        axis = None
+    is_activation = x.dim() > 0 and not isinstance(x, torch.nn.Parameter)
+    axis, p = axis if is_activation else None, arguments["p"]
     if axis is not None and axis >= x.dim():
         raise ValueError(
             f"{scope.site} drops from a tensor of shape {tuple(x.shape)}, which lacks the batch "
@@ -44,7 +45,7 @@ def _drop(
     is_flattened = not by_channel and x.dim() + (axis is None) > placement.MAX_RANK
     if axis == 0 and not is_flattened:
         shared_from = 2 if by_channel else x.dim()
-        keywords = placement.keywords(scope, x.shape, x.device, True, shared_from, cut)
+        keywords = placement.keywords(scope, x.shape, x.device, p, True, shared_from, cut, True)
         return function(x, *terms, **arguments, **keywords)
 
     def batch_first(t: Tensor) -> Tensor:
@@ -60,7 +61,9 @@ def _drop(
         cut = cut._replace(axis=moved)
     view = arranged(x)
     shared_from = 2 + (axis is None) if by_channel else view.dim()
-    keywords = placement.keywords(scope, view.shape, x.device, axis is not None, shared_from, cut)
+    keywords = placement.keywords(
+        scope, view.shape, x.device, p, axis is not None, shared_from, cut, is_activation
+    )
     inplace = arguments.pop("inplace", False)
     terms = [term if term is None else arranged(term.expand_as(x)) for term in terms]
     y = function(view, *terms, **arguments, **keywords).reshape(batch_first(x).shape)
@@ -147,6 +150,8 @@ def _attention(
     enable_gqa: bool = False,
     **given: Unpack[Placement],
 ) -> Any:
+    if _context_parallel.is_split(query):
+        sequences.note_attention(query)
     if not 0 < dropout_p <= 1:
         return NotImplemented
     if given:
@@ -169,7 +174,7 @@ def _attention(
     shape = (*leading, query.shape[-2], key.shape[-2])
     if len(shape) > placement.MAX_RANK:
         raise ValueError(f"{scope.site} has attention weights of shape {shape}: merge some axes")
-    keywords = placement.keywords(scope, shape, query.device, has_batch, len(shape), cut)
+    keywords = placement.keywords(scope, shape, query.device, dropout_p, has_batch, len(shape), cut)
     output = scaled_dot_product_attention(
         query,
         key,
@@ -185,7 +190,7 @@ def _attention(
 
 
 def _path_keywords(
-    scope: Enclosing, shape: Sequence[int], device: torch.device
+    scope: Enclosing, shape: Sequence[int], device: torch.device, p: float
 ) -> dict[str, Any] | None:
     """For one number a sample, as drop-path draws; or one for all samples, as layer-drop does."""
     axis = scope.batch_axis if shape else None
@@ -194,13 +199,13 @@ def _path_keywords(
     if axis is not None and axis >= len(shape):
         return None
     rows = 1 if axis is None else shape[axis]
-    return placement.keywords(scope, (rows,), device, axis is not None, 1)
+    return placement.keywords(scope, (rows,), device, p, axis is not None, 1)
 
 
 def _bernoulli(scope: Enclosing, self: Tensor, p: Any = 0.5, *, generator: Any = None) -> Any:
     if generator is not None or isinstance(p, Tensor) or not 0 <= p <= 1:
         return NotImplemented
-    keywords = _path_keywords(scope, self.shape, self.device)
+    keywords = _path_keywords(scope, self.shape, self.device, 1 - p)
     if keywords is None:
         return NotImplemented
     rows = keywords["ids"][0].shape
@@ -233,34 +238,39 @@ def _rand(scope: Enclosing, *size: Any, dtype: Any = None, device: Any = None, *
     if more:
         return NotImplemented
     like = torch.empty(0, dtype=dtype, device=device)  # has PyTorch's defaults
-    keywords = _path_keywords(scope, shape, like.device)
+    keywords = _path_keywords(scope, shape, like.device, 0.0)
     if keywords is None:
         return NotImplemented
     ids, key = keywords["ids"][0], keywords.pop("key")
-    draw = _draws.resolve(ids.shape, ids.device, key, cast(Placement, keywords))
-    return _uniform_rows(ids, draw.state, draw.numbers, like.dtype).view(shape)
+    draw = _draws.resolve(ids.shape, ids.device, 0.0, key, cast(Placement, keywords))
+    return frozen.guarded(_uniform_rows(ids, draw.state, draw.numbers, like.dtype).view(shape))
+
+
+# By their names in torch.nn.functional, and in isodrop.torch.
+FUNCTIONAL = {
+    "dropout": _dropout(False, None, False),
+    "dropout1d": _dropout(False, 3, True),
+    "dropout2d": _dropout(False, None, True),
+    "dropout3d": _dropout(False, 5, True),
+    "alpha_dropout": _dropout(True, None, False),
+    "feature_alpha_dropout": _dropout(True, None, True),
+}
 
 
 def _table() -> dict[Any, Callable[..., Any]]:
     table: dict[Any, Callable[..., Any]] = {
-        F.scaled_dot_product_attention: _attention,
+        private.attention: _attention,
         scaled_dot_product_attention: _attention,
         functional.bias_dropout_add: _bias_dropout_add,
         Tensor.bernoulli_: _bernoulli,
         torch.rand: _rand,
     }
-    for name, builtin, replacement in [
-        ("dropout", "dropout", _dropout(False, None, False)),
-        ("dropout1d", None, _dropout(False, 3, True)),
-        ("dropout2d", "feature_dropout", _dropout(False, None, True)),
-        ("dropout3d", None, _dropout(False, 5, True)),
-        ("alpha_dropout", "alpha_dropout", _dropout(True, None, False)),
-        ("feature_alpha_dropout", "feature_alpha_dropout", _dropout(True, None, True)),
-    ]:
+    for name, replacement in FUNCTIONAL.items():
         table[getattr(F, name)] = table[getattr(functional, name)] = replacement
-        if builtin:
-            table[getattr(torch, builtin)] = _builtin(replacement, False)
-            table[getattr(torch, builtin + "_")] = _builtin(replacement, True)
+    for name in ("dropout", "feature_dropout", "alpha_dropout", "feature_alpha_dropout"):
+        replacement = FUNCTIONAL["dropout2d" if name == "feature_dropout" else name]
+        table[getattr(torch, name)] = _builtin(replacement, False)
+        table[getattr(torch, name + "_")] = _builtin(replacement, True)
     return table
 
 

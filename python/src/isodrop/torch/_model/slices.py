@@ -1,7 +1,8 @@
-"""Makes a write to a slice of a DTensor reach the DTensor.
+"""Makes every write to a DTensor, or to a slice of one, give what it gives on a plain tensor.
 
 PyTorch slices a sharded axis by gathering a copy. So weight[padding_idx].zero_() would do nothing
-to a sharded weight, and give no sign of it.
+to a sharded weight, and give no sign of it. Other writes, such as those of eye_ and sparse_, it
+refuses.
 """
 
 import contextlib
@@ -13,6 +14,8 @@ import torch
 from torch import Tensor
 
 from ... import _torch_private as private
+from ..._dtensor import is_dtensor
+from .inputs import tensors_in
 
 
 def memory_of(tensor: Tensor) -> torch.UntypedStorage:
@@ -26,10 +29,11 @@ class Slices:
 
     def view(self, operator: Any, source: Any, *args: Any, **kwargs: Any) -> Any:
         """Runs an operator that should return views of a DTensor."""
-        result = operator(source, *args, **kwargs)
-        views = result if isinstance(result, list | tuple) else [result]
-        if all(memory_of(view) is memory_of(source) for view in views):
-            return result
+        with contextlib.suppress(RuntimeError):  # it cannot merge the axes of uneven shards
+            result = operator(source, *args, **kwargs)
+            views = result if isinstance(result, list | tuple) else [result]
+            if all(memory_of(view) is memory_of(source) for view in views):
+                return result
         source = source.detach()
         copy = source.full_tensor().clone(memory_format=torch.contiguous_format)
         self._sources[memory_of(copy)] = source
@@ -52,5 +56,25 @@ class Slices:
             copy.copy_(source.full_tensor())
         yield
         for source, copy in copies:
-            whole = type(source).from_local(copy, source.device_mesh)
-            source.copy_(whole.redistribute(placements=source.placements))
+            _scatter(copy, source)
+
+
+def _scatter(whole: Tensor, to: Any) -> None:
+    to.copy_(type(to).from_local(whole, to.device_mesh).redistribute(placements=to.placements))
+
+
+def write(operator: Any, args: Any, kwargs: dict[str, Any], written: Sequence[Tensor]) -> Any:
+    """Calls an operator. One that PyTorch cannot run on a DTensor gets a gathered copy of it."""
+    target: Any = written[0] if len(written) == 1 else None
+    if is_dtensor(target):
+        others = [tensor for tensor in tensors_in((args, kwargs)) if tensor is not target]
+        has_plain_inputs = others and not any(map(is_dtensor, others))
+        if has_plain_inputs or (not others and kwargs.get("out") is target):
+            whole = target.detach().full_tensor()
+            args = [whole if value is target else value for value in args]
+            operator(
+                *args, **{n: whole if value is target else value for n, value in kwargs.items()}
+            )
+            _scatter(whole, target.detach())
+            return target
+    return operator(*args, **kwargs)

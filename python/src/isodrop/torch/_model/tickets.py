@@ -13,9 +13,9 @@ from torch.fx.experimental.proxy_tensor import get_proxy_mode
 from ... import _torch_private as private
 from ..._keys import Key
 from .._draws import _signed
-from . import checkpoints
+from . import caching, checkpoints, twins
 from .inputs import batch_lengths, check_fit
-from .state import Batch, Site, first_only, is_capturing, site_with, unfold
+from .state import Batch, Site, is_capturing, site_with, unfold
 
 
 class Ticket(NamedTuple):
@@ -24,6 +24,7 @@ class Ticket(NamedTuple):
     rows: int
     period: int
     fold: int
+    p: float
     captured: Tensor | None
     """In a CUDA graph, what pack returns. Each replay computes it anew."""
 
@@ -50,11 +51,11 @@ def _fold(site: Site, batch: Batch, rows: int, period: int) -> int:
 
 def _pack(base: Tensor, seed: int, fold: int) -> Tensor:
     """A tensor of its own with the key, then the ids."""
-    packed = torch.add(base, first_only(base.device, len(base)), alpha=_signed(seed))
+    packed = torch.add(*base.unbind(), alpha=_signed(seed))
     return packed if fold == 1 else torch.cat([packed[:3], unfold(packed[3:], fold)])
 
 
-def _issue(site: Site, device: torch.device, rows: int, period: int) -> Ticket:
+def _issue(site: Site, device: torch.device, rows: int, period: int, p: float) -> Ticket:
     batch = site.run.batch
     if batch is None:
         raise RuntimeError(
@@ -62,6 +63,7 @@ def _issue(site: Site, device: torch.device, rows: int, period: int) -> Ticket:
             "isodrop.torch.set_batch(model, step, samples) before each micro-batch, or model.eval()"
         )
     fold = _fold(site, batch, rows, period)
+    twins.note_draw(site.run, site.first_seed)
     # A replay stands for the first calls after set_batch, however many warm-ups came before.
     is_captured = is_capturing()
     if not is_captured:
@@ -71,18 +73,30 @@ def _issue(site: Site, device: torch.device, rows: int, period: int) -> Ticket:
     draws[site.name] = count + 1
     seed = (site.first_seed + count) % 2**64
     if not is_captured or device.type == "cpu":  # as layer-drop's, which a graph cannot repeat
-        return Ticket(seed, batch, rows, period, fold, None)
+        return Ticket(seed, batch, rows, period, fold, p, None)
     base = batch.graph_inputs.get((device, batch.size, period))
     if base is None:
         raise RuntimeError("run the model once on a batch of this size before a graph captures it")
     with private.unobserved():
-        return Ticket(seed, batch, rows, period, fold, _pack(base, seed, fold))
+        return Ticket(seed, batch, rows, period, fold, p, _pack(base, seed, fold))
 
 
 def _ticket(
-    site: Site, device: torch.device, rows: int, period: int, scope: checkpoints.Enclosing | None
+    site: Site,
+    device: torch.device,
+    rows: int,
+    period: int,
+    p: float,
+    scope: checkpoints.Enclosing | None,
 ) -> Ticket:
-    ticket = checkpoints.remembered(site, "key", lambda: _issue(site, device, rows, period), scope)
+    ticket = checkpoints.remembered(
+        site, "key", lambda: _issue(site, device, rows, period, p), scope
+    )
+    if ticket.p != p:
+        raise RuntimeError(
+            f"in a checkpoint, {site} drops a share of {p}, but of {ticket.p} in its forward pass, "
+            "so its gradient would be wrong. Change p only after backward"
+        )
     if ticket.rows != rows or ticket.period != period:
         raise RuntimeError(
             f"in a checkpoint, {site} drops from another kind of tensor than in its forward pass, "
@@ -94,7 +108,7 @@ def _ticket(
 
 @private.never_compiled
 def _take_now(
-    scope: checkpoints.Enclosing, device: torch.device, rows: int, period: int
+    scope: checkpoints.Enclosing, device: torch.device, rows: int, period: int, p: float
 ) -> tuple[Key | Tensor, Tensor]:
     if private.in_vmap():
         raise RuntimeError(
@@ -105,43 +119,57 @@ def _take_now(
         raise RuntimeError(
             f"make_fx would repeat one mask of {scope.site}: use torch.compile or model.eval()"
         )
-    seed, batch, _, _, fold, captured = _ticket(scope.site, device, rows, period, scope)
+    seed, batch, _, _, fold, _, captured = _ticket(scope.site, device, rows, period, p, scope)
     if captured is not None:
         return captured[:3], captured[3:]
     return Key(seed, batch.step), batch.ids(device, period, fold)
 
 
 @torch.library.custom_op("isodrop::take", mutates_args=(), tags=[torch.Tag.cudagraph_unsafe])
-def _take(after: Tensor, handle: Tensor, device: torch.device, rows: int, period: int) -> Tensor:
-    seed, batch, _, _, fold, captured = _ticket(site_with(handle), device, rows, period, None)
+def _take(
+    after: Tensor, handle: Tensor, device: torch.device, rows: int, period: int, p: float
+) -> Tensor:
+    seed, batch, _, _, fold, _, captured = _ticket(site_with(handle), device, rows, period, p, None)
     if captured is not None:
         return captured.clone()  # compiled code reuses a result's memory
     return _pack(batch.packed(device, period), seed, fold)
 
 
 @_take.register_fake
-def _(after: Tensor, handle: Tensor, device: torch.device, rows: int, period: int) -> Tensor:
+def _(after: Tensor, handle: Tensor, device: torch.device, rows: int, *_: object) -> Tensor:
     return torch.empty(3 + rows, dtype=torch.int64, device=device)
 
 
-@torch.library.custom_op("isodrop::check_fit", mutates_args=(), tags=[torch.Tag.cudagraph_unsafe])
-def _check_fit(after: Tensor, handle: Tensor, lengths: Sequence[int]) -> Tensor:
-    _check_fit_now(site_with(handle), lengths)
+@torch.library.custom_op(
+    "isodrop::check_inputs", mutates_args=(), tags=[torch.Tag.cudagraph_unsafe]
+)
+def _check_inputs(
+    after: Tensor,
+    handle: Tensor,
+    lengths: Sequence[int],
+    tensors: Sequence[Tensor],
+    has_gradients: bool,
+) -> Tensor:
+    _check_inputs_now(site_with(handle), lengths, tensors, has_gradients)
     return torch.empty(0, device="cpu")
 
 
-@_check_fit.register_fake
-def _(after: Tensor, handle: Tensor, lengths: Sequence[int]) -> Tensor:
+@_check_inputs.register_fake
+def _(*_: object) -> Tensor:
     return torch.empty(0, device="cpu")
 
 
 @private.never_compiled
-def _check_fit_now(site: Site, lengths: Sequence[int]) -> None:
+def _check_inputs_now(
+    site: Site, lengths: Sequence[int], tensors: Sequence[Tensor], has_gradients: bool
+) -> None:
     if not checkpoints.is_recomputing():
         check_fit(site, lengths)
+        twins.check(site.run)
+        caching.check_call(site, tensors, has_gradients)
 
 
-private.run_once_in_order(_take, _check_fit)
+private.run_once_in_order(_take, _check_inputs)
 
 
 def _distinct() -> Tensor:
@@ -150,18 +178,23 @@ def _distinct() -> Tensor:
 
 
 def take(
-    scope: checkpoints.Enclosing, device: torch.device, rows: int, period: int
+    scope: checkpoints.Enclosing, device: torch.device, rows: int, period: int, p: float
 ) -> tuple[Key | Tensor, Tensor]:
-    """The key of the module's next draw, and an id for each row: sample * period + row in it."""
+    """The key of the module's next draw, and an id for each row: sample * period + row in it.
+
+    A recomputation must have the p of its forward pass.
+    """
     if not torch.compiler.is_compiling():
-        return _take_now(scope, device, rows, period)
-    packed = _take(_distinct(), scope.site.handle, device, rows, period)
+        return _take_now(scope, device, rows, period, p)
+    packed = _take(_distinct(), scope.site.handle, device, rows, period, p)
     return packed[:3], packed[3:]
 
 
 def check_inputs(site: Site, inputs: object) -> None:
-    lengths = batch_lengths(site, inputs)
+    """For each call of the whole model."""
+    lengths, tensors = batch_lengths(site, inputs), caching.comparable(inputs)
     if not torch.compiler.is_compiling():
-        _check_fit_now(site, lengths)
-    elif lengths:
-        _check_fit(_distinct(), site.handle, lengths)
+        _check_inputs_now(site, lengths, tensors, torch.is_grad_enabled())
+    else:
+        tensors = [tensor.detach() for tensor in tensors]
+        _check_inputs(_distinct(), site.handle, lengths, tensors, torch.is_grad_enabled())

@@ -1,0 +1,44 @@
+"""The global generators, whose numbers are not isodrop's."""
+
+import contextlib
+import pickle
+import random
+from collections.abc import Iterator
+from typing import Any
+
+import numpy
+import torch
+
+from ... import _torch_private as private
+
+
+def is_random(operator: Any, args: Any, kwargs: dict[str, Any]) -> bool:
+    """Whether this call reads one of PyTorch's generators."""
+    if torch.Tag.nondeterministic_seeded not in getattr(operator, "tags", ()):
+        return False
+    given = private.arguments_of(operator, args, kwargs)
+    switches = ("dropout", "dropout_p", "train", "training")
+    return all(given.get(name) is None or given[name] for name in switches)
+
+
+def foreign_states() -> dict[str, object]:
+    """Of those that are not PyTorch's, by name."""
+    return {"random": random.getstate(), "numpy.random": pickle.dumps(numpy.random.get_state())}
+
+
+def states(gpus: set[int]) -> dict[str, object]:
+    """Of them all. An extension's kernel shows only in that of PyTorch."""
+    with private.unobserved():
+        own = [torch.get_rng_state(), *map(torch.cuda.get_rng_state, gpus)]
+        return {"torch.Generator": [state.numpy().tobytes() for state in own], **foreign_states()}
+
+
+@contextlib.contextmanager
+def restored(gpus: set[int]) -> Iterator[None]:
+    python_state, numpy_state = random.getstate(), numpy.random.get_state()
+    try:
+        with torch.random.fork_rng(gpus, device_type="cuda"):
+            yield
+    finally:
+        random.setstate(python_state)
+        numpy.random.set_state(numpy_state)

@@ -1,0 +1,78 @@
+"""Refuses two conversions that would get the same numbers, although nobody asked for that.
+
+Numbers follow from the seed and the names, so two models with no seed share those of every name
+that both have. That is harmless if one only replaces the other, as when a notebook's cell runs
+again. They count as side by side once the program has used one, then the other, then the first.
+"""
+
+import dataclasses
+import gc
+from collections.abc import Sequence
+from weakref import WeakKeyDictionary, WeakSet
+
+from ... import _torch_private as private
+from .state import Run, Site
+
+
+@dataclasses.dataclass
+class _Use:
+    turn: int = 0
+    """The value of _turn at its latest use."""
+    first_seeds: set[int] = dataclasses.field(default_factory=set)
+    """Of the modules and parameters that it has drawn for."""
+    beside: WeakSet[Run] = dataclasses.field(default_factory=WeakSet)
+
+
+_uses: WeakKeyDictionary[Run, _Use] = WeakKeyDictionary()
+_turn = 0  # counts how often the program has turned to another conversion
+
+
+def _used(run: Run) -> _Use:
+    global _turn
+    use = _uses.get(run) or _uses.setdefault(run, _Use())
+    if not use.turn or use.turn != _turn:
+        for other, theirs in list(_uses.items()):
+            if theirs.turn > use.turn > 0:
+                use.beside.add(other)
+                theirs.beside.add(run)
+        use.turn = _turn = _turn + 1
+    return use
+
+
+def _has_twin(use: _Use) -> bool:
+    return any(not use.first_seeds.isdisjoint(_uses[other].first_seeds) for other in use.beside)
+
+
+@private.never_compiled
+def note_evaluation(run: Run) -> None:
+    """A model that is only evaluated, such as a teacher, may be the twin of one that trains."""
+    _used(run)
+
+
+def note_draw(run: Run, first_seed: int) -> None:
+    if not run.has_seed and first_seed not in (use := _used(run)).first_seeds:
+        use.first_seeds.add(first_seed)
+        check(run)
+
+
+def check(run: Run) -> None:
+    """For a conversion that is about to train."""
+    if not run.has_seed and _has_twin(use := _used(run)):
+        gc.collect()  # the other model may be gone but for a cycle of references
+        if _has_twin(use):
+            raise ValueError(
+                "two models that were converted with no seed are in use side by side, and would "
+                "get equal weights and masks. Give each its own: convert(model, seed=1). If they "
+                "are meant to be equal, give both seed=0"
+            )
+
+
+def check_parts(sites: Sequence[Site]) -> None:
+    """For the sites of one model."""
+    owners: dict[int, Run] = {}
+    for site in sites:
+        if owners.setdefault(site.first_seed, site.run) is not site.run:
+            raise ValueError(
+                f"model: it holds two conversions with seed {site.run.seed}, which would share "
+                "their masks. Convert the whole, or give each part a seed of its own"
+            )
