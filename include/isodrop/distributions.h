@@ -1,19 +1,14 @@
 /* Normal, log-normal, exponential and truncated normal values, for kernels of your own: what the
  * library's functions of the same names write at element `index`.
  *
- * Like <isodrop/philox.h>, which it includes, it is C99, C++, CUDA and HIP, works under NVRTC,
- * needs the default rounding mode and flags that keep subnormals, and checks no argument. 16-bit
- * values are bit patterns. Names that end in an underscore are private.
+ * What <isodrop/philox.h> says of languages, flags and float modes holds here too, and no argument
+ * is checked. 16-bit values are bit patterns. Names that end in an underscore are private.
  */
 #ifndef ISODROP_DISTRIBUTIONS_H
 #define ISODROP_DISTRIBUTIONS_H
 
 #include "philox.h"
 #include "polynomials.h"
-
-#if defined(__FAST_MATH__) || defined(__ASSOCIATIVE_MATH__)
-#define ISODROP_FAST_MATH_
-#endif
 
 #define ISODROP_WIDTH_ 32
 #include "pieces.h"
@@ -124,7 +119,7 @@ typedef struct isodrop_window_ {
 
 /* A truncated normal made ready for one type: first and last are its smallest and largest finite
  * value in [lo, hi). first > last means that it has none. Making one takes microseconds, so do it
- * once, outside the loop. Flags that forbid infinities need DBL_MAX for an open end. */
+ * once, outside the loop. */
 typedef struct isodrop_truncation32 {
     float mean, std, first, last;
     isodrop_window_ window_;
@@ -135,19 +130,21 @@ typedef struct isodrop_truncation64 {
     isodrop_window_ window_;
 } isodrop_truncation64;
 
-/* The last number whose quantile is below `bound`, by bisection. */
-ISODROP_INLINE isodrop_u64 isodrop_last_below_(double bound) {
+/* The last number whose quantile is below (end - mean) / std, by bisection. The operands are hidden
+ * so that no compiler sees an infinity, or multiplies both ends by one rounded 1 / std. */
+ISODROP_INLINE isodrop_u64 isodrop_last_below_(double end, double mean, double std) {
+    const isodrop_i64 bound = isodrop_place_(isodrop_hidden_(
+        isodrop_over_(isodrop_minus64_(isodrop_hidden_(end), mean), isodrop_hidden_(std))));
     isodrop_u64 n = 0;
     for (isodrop_u64 bit = (isodrop_u64)1 << 63; bit; bit >>= 1)
-        if (isodrop_quantile64_(n | bit) < bound)
+        if (isodrop_place_(isodrop_quantile64_(n | bit)) < bound)
             n |= bit;
     return n;
 }
 
 ISODROP_INLINE isodrop_window_ isodrop_window_of_(double mean, double std, double lo, double hi) {
-    /* Two fences, or fast math would multiply both ends by one rounded 1 / std. */
-    const isodrop_u64 start = isodrop_last_below_((lo - mean) / isodrop_fenced64_(std));
-    const isodrop_u64 end = isodrop_last_below_((hi - mean) / isodrop_fenced64_(std));
+    const isodrop_u64 start = isodrop_last_below_(lo, mean, std);
+    const isodrop_u64 end = isodrop_last_below_(hi, mean, std);
     const isodrop_window_ window = {start, end > start ? end - start : 0};
     return window;
 }
@@ -159,18 +156,23 @@ ISODROP_INLINE isodrop_u64 isodrop_within_(isodrop_window_ window, isodrop_u32 h
     return window.start + isodrop_carry_(window.extent, high, carry + high);
 }
 
-/* The ends of the part of [lo, hi) that is no larger in size than `top`. */
-ISODROP_INLINE isodrop_range64 isodrop_finite_part_(double lo, double hi, double top) {
-    isodrop_range64 part = isodrop_range_f64(lo, hi);
-    part.first = part.first < -top ? -top : part.first;
-    part.last = part.last > top ? top : part.last;
-    return part;
+/* The places of the first and the last double in [lo, hi) that are no larger in size than `top`. */
+typedef struct isodrop_ends_ {
+    isodrop_i64 first, last;
+} isodrop_ends_;
+
+ISODROP_INLINE isodrop_ends_ isodrop_ends_of_(double lo, double hi, double top) {
+    const isodrop_i64 first = isodrop_place_(lo), last = isodrop_place_(hi) - 1;
+    const isodrop_i64 most = isodrop_place_(top);
+    const isodrop_ends_ ends = {first < -most ? -most : first, last > most ? most : last};
+    return ends;
 }
 
 ISODROP_INLINE isodrop_truncation64 isodrop_truncation_f64(double mean, double std, double lo,
                                                            double hi) {
-    const isodrop_range64 part = isodrop_finite_part_(lo, hi, 1.7976931348623157e308);
-    const isodrop_truncation64 made = {mean, std, part.first, part.last,
+    const isodrop_ends_ ends = isodrop_ends_of_(lo, hi, 1.7976931348623157e308);
+    const isodrop_truncation64 made = {mean, std, isodrop_f64_at_(ends.first),
+                                       isodrop_f64_at_(ends.last),
                                        isodrop_window_of_(mean, std, lo, hi)};
     return made;
 }
@@ -179,12 +181,12 @@ ISODROP_INLINE isodrop_truncation64 isodrop_truncation_f64(double mean, double s
 ISODROP_INLINE isodrop_truncation32 isodrop_truncation_narrow_(double mean, double std, double lo,
                                                                double hi, int fraction, int lowest,
                                                                float top) {
-    const isodrop_range64 part = isodrop_finite_part_(lo, hi, (double)top);
+    const isodrop_ends_ ends = isodrop_ends_of_(lo, hi, (double)top);
     isodrop_truncation32 made = {(float)mean, (float)std, 1, 0,
                                  isodrop_window_of_(mean, std, lo, hi)};
-    if (part.first <= part.last) {
-        made.first = (float)(0.0 - isodrop_floor_to_(-part.first, fraction, lowest));
-        made.last = (float)isodrop_floor_to_(part.last, fraction, lowest);
+    if (ends.first <= ends.last) {
+        made.first = isodrop_first_from_(ends.first, fraction, lowest);
+        made.last = isodrop_last_up_to_(ends.last, fraction, lowest);
     }
     return made;
 }

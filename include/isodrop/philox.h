@@ -2,9 +2,10 @@
  * masks and values inside kernels of your own. <isodrop/distributions.h> adds normals and their
  * kin.
  *
- * It stands alone, as C99, C++, CUDA and HIP, and under NVRTC. Words, masks and integers hold under
- * any compiler flags. Floats need the default rounding mode, and flags that keep subnormals.
- * Nothing here checks its arguments. Names that end in an underscore are private.
+ * It stands alone, as C99, C++, CUDA and HIP, and under NVRTC, and gives the same bits with fast
+ * math as without. Floats need the default rounding mode. Where the processor is set to flush
+ * subnormals, a subnormal parameter or result may count as zero. Nothing here checks its arguments.
+ * Names that end in an underscore are private.
  */
 #ifndef ISODROP_PHILOX_H
 #define ISODROP_PHILOX_H
@@ -29,6 +30,8 @@ typedef int64_t isodrop_i64;
 #define ISODROP_INLINE static inline __attribute__((host, device, always_inline))
 #elif defined(__CUDACC__)
 #define ISODROP_INLINE static __host__ __device__ __forceinline__
+#elif defined(_OPENACC) /* GCC 12 crashes on a device's function that returns a small struct */
+#define ISODROP_INLINE _Pragma("acc routine seq") static inline __attribute__((always_inline))
 #elif defined(__clang__) /* a call left in a loop would keep it scalar */
 #define ISODROP_INLINE static inline __attribute__((always_inline))
 #else
@@ -220,21 +223,6 @@ ISODROP_INLINE double isodrop_f64_of_(isodrop_u64 bits) {
     return pun.real;
 }
 
-/* a * b + c, rounded once. Under fast math, clang would round twice where the processor has no such
- * instruction, unless it cannot see which function is called. */
-#if defined(__FAST_MATH__) && defined(__clang__) && defined(__x86_64__) && !defined(__FMA__) &&    \
-    !defined(__HIP__) && !defined(__CUDACC__)
-static float (*const volatile isodrop_fma32_)(float, float, float) = fmaf;
-static double (*const volatile isodrop_fma64_)(double, double, double) = fma;
-#else
-ISODROP_INLINE float isodrop_fma32_(float a, float b, float c) {
-    return fmaf(a, b, c);
-}
-ISODROP_INLINE double isodrop_fma64_(double a, double b, double c) {
-    return fma(a, b, c);
-}
-#endif
-
 /* bits / 2^places, to nearest even. */
 ISODROP_INLINE isodrop_u32 isodrop_round_off_(isodrop_u32 bits, isodrop_u32 places) {
     return (bits + (1U << (places - 1)) - 1 + (bits >> places & 1)) >> places;
@@ -274,6 +262,113 @@ ISODROP_INLINE float isodrop_f32_from_f16(isodrop_u16 x) {
                            ((size << 13) + ((size >= 0x7c00 ? 255U - 31 : 127U - 15) << 23)));
 }
 
+/* ---- Arithmetic that fast math leaves alone ----
+ *
+ * Every sum, product and quotient that rounds goes through these functions, or through those at the
+ * top of pieces.h. What is written with plain operators is exact however it is grouped. */
+
+/* Clang, and Intel's compiler that is built on it, may use fast math and define no macro to say so.
+ * So ISODROP_AS_WRITTEN_ always turns it off, up to the end of the block. GPUs and some other
+ * targets ignore the first pragma, and obey the second.
+ *
+ * GCC's pragma would keep these functions from being inlined. But GCC does say when it may depart
+ * from IEEE arithmetic, and then ISODROP_FENCES_ hides each operand from it. */
+#if defined(__clang__) && __clang_major__ >= 13 && !(defined(__NVCC__) && defined(__CUDA_ARCH__))
+/* clang-format off */
+#define ISODROP_AS_WRITTEN_                                                                        \
+    _Pragma("clang diagnostic push")                                                               \
+    _Pragma("clang diagnostic ignored \"-Wignored-pragmas\"")                                      \
+    _Pragma("float_control(precise, on)")                                                          \
+    _Pragma("clang fp reassociate(off) contract(off)")                                             \
+    _Pragma("clang diagnostic pop")
+/* clang-format on */
+#else
+#define ISODROP_AS_WRITTEN_
+#if defined(__FAST_MATH__) || (defined(__GCC_IEC_559) && __GCC_IEC_559 == 0)
+#define ISODROP_FENCES_
+#endif
+#endif
+
+/* In C++, GCC 12 does not say so after `#pragma GCC optimize`. Its own barrier costs nothing. */
+#if defined(__GNUC__) && __GNUC__ == 12 && defined(__cplusplus) && !defined(__clang__) &&          \
+    !defined(__CUDACC__) && !defined(__NVCOMPILER)
+#define ISODROP_BARRIER_(x) __builtin_assoc_barrier(x)
+#else
+#define ISODROP_BARRIER_(x) (x)
+#endif
+
+/* x, of which the compiler then knows nothing. */
+ISODROP_INLINE double isodrop_hidden_(double x) {
+#ifdef ISODROP_AMD_DEVICE_ /* where a volatile would give the kernel a stack */
+    __asm__("" : "+v"(x));
+    return x;
+#else
+    const volatile double stored = x;
+    return stored;
+#endif
+}
+
+ISODROP_INLINE float isodrop_fenced32_(float x) {
+#ifdef ISODROP_FENCES_
+    const volatile float stored = x;
+    x = stored;
+#endif
+    return ISODROP_BARRIER_(x);
+}
+
+ISODROP_INLINE double isodrop_fenced64_(double x) {
+#ifdef ISODROP_FENCES_
+    x = isodrop_hidden_(x);
+#endif
+    return ISODROP_BARRIER_(x);
+}
+
+ISODROP_INLINE float isodrop_minus32_(float a, float b) {
+    ISODROP_AS_WRITTEN_
+    return isodrop_fenced32_(isodrop_fenced32_(a) - isodrop_fenced32_(b));
+}
+
+ISODROP_INLINE double isodrop_minus64_(double a, double b) {
+    ISODROP_AS_WRITTEN_
+    return isodrop_fenced64_(isodrop_fenced64_(a) - isodrop_fenced64_(b));
+}
+
+/* a / b, for b of +0 or more. */
+ISODROP_INLINE double isodrop_over_(double a, double b) {
+    ISODROP_AS_WRITTEN_
+    const double quotient = isodrop_fenced64_(isodrop_fenced64_(a) / isodrop_fenced64_(b));
+#ifdef ISODROP_AMD_DEVICE_ /* there, fast math gives a NaN in place of an infinity */
+    const isodrop_u64 infinity = (isodrop_u64)0x7ff << 52;
+    if ((isodrop_f64_bits_(quotient) & infinity) == infinity)
+        return isodrop_f64_of_(isodrop_f64_bits_(a) >> 63 << 63 | infinity);
+#endif
+    return quotient;
+}
+
+/* Calls a function of <math.h> for its exactly rounded result. Older clangs apply the pragmas to a
+ * call only inside a conversion, so they get one that changes nothing; without it they round fma
+ * twice where the processor has no such instruction. GCC's library for GPUs rounds fmaf twice too,
+ * and GCC calls it at -O0 unless asked for the builtin. */
+#if defined(__clang__) && defined(__x86_64__) && !defined(__CUDA_ARCH__) &&                        \
+    !defined(ISODROP_AMD_DEVICE_) && !defined(__SPIR__) && !defined(__NVPTX__)
+#define ISODROP_CALL_(type, function, ...) ((type)(long double)function(__VA_ARGS__))
+#elif defined(__GNUC__) && !defined(__clang__) && !defined(__NVCOMPILER) && !defined(__CUDACC__)
+#define ISODROP_CALL_(type, function, ...) __builtin_##function(__VA_ARGS__)
+#else
+#define ISODROP_CALL_(type, function, ...) function(__VA_ARGS__)
+#endif
+
+/* a * b + c, rounded once. */
+ISODROP_INLINE float isodrop_fma32_(float a, float b, float c) {
+    ISODROP_AS_WRITTEN_
+    return ISODROP_CALL_(float, fmaf, a, b, c);
+}
+
+ISODROP_INLINE double isodrop_fma64_(double a, double b, double c) {
+    ISODROP_AS_WRITTEN_
+    return ISODROP_CALL_(double, fma, a, b, c);
+}
+
 /* ---- Dropout ---- */
 
 /* ceil(p * 2^24), for p in [0, 1]. */
@@ -281,17 +376,17 @@ ISODROP_INLINE isodrop_u32 isodrop_keep_threshold(double p) {
     const double scaled = p * 16777216;
     const isodrop_u32 whole = (isodrop_u32)scaled;
     if (whole == 0) /* by its bits, since a flush mode would read a subnormal p as 0 */
-        return isodrop_f64_bits_(p) << 1 != 0;
+        return (isodrop_i64)isodrop_f64_bits_(p) > 0;
     return whole + (whole < scaled);
 }
 
 /* What a kept element is multiplied by in inverted training, and every element in the classic
  * test. Cast them to float for every type but f64. */
 ISODROP_INLINE double isodrop_inverted_scale(double p) {
-    return 1 / (1 - p);
+    return isodrop_over_(1, isodrop_minus64_(1, p));
 }
 ISODROP_INLINE double isodrop_classic_scale(double p) {
-    return 1 - p;
+    return isodrop_minus64_(1, p);
 }
 
 /* Whether the element whose word 0 is w0 is kept. */
@@ -386,23 +481,58 @@ typedef struct isodrop_range64 {
     double lo, span, first, last;
 } isodrop_range64;
 
-/* The largest value at or below a finite x in a format with `fraction` bits after the point and
- * 2^`lowest` as its smallest normal number, but no largest. Zero is +0. */
-ISODROP_INLINE double isodrop_floor_to_(double x, int fraction, int lowest) {
-    const int exponent = (int)(isodrop_f64_bits_(x) >> 52 & 0x7ff) - 1023;
-    const int power = (exponent > lowest ? exponent : lowest) - fraction;
-    const double step = isodrop_f64_of_((isodrop_u64)(power + 1023) << 52);
-    const isodrop_i64 steps = (isodrop_i64)(x / step);
-    return (double)(steps - ((double)steps * step > x)) * step;
+/* A double's place in the order of all doubles: both zeros have 0, and the next one up has 1. The
+ * ends of a range are worked out as places, because fast math mistakes infinities and the sign of
+ * zero, and a flush mode would take the double just below 0 for 0. */
+ISODROP_INLINE isodrop_i64 isodrop_place_(double x) {
+    const isodrop_u64 bits = isodrop_f64_bits_(x);
+    const isodrop_i64 size = (isodrop_i64)(bits << 1 >> 1);
+    return bits >> 63 ? -size : size;
+}
+
+/* The double at a place. Zero is +0. */
+ISODROP_INLINE double isodrop_f64_at_(isodrop_i64 place) {
+    return isodrop_f64_of_(place < 0 ? (isodrop_u64)1 << 63 | (isodrop_u64)-place
+                                     : (isodrop_u64)place);
+}
+
+/* The same as a float, which must hold it exactly, or overflow. */
+ISODROP_INLINE float isodrop_f32_at_(isodrop_i64 place) {
+    const isodrop_u64 size = (isodrop_u64)(place < 0 ? -place : place);
+    const isodrop_u64 one = (isodrop_u64)1 << 52, exponent = size >> 52;
+    const isodrop_u64 bits = exponent > 1023 + 127    ? 0x7f800000
+                             : exponent >= 1023 - 126 ? (size - (1023 - 127) * one) >> 29
+                             : size ? (one + size % one) >> (29 + 1023 - 126 - exponent)
+                                    : 0;
+    return isodrop_f32_of_((isodrop_u32)bits | (place < 0 ? 0x80000000U : 0));
+}
+
+/* Rounds a place down to a value of the format with `fraction` bits after the point and 2^`lowest`
+ * as its smallest normal number, but no largest. */
+ISODROP_INLINE isodrop_i64 isodrop_floor_to_(isodrop_i64 place, int fraction, int lowest) {
+    const int exponent = (int)((place < 0 ? -place : place) >> 52) - 1023;
+    const int dropped = 52 - fraction + (exponent < lowest ? lowest - exponent : 0);
+    if (dropped > 52) /* it is smaller in size than every value but 0 */
+        return place < 0 ? -((isodrop_i64)(1023 + lowest - fraction) << 52) : 0;
+    return place & -((isodrop_i64)1 << dropped);
+}
+
+/* The smallest value of such a format at or above a place, and the largest at or below one. */
+ISODROP_INLINE float isodrop_first_from_(isodrop_i64 place, int fraction, int lowest) {
+    return isodrop_f32_at_(-isodrop_floor_to_(-place, fraction, lowest));
+}
+
+ISODROP_INLINE float isodrop_last_up_to_(isodrop_i64 place, int fraction, int lowest) {
+    return isodrop_f32_at_(isodrop_floor_to_(place, fraction, lowest));
 }
 
 ISODROP_INLINE isodrop_range64 isodrop_range_f64(double lo, double hi) {
-    isodrop_range64 range = {lo, -0.0, lo, lo}; /* a span of -0 keeps the sign of a zero lo */
-    if (lo < hi) {
-        const isodrop_u64 bits = isodrop_f64_bits_(hi);
-        range.span = hi - lo;
-        range.first = lo + 0.0;
-        range.last = isodrop_f64_of_(hi > 0 ? bits - 1 : (bits | (isodrop_u64)1 << 63) + 1);
+    /* Where lo == hi, the span is a zero with the sign of lo, so that a lo of -0 stays -0. */
+    isodrop_range64 range = {lo, isodrop_f64_of_(isodrop_f64_bits_(lo) >> 63 << 63), lo, lo};
+    if (isodrop_place_(lo) < isodrop_place_(hi)) {
+        range.span = isodrop_minus64_(hi, lo);
+        range.first = isodrop_f64_at_(isodrop_place_(lo));
+        range.last = isodrop_f64_at_(isodrop_place_(hi) - 1);
     }
     return range;
 }
@@ -411,9 +541,9 @@ ISODROP_INLINE isodrop_range32 isodrop_range_narrow_(double lo, double hi, int f
                                                      int lowest) {
     const isodrop_range64 wide = isodrop_range_f64(lo, hi);
     isodrop_range32 range = {(float)lo, (float)wide.span, (float)lo, (float)lo};
-    if (lo < hi) {
-        range.first = (float)(0.0 - isodrop_floor_to_(-lo, fraction, lowest));
-        range.last = (float)isodrop_floor_to_(wide.last, fraction, lowest);
+    if (isodrop_place_(lo) < isodrop_place_(hi)) {
+        range.first = isodrop_first_from_(isodrop_place_(lo), fraction, lowest);
+        range.last = isodrop_last_up_to_(isodrop_place_(hi) - 1, fraction, lowest);
     }
     return range;
 }
@@ -442,19 +572,37 @@ ISODROP_INLINE float isodrop_unit_(isodrop_u32 w0) {
 #endif
 }
 
+/* Comparing floats is fastest, but fast math may then swap the two zeros, and the flush mode that
+ * comes with it reads an end next to 0 as 0. Where either is to be expected, places are compared.
+ */
+#if defined(ISODROP_FENCES_) || defined(__FAST_MATH__) || defined(__INTEL_LLVM_COMPILER)
+ISODROP_INLINE int isodrop_place32_(float x) {
+    const isodrop_u32 bits = isodrop_f32_bits_(x);
+    const int size = (int)(bits & 0x7fffffff);
+    return bits >> 31 ? -size : size;
+}
+#define ISODROP_BELOW32_(a, b) (isodrop_place32_(a) < isodrop_place32_(b))
+#define ISODROP_BELOW64_(a, b) (isodrop_place_(a) < isodrop_place_(b))
+#else
+#define ISODROP_BELOW32_(a, b) ((a) < (b))
+#define ISODROP_BELOW64_(a, b) ((a) < (b))
+#endif
+
 /* x, held between first and last. */
 ISODROP_INLINE float isodrop_clamp32_(float x, float first, float last) {
-    const float raised = x < first ? first : x;
+    ISODROP_AS_WRITTEN_
+    const float raised = ISODROP_BELOW32_(x, first) ? first : x;
 #ifdef ISODROP_NVIDIA_DEVICE_ /* one instruction for two, and the same: there -0 is below +0 */
     return fminf(raised, last);
 #else
-    return raised > last ? last : raised;
+    return ISODROP_BELOW32_(last, raised) ? last : raised;
 #endif
 }
 
 ISODROP_INLINE double isodrop_clamp64_(double x, double first, double last) {
-    const double raised = x < first ? first : x;
-    return raised > last ? last : raised;
+    ISODROP_AS_WRITTEN_
+    const double raised = ISODROP_BELOW64_(x, first) ? first : x;
+    return ISODROP_BELOW64_(last, raised) ? last : raised;
 }
 
 /* The value in a range from an element's words. A 16-bit type narrows the result. */

@@ -17,6 +17,7 @@
 #define ISODROP_OWN_(name) isodrop_##name##32_
 #define ISODROP_TO_BITS_ isodrop_f32_bits_
 #define ISODROP_OF_BITS_ isodrop_f32_of_
+#define ISODROP_SQRT_(x) ISODROP_CALL_(float, sqrtf, x)
 #define ISODROP_COEFFICIENTS_ ISODROP_COEFFICIENTS32_
 #else
 #define ISODROP_REAL_ double
@@ -26,24 +27,16 @@
 #define ISODROP_OWN_(name) isodrop_##name##64_
 #define ISODROP_TO_BITS_ isodrop_f64_bits_
 #define ISODROP_OF_BITS_ isodrop_f64_of_
+#define ISODROP_SQRT_(x) ISODROP_CALL_(double, sqrt, x)
 #define ISODROP_COEFFICIENTS_ ISODROP_COEFFICIENTS64_
 #endif
 #define ISODROP_FMA_ ISODROP_OWN_(fma)
+#define ISODROP_MINUS_ ISODROP_OWN_(minus)
 #define ISODROP_POLYNOMIAL_(c, v) ISODROP_OWN_(horner)(c, (int)(sizeof(c) / sizeof *(c)), v)
 
-/* x. Under fast math it hides where x comes from, so that no arithmetic is regrouped across it. */
-ISODROP_INLINE ISODROP_REAL_ ISODROP_OWN_(fenced)(ISODROP_REAL_ x) {
-#if defined(ISODROP_FAST_MATH_) && defined(ISODROP_AMD_DEVICE_)
-    __asm__("" : "+v"(x));
-#elif defined(ISODROP_FAST_MATH_)
-    const volatile ISODROP_REAL_ stored = x;
-    x = stored;
-#endif
-    return x;
-}
-
-/* a * b, in that grouping, whatever the flags. */
+/* a * b, whatever the flags. */
 ISODROP_INLINE ISODROP_REAL_ ISODROP_OWN_(times)(ISODROP_REAL_ a, ISODROP_REAL_ b) {
+    ISODROP_AS_WRITTEN_
     return ISODROP_OWN_(fenced)(ISODROP_OWN_(fenced)(a) * b);
 }
 
@@ -56,39 +49,42 @@ ISODROP_INLINE ISODROP_REAL_ ISODROP_OWN_(horner)(const ISODROP_REAL_ *c, int co
     return sum;
 }
 
+/* The correctly rounded root of x, from a guess within one step of it. Exact remainders say whether
+ * a neighbour is nearer. */
+ISODROP_INLINE ISODROP_REAL_ ISODROP_OWN_(nearest_root)(ISODROP_REAL_ x, ISODROP_REAL_ guess) {
+    const ISODROP_REAL_ below = ISODROP_OF_BITS_(ISODROP_TO_BITS_(guess) - 1);
+    const ISODROP_REAL_ above = ISODROP_OF_BITS_(ISODROP_TO_BITS_(guess) + 1);
+    return ISODROP_FMA_(-below, guess, x) <= 0  ? below
+           : ISODROP_FMA_(-above, guess, x) > 0 ? above
+                                                : guess;
+}
+
 /* The correctly rounded square root, for x between 2^-65 and 2^7. */
 ISODROP_INLINE ISODROP_REAL_ ISODROP_OWN_(root)(ISODROP_REAL_ x) {
+    ISODROP_AS_WRITTEN_
 #if defined(ISODROP_NVIDIA_DEVICE_) && ISODROP_WIDTH_ == 32
     /* The steps of sqrt.rn, less its branch for values outside that range. */
     float inverse;
     asm("rsqrt.approx.ftz.f32 %0, %1;" : "=f"(inverse) : "f"(x));
     const float guess = x * inverse;
     return fmaf(fmaf(-guess, guess, x), inverse * 0.5F, guess);
+#elif defined(ISODROP_AMD_DEVICE_) && ISODROP_WIDTH_ == 32
+    /* Whether sqrt rounds correctly there depends on the compiler and its flags. */
+    return isodrop_nearest_root32_(x, __builtin_amdgcn_sqrtf(x));
 #elif defined(ISODROP_AMD_DEVICE_)
-    /* Whether sqrt rounds correctly there depends on the compiler and its flags. So take a guess
-     * within one step of the root, and move to a neighbour if exact remainders say so. */
-#if ISODROP_WIDTH_ == 32
-    const float guess = __builtin_amdgcn_sqrtf(x);
-#else
     const double inverse = __builtin_amdgcn_rsq(x);
     double guess = isodrop_times64_(x, inverse);
     ISODROP_UNROLL_
     for (int i = 0; i < 3; i++)
         guess = fma(fma(-guess, guess, x), inverse * 0.5, guess);
-#endif
-    const ISODROP_REAL_ below = ISODROP_OF_BITS_(ISODROP_TO_BITS_(guess) - 1);
-    const ISODROP_REAL_ above = ISODROP_OF_BITS_(ISODROP_TO_BITS_(guess) + 1);
-    return ISODROP_FMA_(-below, guess, x) <= 0  ? below
-           : ISODROP_FMA_(-above, guess, x) > 0 ? above
-                                                : guess;
-#elif defined(ISODROP_FAST_MATH_) && ISODROP_WIDTH_ == 32
-    /* sqrtf may be an estimate. The double's root is not, and rounds to the right float. */
-    const volatile double wide = x, root = sqrt(wide);
-    return (float)root;
-#elif ISODROP_WIDTH_ == 32
-    return sqrtf(x);
+    return isodrop_nearest_root64_(x, guess);
+#elif defined(ISODROP_FENCES_) || defined(__SPIR__)
+    /* Under fast math and in SYCL, sqrt may be an estimate. One of Newton's steps improves it. */
+    const ISODROP_REAL_ guess = ISODROP_OWN_(fenced)(ISODROP_SQRT_(x));
+    return ISODROP_OWN_(nearest_root)(
+        x, ISODROP_FMA_(ISODROP_FMA_(-guess, guess, x), 1 / (2 * guess), guess));
 #else
-    return sqrt(x);
+    return ISODROP_SQRT_(x);
 #endif
 }
 
@@ -179,9 +175,10 @@ ISODROP_INLINE ISODROP_REAL_ ISODROP_OWN_(power)(ISODROP_REAL_ y, int moderate) 
     const ISODROP_REAL_ held = moderate ? y : ISODROP_OWN_(clamp)(y, -bound, bound);
     /* Adding this rounds to an integer k, and leaves k in the low bits of the sum. */
     const ISODROP_REAL_ large = (ISODROP_REAL_)((ISODROP_BITS_)3 << (ISODROP_FRACTION_ - 1));
-    const ISODROP_REAL_ sum = ISODROP_OWN_(fenced)(held + large);
+    const ISODROP_REAL_ sum = ISODROP_MINUS_(held, -large);
     const int k = (int)(isodrop_u32)(ISODROP_TO_BITS_(sum) - ISODROP_TO_BITS_(large));
-    const ISODROP_REAL_ rest = ISODROP_POLYNOMIAL_(c, held - ISODROP_OWN_(fenced)(sum - large));
+    const ISODROP_REAL_ rest =
+        ISODROP_POLYNOMIAL_(c, ISODROP_MINUS_(held, ISODROP_MINUS_(sum, large)));
     if (moderate)
         return ISODROP_OWN_(shifted)(rest, k);
     /* In two halves, so that only the product rounds. */
@@ -210,8 +207,8 @@ ISODROP_INLINE ISODROP_REAL_ ISODROP_OWN_(quantile)(isodrop_u64 n) {
         ISODROP_OWN_(logarithm)(ISODROP_OWN_(shifted)(ISODROP_OWN_(times)(below, above), 6));
     ISODROP_REAL_ ratio = ISODROP_POLYNOMIAL_(centre, level);
     if (level < -7)
-        ratio = ISODROP_POLYNOMIAL_(tail,
-                                    ISODROP_OWN_(logarithm)(ISODROP_OWN_(shifted)(4 - level, -5)));
+        ratio = ISODROP_POLYNOMIAL_(
+            tail, ISODROP_OWN_(logarithm)(ISODROP_OWN_(shifted)(ISODROP_MINUS_(4, level), -5)));
     return ISODROP_OWN_(times)(2 * off, ratio);
 }
 
@@ -224,5 +221,7 @@ ISODROP_INLINE ISODROP_REAL_ ISODROP_OWN_(quantile)(isodrop_u64 n) {
 #undef ISODROP_OF_BITS_
 #undef ISODROP_COEFFICIENTS_
 #undef ISODROP_FMA_
+#undef ISODROP_MINUS_
+#undef ISODROP_SQRT_
 #undef ISODROP_POLYNOMIAL_
 #undef ISODROP_WIDTH_

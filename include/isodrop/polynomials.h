@@ -78,13 +78,20 @@ static __constant__ double isodrop_TAIL_table_[] = {ISODROP_TAIL64_};
 static __constant__ double isodrop_EXP_table_[] = {ISODROP_EXP64_};
 #endif
 
+/* OpenACC does not take a static array to the device. */
+#ifdef _OPENACC
+#define ISODROP_TABLE_ const
+#else
+#define ISODROP_TABLE_ static const
+#endif
+
 /* NOLINTBEGIN(bugprone-macro-parentheses): c is declared here */
 /* Each declares the array `c`, with the coefficients of the polynomial `name`. */
-#define ISODROP_COEFFICIENTS32_(c, name) static const float c[] = {ISODROP_##name##32_}
+#define ISODROP_COEFFICIENTS32_(c, name) ISODROP_TABLE_ float c[] = {ISODROP_##name##32_}
 #if defined(ISODROP_NVIDIA_DEVICE_) && defined(__CUDACC__)
 #define ISODROP_COEFFICIENTS64_(c, name) const auto &c = isodrop_##name##_table_
 #else
-#define ISODROP_COEFFICIENTS64_(c, name) static const double c[] = {ISODROP_##name##64_}
+#define ISODROP_COEFFICIENTS64_(c, name) ISODROP_TABLE_ double c[] = {ISODROP_##name##64_}
 #endif
 /* NOLINTEND(bugprone-macro-parentheses) */
 

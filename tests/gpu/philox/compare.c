@@ -3,6 +3,7 @@
 #include "../../support/random.h"
 #include "compare.h"
 
+#include <float.h>
 #include <inttypes.h>
 #include <math.h>
 
@@ -11,17 +12,19 @@ enum { N = 2048 };
 static probe_input random_input(uint64_t *state) {
     static const uint64_t positions[] = {0, (uint64_t)1 << 32, (uint64_t)1 << 34, 44126575};
     static const double shares[] = {0, 1, 0.1, 0.4, 0.5, 0x1p-24, 0x1p-1074, 1 - 0x1p-53};
-    static const double ranges[][2] = {{0, 1},       {-0.1, 0.3},     {-60000, 60000},
-                                       {1, 1.01},    {-3, -0.0},      {-1e-45, 3e-45},
-                                       {-0.0, -0.0}, {-2e-7, 2.5e-7}, {0.3, 0.3}};
+    static const double ranges[][2] = {
+        {0, 1},       {-0.1, 0.3},     {-60000, 60000}, {1, 1.01}, {-3, -0.0}, {-1e-45, 3e-45},
+        {-0.0, -0.0}, {-2e-7, 2.5e-7}, {0.3, 0.3},      {-1, 0},   {-1e-6, 0}, {-0.0, 1e-6}};
     static const int64_t spans[][2] = {{-3, 100},
                                        {7, 8},
                                        {0, (int64_t)1 << 32},
                                        {-1, (int64_t)1 << 32},
                                        {INT64_MIN, INT64_MAX},
                                        {INT64_MIN / 7, INT64_MAX / 3}};
-    static const double normals[][4] = {
-        {0.1, 0.5, -0.1, 0.3}, {3, 2, 11, 1e300}, {1e-3, 0.02, -0.04, 0.04}, {7, 1.3, -1e300, 2.9}};
+    static const double normals[][4] = {{0.1, 0.5, -0.1, 0.3},       {3, 2, 11, 1e300},
+                                        {1e-3, 0.02, -0.04, 0.04},   {7, 1.3, -1e300, 2.9},
+                                        {0.7, 3, 0, INFINITY},       {0.7, 3, -INFINITY, 0},
+                                        {2, 30, -INFINITY, INFINITY}};
     static const uint32_t extremes[] = {0, 1, 0x7fffffff, 0x80000000, 0xb5000000, 0xffffffff};
     probe_input in = {0};
     uint64_t *const fields[] = {&in.key.seed,   &in.key.subsequence,   &in.key.offset,
@@ -68,6 +71,15 @@ static uint64_t expected_uniform(const probe_input *in, int dtype) {
     const ref_range range = ref_range_of(dtype, in->lo, in->hi);
     assert_true(range.valid);
     return ref_uniform(key_of(in), in->index, &range);
+}
+
+static void work_out_ends(const probe_input *in, probe_output *out) {
+    static const int types[] = {ISODROP_F32, ISODROP_F16, ISODROP_BF16};
+    for (int i = 0; i < COUNT(types) && in->lo < in->hi; i++) {
+        const ref_range range = ref_range_of(types[i], in->lo, in->hi);
+        out->ends[i][0] = (float)range.first;
+        out->ends[i][1] = (float)range.last;
+    }
 }
 
 static void work_out_floats(const probe_input *in, call_op op, probe_floats *out) {
@@ -119,6 +131,7 @@ static void work_out(const probe_input *in, probe_output *out) {
         ref_store(ISODROP_F32, out->f32, twin, expected_uniform(in, ISODROP_F32));
     }
     work_out_distributions(in, block_start, out);
+    work_out_ends(in, out);
     out->threshold = (uint32_t)ceil(ldexp(in->p, 24));
     out->inverted_scale = 1 / (1 - in->p);
     out->classic_scale = 1 - in->p;
@@ -147,18 +160,31 @@ static void ask_library(isodrop_context *context, const probe_input *in, probe_o
         assert_ok(isodrop_uniform(context, &draw, in->lo, in->hi, &floats[i]));
 }
 
+/* Whether the range is made of subnormal floats, so that a flush mode changes its values. */
+static bool range_is_subnormal(const probe_input *in) {
+    return in->lo < in->hi && in->hi - in->lo < FLT_MIN;
+}
+
+/* The same for a log-normal value that is near the least float. */
+static bool log_normal_is_subnormal(const probe_output *expected) {
+    return expected->log_normal.f32 < FLT_MIN;
+}
+
 static int differences(const char *who, const probe_input *in, const probe_output *found,
-                       const probe_output *expected, bool with_floats) {
+                       const probe_output *expected, bool keeps_subnormals) {
 #define DIFFERS(field)                                                                             \
     unless(!memcmp(&found->field, &expected->field, sizeof found->field), #field, who, __LINE__)
     int count = DIFFERS(word) + DIFFERS(word4) + DIFFERS(block) + DIFFERS(threshold) +
                 DIFFERS(keep) + DIFFERS(keep4) + DIFFERS(integer) + DIFFERS(rounded_f16) +
                 DIFFERS(rounded_bf16) + DIFFERS(normal) + DIFFERS(z64) + DIFFERS(z32) +
-                DIFFERS(log_normal) + DIFFERS(exponential) + (in->truncates && DIFFERS(truncated));
-    if (with_floats)
-        count += DIFFERS(inverted_scale) + DIFFERS(classic_scale) + DIFFERS(f64) + DIFFERS(f32) +
-                 DIFFERS(f16) + DIFFERS(bf16) + DIFFERS(to_f16) + DIFFERS(to_bf16) +
-                 DIFFERS(from_f16) + DIFFERS(from_bf16);
+                DIFFERS(exponential) + (in->truncates && DIFFERS(truncated)) +
+                DIFFERS(inverted_scale) + DIFFERS(classic_scale) + DIFFERS(f64) + DIFFERS(to_f16) +
+                DIFFERS(to_bf16) + DIFFERS(from_f16) + DIFFERS(from_bf16) +
+                (in->lo < in->hi && DIFFERS(ends));
+    if (keeps_subnormals || !log_normal_is_subnormal(expected))
+        count += DIFFERS(log_normal);
+    if (keeps_subnormals || !range_is_subnormal(in))
+        count += DIFFERS(f32) + DIFFERS(f16) + DIFFERS(bf16);
 #undef DIFFERS
     if (count)
         fprintf(stderr, "  position %#" PRIx64 ", p %a, range [%a, %a), wide %a, narrow %#x\n",
@@ -166,7 +192,7 @@ static int differences(const char *who, const probe_input *in, const probe_outpu
     return count;
 }
 
-void probe_compare(isodrop_context *context, probe_build *build, bool with_floats) {
+void probe_compare(isodrop_context *context, probe_build *build, bool keeps_subnormals) {
     static struct memory {
         probe_input in[N];
         probe_output out[N];
@@ -188,14 +214,14 @@ void probe_compare(isodrop_context *context, probe_build *build, bool with_float
     int faults = 0;
     for (int i = 0; i < N && faults < 20; i++)
         faults += differences("against the reference", &host.in[i], &host.out[i], &expected[i],
-                              with_floats);
+                              keeps_subnormals);
 
     for (int i = 0; i < N; i++)
         ask_library(context, &host.in[i], &device->out[i]);
     assert_ok(isodrop_download(context, expected, device->out, sizeof expected));
     for (int i = 0; i < N && faults < 40; i++)
         faults += differences("against the library", &host.in[i], &host.out[i], &expected[i],
-                              with_floats);
+                              keeps_subnormals);
     assert_ok(isodrop_free(context, memory));
     assert_int_equal(faults, 0);
 }

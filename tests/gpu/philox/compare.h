@@ -16,9 +16,9 @@ typedef void probe_build(const probe_input *in, probe_output *out, int n);
 
 probe_build probe_c99, probe_cxx, probe_fast_math, probe_kernel, probe_kernel_fast_math;
 
-/* Fails the running test at any difference. Uniform floats and conversions, whose inputs
- * here are often subnormal, are left out for a build with fast maths. */
-void probe_compare(isodrop_context *context, probe_build *build, bool with_floats);
+/* Fails the running test at any difference. Unless the build `keeps_subnormals`, values that are
+ * subnormal floats are left out. */
+void probe_compare(isodrop_context *context, probe_build *build, bool keeps_subnormals);
 
 #ifdef __cplusplus
 }

@@ -2,9 +2,9 @@
 #include "../runtime/fixture.h"
 #include "compare.h"
 
-static void check_build(probe_build *build, bool with_floats) {
+static void check_build(probe_build *build, bool keeps_subnormals) {
     assert_ok(isodrop_set_stream(gpu.context, NULL));
-    probe_compare(gpu.context, build, with_floats);
+    probe_compare(gpu.context, build, keeps_subnormals);
 }
 
 static void every_function_in_a_kernel(void **state) {

@@ -1,10 +1,7 @@
 /* <isodrop/philox.h> in host code. */
 #include "../test.h"
 #include "compare.h"
-
-#ifdef __SSE2__
-#include <xmmintrin.h>
-#endif
+#include "flush.h"
 
 static test_target cpu;
 
@@ -18,17 +15,10 @@ static void as_strict_cxx11(void **state) {
     probe_compare(cpu.context, probe_cxx, true);
 }
 
-/* Linking with -ffast-math sets these modes for a whole program, which the reference cannot bear.
- */
 static void probe_flushing_subnormals(const probe_input *in, probe_output *out, int n) {
-#ifdef __SSE2__
-    const unsigned modes = _mm_getcsr(), flush_results = 0x8000, flush_inputs = 0x40;
-    _mm_setcsr(modes | flush_results | flush_inputs);
+    flush_subnormals(true);
     probe_fast_math(in, out, n);
-    _mm_setcsr(modes);
-#else
-    probe_fast_math(in, out, n);
-#endif
+    flush_subnormals(false);
 }
 
 static void all_but_subnormals_under_fast_math(void **state) {

@@ -11,7 +11,7 @@ typedef struct {
     isodrop_u64 index;
     isodrop_i64 int_lo, int_hi;
     double p, lo, hi;
-    double mean, std, cut_lo, cut_hi; /* the mean is positive, and no result is subnormal */
+    double mean, std, cut_lo, cut_hi; /* the mean is positive */
     int truncates;                    /* whether to make truncations, which take long */
     float wide;
     isodrop_u16 narrow;
@@ -26,7 +26,6 @@ typedef struct {
 
 /* Where two functions give one value, the field is an array with an entry for each. */
 typedef struct {
-    /* These hold under any compiler flags. */
     isodrop_u32 word[4], word4[4][4], block[2][4][4];
     isodrop_u32 threshold, keep[2], keep4[2];
     isodrop_i64 integer[2];
@@ -34,9 +33,9 @@ typedef struct {
     probe_floats normal, log_normal, exponential, truncated[2];
     double z64[4];
     float z32[4];
-    /* These need flags that keep subnormals. */
     double inverted_scale, classic_scale, f64[2];
     float f32[2], from_f16, from_bf16;
+    float ends[3][2]; /* first and last of the range in f32, f16 and bf16 */
     isodrop_u16 f16, bf16, to_f16, to_bf16;
 } probe_output;
 
@@ -119,10 +118,17 @@ ISODROP_INLINE void probe(const probe_input *in, probe_output *out) {
 
     out->f64[0] = isodrop_uniform_f64(key, index, isodrop_range_f64(in->lo, in->hi));
     out->f64[1] = isodrop_ranged64(isodrop_range_f64(in->lo, in->hi), w[0], w[1]);
-    out->f32[0] = isodrop_uniform_f32(key, index, isodrop_range_f32(in->lo, in->hi));
-    out->f32[1] = isodrop_ranged32(isodrop_range_f32(in->lo, in->hi), w[0]);
-    out->f16 = isodrop_uniform_f16(key, index, isodrop_range_f16(in->lo, in->hi));
-    out->bf16 = isodrop_uniform_bf16(key, index, isodrop_range_bf16(in->lo, in->hi));
+    const isodrop_range32 ranges[3] = {isodrop_range_f32(in->lo, in->hi),
+                                       isodrop_range_f16(in->lo, in->hi),
+                                       isodrop_range_bf16(in->lo, in->hi)};
+    for (int i = 0; i < 3; i++) {
+        out->ends[i][0] = ranges[i].first;
+        out->ends[i][1] = ranges[i].last;
+    }
+    out->f32[0] = isodrop_uniform_f32(key, index, ranges[0]);
+    out->f32[1] = isodrop_ranged32(ranges[0], w[0]);
+    out->f16 = isodrop_uniform_f16(key, index, ranges[1]);
+    out->bf16 = isodrop_uniform_bf16(key, index, ranges[2]);
 
     out->to_f16 = isodrop_f16_from_f32(in->wide);
     out->to_bf16 = isodrop_bf16_from_f32(in->wide);
