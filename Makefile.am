@@ -15,8 +15,16 @@ noinst_LTLIBRARIES =
 check_LTLIBRARIES =
 TESTS =
 BUILT_SOURCES =
-EXTRA_DIST =
+EXTRA_DIST = tests/samples
 CLEANFILES =
+
+# No flag brings fast math into the build, even on make's command line. m4/ieee.m4 says why.
+without_modes = $(filter-out $(MODE_FLAGS),$(patsubst -Ofast,-O3,$(1)))
+override CFLAGS := $(call without_modes,$(CFLAGS)) $(IEEE_CFLAGS)
+override CXXFLAGS := $(call without_modes,$(CXXFLAGS)) $(IEEE_CXXFLAGS)
+override LDFLAGS := $(call without_modes,$(LDFLAGS))
+# Without -Wc, libtool would drop them from the link of a shared library.
+IEEE_LIBTOOL_FLAGS = $(IEEE_CFLAGS:%=-Wc,%)
 
 # Recipes that compile $< to the libtool object $@. Link it with $(CUDA_LIBS) or $(HIP_LIBS).
 GPU_LIBTOOL = $(MKDIR_P) $(@D) && $(LIBTOOL) $(AM_V_lt) --tag=CC --mode=compile
@@ -45,6 +53,7 @@ include examples/local.mk
 include tests/local.mk
 include tests/gpu/local.mk
 include tests/amd/local.mk
+include tests/compilers/local.mk
 include tests/threads/local.mk
 include bench/local.mk
 include python/local.mk

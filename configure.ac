@@ -13,6 +13,7 @@ AC_PROG_CC
 AC_USE_SYSTEM_EXTENSIONS
 dnl Only tests and benchmarks are C++.
 AC_PROG_CXX
+ISODROP_IEEE
 AM_PROG_AR
 LT_INIT([dlopen])
 
@@ -45,6 +46,7 @@ ISODROP_BENCH
 ISODROP_EXAMPLES
 ISODROP_FORTRAN
 
+AC_SUBST([cross_compiling])
 AC_CONFIG_FILES([Makefile])
 AC_OUTPUT
 

@@ -22,6 +22,13 @@ $(package_files): %: %.in Makefile
 		-e 's|[@]STATIC_LIBS@|$(STATIC_LIBS)|' $< >$@
 CLEANFILES += $(package_files)
 
+# Nothing is installed, by `make install` or by pip, before the library has given its known bits.
+checked_installs = install-am install-exec-am install-libLTLIBRARIES install-moduleexecLTLIBRARIES
+$(checked_installs): packaging/verified
+packaging/verified: tools/isodrop$(EXEEXT) libisodrop.la
+	$(AM_V_GEN)$(srcdir)/packaging/verify.sh $(cross_compiling) $< && $(MKDIR_P) $(@D) && touch $@
+CLEANFILES += packaging/verified
+
 # Libtool's .la files hold the paths of the build, and nothing needs them. Without them libtool
 # cannot uninstall, so that is done by name.
 install-exec-hook:
@@ -31,8 +38,8 @@ uninstall-local: libisodrop.la
 		rm -f '$(DESTDIR)$(libdir)'/$$file; done
 	rm -f '$(DESTDIR)$(moduleexecdir)'/isodrop-*.so
 
-EXTRA_DIST += $(package_files:=.in) packaging/relative.sh LICENSE README.md docs quickstart \
-	tests/install
+EXTRA_DIST += $(package_files:=.in) packaging/relative.sh packaging/verify.sh LICENSE README.md \
+	docs quickstart tests/install
 
 # For maintainers, and not in `make check`: they need CMake, pkg-config, clang, gfortran and
 # libabigail.

@@ -4,6 +4,7 @@ A wheel bundles both. An editable install puts them beside the Python sources.
 """
 
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -25,7 +26,10 @@ def options(variable: str, default: str = "") -> list[str]:
 
 
 def build_libraries(source: Path, stage: Path) -> list[Path]:
-    """Returns the core, under its soname, and then the GPU modules."""
+    """Returns the core, under its soname, and then the GPU modules.
+
+    Make refuses to install a library that does not give the known bits.
+    """
     commands = [] if (source / "configure").exists() else [["autoreconf", "--install"]]
     configure = ["./configure", "--disable-static", "--libdir=/usr/local/lib"]
     commands.append([*configure, *options("ISODROP_CONFIGURE_FLAGS")])
@@ -38,6 +42,12 @@ def build_libraries(source: Path, stage: Path) -> list[Path]:
     return [core, *stage.rglob("isodrop-*.so")]
 
 
+def without_fast_math(source: Path, command: list[str]) -> list[str]:
+    """Leaves out the flags with which importing the extension would change the float modes."""
+    (unwanted,) = re.findall(r"^MODE_FLAGS = (.*)", (source / "Makefile").read_text(), re.MULTILINE)
+    return [word for word in command if word not in unwanted.split()]
+
+
 def build_extension(source: Path, core: Path) -> Path:
     extension = core.with_name("_native.abi3.so")
     command = [*options("CC", "cc"), "-std=c11", "-O2", "-shared", "-fPIC", *options("CFLAGS")]
@@ -46,7 +56,7 @@ def build_extension(source: Path, core: Path) -> Path:
     command += [str(core), "-o", str(extension)]
     # An RPATH, unlike a RUNPATH, wins over another isodrop in LD_LIBRARY_PATH.
     command += [*options("LDFLAGS"), "-Wl,--disable-new-dtags,-rpath,$ORIGIN"]
-    subprocess.run(command, check=True)
+    subprocess.run(without_fast_math(source, command), check=True)
     return extension
 
 

@@ -15,9 +15,9 @@ libisodrop_la_SOURCES = \
 libisodrop_la_SOURCES += src/cpu/openmp.c src/cpu/openmp.h src/cpu/team.c src/cpu/team.h
 libisodrop_la_CPPFLAGS = $(AM_CPPFLAGS) -DMODULE_DIR='"$(moduleexecdir)"'
 # So that the static library links into a shared one.
-libisodrop_la_CFLAGS = $(AM_CFLAGS) -fPIC -ffp-contract=off
+libisodrop_la_CFLAGS = $(AM_CFLAGS) -fPIC
 libisodrop_la_LIBADD = src/cpu/libportable.la -lm -ldl -lpthread
-libisodrop_la_LDFLAGS = -version-info 2:0:1 -no-undefined
+libisodrop_la_LDFLAGS = -version-info 2:0:1 -no-undefined $(IEEE_LIBTOOL_FLAGS)
 if LINUX
 # nodelete: modules, the OpenMP runtime and the record of a fork last as long as the process.
 libisodrop_la_LDFLAGS += -Wl,-z,nodelete -Wl,--version-script=$(srcdir)/src/isodrop.map
@@ -31,8 +31,10 @@ CLEANFILES += src/isodrop.symbols
 EXTRA_libisodrop_la_DEPENDENCIES = src/isodrop.symbols
 EXTRA_DIST += src/isodrop.map
 
-# The kernels, once for each instruction set. With traps masked, selects may vectorise.
-KERNEL_CFLAGS = $(AM_CFLAGS) -fPIC -fopenmp-simd -ffp-contract=off -fno-trapping-math -fno-math-errno
+# The kernels, once for each instruction set.
+KERNEL_CFLAGS = $(AM_CFLAGS) -fPIC -fopenmp-simd
+# With traps masked, selects may vectorise. These come last, since IEEE_CFLAGS would undo them.
+src/cpu/%.lo: override CFLAGS += -fno-trapping-math -fno-math-errno
 
 noinst_LTLIBRARIES += src/cpu/libportable.la
 src_cpu_libportable_la_SOURCES = src/cpu/portable.c
@@ -61,7 +63,8 @@ moduleexec_LTLIBRARIES =
 
 # Both GPU modules compile the same sources, each with its own vendor.h.
 GPU_UNITS = apply generate map backend vendor
-MODULE_LDFLAGS = -module -shared -avoid-version -export-symbols-regex '^isodrop_module$$'
+MODULE_LDFLAGS = -module -shared -avoid-version -export-symbols-regex '^isodrop_module$$' \
+	$(IEEE_LIBTOOL_FLAGS)
 EXTRA_DIST += \
 	src/gpu/apply.cu src/gpu/batch.h src/gpu/choice.h src/gpu/columns.h \
 	src/gpu/job.h src/gpu/tuning.h src/gpu/backend.cu src/gpu/dense.h src/gpu/device.h \
@@ -88,11 +91,19 @@ isodrop_hip_la_LIBADD = $(isodrop_hip_la_DEPENDENCIES) $(HIP_LIBS)
 isodrop_hip_la_LDFLAGS = $(MODULE_LDFLAGS)
 endif
 
+# As for the CPU, these undo any fast math among the user's flags.
+IEEE_NVCCFLAGS = -ftz=false -prec-div=true -prec-sqrt=true -fmad=false -Xcompiler=-fno-fast-math
+if HIP_ON_NVIDIA
+IEEE_HIPFLAGS = $(IEEE_NVCCFLAGS)
+else
+IEEE_HIPFLAGS = -fno-fast-math -ffp-contract=off -fno-gpu-flush-denormals-to-zero
+endif
+
 src/cuda/%.lo: src/gpu/%.cu
-	$(CUDA_COMPILE) -I$(srcdir)/src/cuda
+	$(CUDA_COMPILE) $(IEEE_NVCCFLAGS) -I$(srcdir)/src/cuda
 src/cuda/%.lo: src/cuda/%.cu
-	$(CUDA_COMPILE)
+	$(CUDA_COMPILE) $(IEEE_NVCCFLAGS)
 src/hip/%.lo: src/gpu/%.cu
-	$(HIP_COMPILE) -I$(srcdir)/src/hip
+	$(HIP_COMPILE) $(IEEE_HIPFLAGS) -I$(srcdir)/src/hip
 src/hip/%.lo: src/hip/%.cu
-	$(HIP_COMPILE)
+	$(HIP_COMPILE) $(IEEE_HIPFLAGS)

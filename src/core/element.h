@@ -7,8 +7,9 @@
 
 #include <stdbool.h>
 
+/* The Makefile turns fast math off. This is for a build that does not use it. */
 #if defined(__FAST_MATH__) || __FINITE_MATH_ONLY__ || defined(__NO_SIGNED_ZEROS__)
-#error "isodrop's results need IEEE arithmetic: build it without -Ofast, -ffast-math and its parts"
+#error "isodrop's results need IEEE arithmetic: put -fno-fast-math after the other flags"
 #endif
 
 #define ELEMENT_UNUSED __attribute__((unused))

@@ -5,7 +5,8 @@ GPU_TEST_LIBS = tests/gpu/libcommon.la tests/support/libsupport.la libisodrop.la
 	-lcmocka -ldl -lpthread -lm
 check_LTLIBRARIES += tests/gpu/libcommon.la
 tests_gpu_libcommon_la_SOURCES = tests/gpu/test.h tests/gpu/child.c tests/gpu/child.h \
-	tests/gpu/philox/compare.c tests/gpu/philox/compare.h tests/gpu/philox/probe.h
+	tests/gpu/philox/compare.c tests/gpu/philox/compare.h tests/gpu/philox/flush.h \
+	tests/gpu/philox/probe.h
 
 # ---- <isodrop/philox.h> on the host ----
 
@@ -16,9 +17,10 @@ tests_gpu_libc99_la_SOURCES = tests/gpu/philox/loop.c
 tests_gpu_libc99_la_CFLAGS = -DPROBE=probe_c99 -std=c99 $(STRICT_WARNINGS)
 tests_gpu_libcxx_la_SOURCES = tests/gpu/philox/loop_cxx.cpp
 tests_gpu_libcxx_la_CXXFLAGS = -DPROBE=probe_cxx -std=c++11 $(STRICT_WARNINGS)
-# In CPPFLAGS, which keeps the flag from the link, where it would change the program's float modes.
 tests_gpu_libfast_la_SOURCES = tests/gpu/philox/loop.c
-tests_gpu_libfast_la_CPPFLAGS = -DPROBE=probe_fast_math -ffast-math $(AM_CPPFLAGS)
+tests_gpu_libfast_la_CPPFLAGS = -DPROBE=probe_fast_math $(AM_CPPFLAGS)
+$(tests_gpu_libfast_la_OBJECTS): override CFLAGS := \
+	$(filter-out -ffp-contract=off,$(CFLAGS)) -ffast-math
 
 gpu_tests += tests/gpu/philox_host
 tests_gpu_philox_host_SOURCES = tests/gpu/philox/host.c
@@ -139,9 +141,9 @@ tests/gpu/app_cuda.lo: tests/gpu/runtime/app.cu
 tests/gpu/app_hip.lo: tests/gpu/runtime/app.cu
 	$(HIP_COMPILE)
 tests/gpu/probe_cuda.lo: tests/gpu/philox/kernel.cu
-	$(CUDA_COMPILE) -DPROBE=probe_kernel
+	$(CUDA_COMPILE) -DPROBE=probe_kernel $(IEEE_NVCCFLAGS)
 tests/gpu/probe_hip.lo: tests/gpu/philox/kernel.cu
-	$(HIP_COMPILE) -DPROBE=probe_kernel
+	$(HIP_COMPILE) -DPROBE=probe_kernel $(IEEE_HIPFLAGS)
 tests/gpu/probe_cuda_fast.lo: tests/gpu/philox/kernel.cu
 	$(CUDA_COMPILE) -DPROBE=probe_kernel_fast_math --use_fast_math
 tests/gpu/probe_hip_fast.lo: tests/gpu/philox/kernel.cu
