@@ -1,6 +1,7 @@
 #!/bin/sh
 # Compiles every c, cpp and cuda block of the README and the manual as a whole file, and runs those
-# that define main. The Makefile passes the commands in the environment.
+# that define main. tests/samples/NAME.cpp is a test of the block that defines the function NAME.
+# The Makefile passes the commands in the environment.
 set -eu
 
 srcdir=${srcdir:-.}
@@ -50,4 +51,21 @@ for sample in "$work"/*.c "$work"/*.cpp "$work"/*.cu; do
     echo "$(basename "$sample"): $verdict"
 done
 : "${verdict:?no sample was found}"
+
+# check TEST: like try, for a test and the one sample that it names.
+check() {
+    verdict="SKIP (this build has no compiler for it)"
+    [ -n "$SAMPLE_CXX" ] || return 0
+    verdict=passed
+    # shellcheck disable=SC2034 # eval reads it
+    tested=$(grep -lF " $(basename "$1" .cpp)(" "$work"/*.c "$work"/*.cu) &&
+        eval "$SAMPLE_CXX"' -DSAMPLE="\"$tested\"" -c "$1" -o "$work/test.o"' &&
+        eval "$SAMPLE_LINK $SAMPLE_CXX"' "$work/test.o" -o "$work/test" '"$SAMPLE_LIBS" &&
+        "$work/test"
+}
+
+for test in "$srcdir"/tests/samples/*.cpp; do
+    check "$test" || verdict=FAILED status=1
+    echo "$(basename "$test"): $verdict"
+done
 exit $status
