@@ -338,9 +338,11 @@ ISODROP_INLINE double isodrop_over_(double a, double b) {
     ISODROP_AS_WRITTEN_
     const double quotient = isodrop_fenced64_(isodrop_fenced64_(a) / isodrop_fenced64_(b));
 #ifdef ISODROP_AMD_DEVICE_ /* there, fast math gives a NaN in place of an infinity */
-    const isodrop_u64 infinity = (isodrop_u64)0x7ff << 52;
-    if ((isodrop_f64_bits_(quotient) & infinity) == infinity)
-        return isodrop_f64_of_(isodrop_f64_bits_(a) >> 63 << 63 | infinity);
+    if (!__builtin_constant_p(quotient)) {
+        const isodrop_u64 infinity = (isodrop_u64)0x7ff << 52, sign = (isodrop_u64)1 << 63;
+        const isodrop_u64 size = isodrop_f64_bits_(isodrop_hidden_(quotient)) & ~sign;
+        return isodrop_f64_of_((isodrop_f64_bits_(a) & sign) | (size < infinity ? size : infinity));
+    }
 #endif
     return quotient;
 }
