@@ -2,6 +2,7 @@
 # Compiles every c, cpp and cuda block of the README and the manual as a whole file, and runs those
 # that define main. tests/samples/NAME.cpp is a test of the block that defines the function NAME.
 # The Makefile passes the commands in the environment.
+# shellcheck disable=SC2153 # SAMPLE_CC is no misspelling of SAMPLE_CXX
 set -eu
 
 srcdir=${srcdir:-.}
