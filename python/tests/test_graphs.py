@@ -23,6 +23,29 @@ def test_pytorch_stream(gpu):
     assert_bits(y, reference.dropout(sample(1000), 0.3, KEY))
 
 
+@pytest.mark.filterwarnings("ignore:The CUDA Graph is empty")
+def test_a_pytorch_graph_refuses_a_generator(gpu):
+    generator, out = isodrop.Generator(5), torch.zeros(8, device=gpu)
+    isodrop.uniform(generator, out=out)
+    with pytest.raises(RuntimeError, match="each replay"), torch.cuda.graph(torch.cuda.CUDAGraph()):
+        isodrop.uniform(generator, out=out)
+    with torch.cuda.stream(torch.cuda.Stream()):
+        assert_bits(
+            isodrop.uniform(generator, like=out), reference.unit(isodrop.Key(5, 0, 8), (8,))
+        )
+
+
+def test_a_cupy_graph_refuses_a_generator(cupy):
+    generator, out = isodrop.Generator(5), cupy.zeros(8, "float32")
+    with cupy.cuda.Stream(non_blocking=True) as stream:
+        isodrop.uniform(generator, out=out)
+        stream.begin_capture()
+        with pytest.raises(RuntimeError, match="each replay"):
+            isodrop.uniform(generator, out=out)
+        stream.end_capture()
+    assert generator.key == isodrop.Key(5, 0, 8)
+
+
 def test_cupy_graph_equals_a_generator(cupy):
     x, y = cupy.array(sample(1000)), cupy.zeros(1000, "float32")
     generator, saved = cupy.array([5, 0, 0]), cupy.zeros(3, "int64")

@@ -226,3 +226,10 @@ def test_refusals_write_nothing(arguments, error, message):
     with pytest.raises(error, match=message):
         iso.dropout(x, 0.3, inplace=True, **{"key": KEY, **arguments})
     assert (x == 1).all()
+
+
+@pytest.mark.parametrize("ids", [[], range(0), torch.tensor([])])
+def test_a_rank_with_no_rows(ids):
+    x = torch.ones(0, 4)
+    y = iso.dropout(x, 0.3, key=KEY, global_shape=(9, 4), origin=(-1, 0), ids={0: ids})
+    assert y.shape == x.shape

@@ -136,6 +136,21 @@ def test_another_p_raises(name, kind, key, compiled):
         loss.backward()
 
 
+@pytest.mark.parametrize("kind", BOTH)
+def test_a_generator_of_the_array_functions(kind):
+    def masked(t, generator):
+        return (t * isodrop.mask(generator, like=t, p=0.3)).sin()
+
+    x, outside = leaf("cpu", 2, 20), isodrop.Generator(2, 6)
+    BOTH[kind](lambda t: masked(t, isodrop.Generator(2, 6)), x).sum().backward()
+    assert_close(x.grad, gradient((x * (scale(x, B) != 0)).sin(), x))
+    with pytest.raises(RuntimeError, match="Generator has moved on"):
+        BOTH[kind](lambda t: masked(t, outside), x).sum().backward()
+    x.register_hook(lambda _: outside.take(2) and None)  # as an optimizer within backward does
+    x.sum().backward()
+    assert outside.key.offset == 42
+
+
 def swap_key_tensors(device):
     x = leaf(device, 2, 20)
     calls, _ = cases("key tensor", x)

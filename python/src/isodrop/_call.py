@@ -87,6 +87,11 @@ class Call:
         flags: int = 0,
     ) -> None:
         if isinstance(key, Generator):
+            if self.stream and self.library.is_capturing(_array(self.x)):
+                raise RuntimeError(
+                    "key: each replay of a graph would repeat one draw of the Generator. Capture "
+                    "isodrop.advance, and pass the key that it saves as device_key"
+                )
             with key._held():  # advance only once the call has been accepted
                 positions = Place(self.x.shape, **placement).positions()
                 self.run_with_key(operation, key.key, placement, numbers, flags)

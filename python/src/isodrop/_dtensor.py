@@ -79,14 +79,14 @@ def as_ids(values: Any, axis: int, length: int) -> Tensor:
         stop = values.stop if len(values) else values.start  # arange refuses range(5, 3)
         values = torch.arange(values.start, stop, values.step, device="cpu")
     elif not isinstance(values, Tensor):
-        values = torch.tensor(values, device="cpu", dtype=None if len(values) else torch.int64)
+        values = torch.tensor(values, device="cpu")
     if is_dtensor(values):
         raise TypeError("ids: give those of the whole DTensor, as a plain tensor")
-    if values.dtype not in (torch.int64, torch.int32):
+    if values.dtype not in (torch.int64, torch.int32) and length:  # torch.tensor([]) has floats
         raise TypeError(f"ids: those of axis {axis} are {values.dtype}, not int64 or int32")
     if values.shape != (length,):
         raise ValueError(f"ids: axis {axis} has length {length}, its ids {tuple(values.shape)}")
-    return values  # type: ignore[no-any-return]
+    return values if length else values.long()  # type: ignore[no-any-return]
 
 
 def locate(tensor: Any, placement: Placement | None = None) -> tuple[Tensor, Placement]:

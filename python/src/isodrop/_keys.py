@@ -70,6 +70,12 @@ def _refuse_jax_staging() -> None:
         )
 
 
+def _is_recomputing() -> bool:
+    """Whether a checkpoint of PyTorch is running its function again. It loads nothing."""
+    private = sys.modules.get(f"{__package__}._torch_private")
+    return private is not None and private.in_recomputation()
+
+
 class Generator:
     """A key that moves. Given in place of a key, it advances by the global array's positions.
 
@@ -79,10 +85,16 @@ class Generator:
     def __init__(self, seed: int, subsequence: int = 0, offset: int = 0) -> None:
         self.key = Key(seed, subsequence, offset)
         self._locks: dict[int, threading.RLock] = {}
+        self._was_made_in_recomputation = _is_recomputing()
 
     def _held(self) -> threading.RLock:
         """The lock to hold from reading the key until it has advanced."""
         _refuse_jax_staging()
+        if not self._was_made_in_recomputation and _is_recomputing():
+            raise RuntimeError(
+                "key: this Generator has moved on since the checkpoint's forward pass, so the "
+                "gradient would be wrong. Call its take(n) outside the checkpoint, and pass that"
+            )
         return self._locks.setdefault(_forks, threading.RLock())
 
     def take(self, count: int) -> Key:

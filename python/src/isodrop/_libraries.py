@@ -23,6 +23,10 @@ class Library:
         """None on the CPU."""
         return 0 if array.__dlpack_device__()[0] in _LEGACY_STREAM else None
 
+    def is_capturing(self, array: Any) -> bool:
+        """Whether a graph is recording the array's stream. None can record the legacy stream."""
+        return False
+
     def export(self, array: Any) -> object:
         stream = _LEGACY_STREAM.get(array.__dlpack_device__()[0])
         try:
@@ -76,6 +80,9 @@ class CuPy(Library):
 
     def stream(self, array: Any) -> int:
         return int(self.cupy.cuda.get_current_stream(array.device.id).ptr)
+
+    def is_capturing(self, array: Any) -> bool:
+        return bool(self.cupy.cuda.get_current_stream(array.device.id).is_capturing())
 
     def export(self, array: Any) -> object:
         return array.__dlpack__(stream=-1, max_version=(1, 0))

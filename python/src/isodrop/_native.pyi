@@ -58,19 +58,20 @@ def key_source(
     next_node_number: Callable[[], int],
     note: Callable[[tuple[int, int, int]], object],
     /,
-) -> Callable[[], tuple[int, ...]]:
-    """Returns a function that draws a key: (seed, subsequence, 0).
+) -> Callable[[float], tuple[int, ...]]:
+    """Returns a function that takes p, and draws a key: (seed, subsequence, 0).
 
-    scratch.parts is a bytearray of two int64, and a function that draws them. If a probe has an
-    unusual result, check(seed) may refuse the key. Then note((seed, start, end)) learns the range
-    of node numbers since this thread's previous key.
+    scratch.parts is a bytearray of two int64, and a function that draws them. The call's signature
+    is the seed xor the bits of p. If a probe has an unusual result, check(signature) may refuse the
+    key. Then note((signature, start, end)) learns the range of node numbers since this thread's
+    previous key.
     """
 
 def shortcut(
     kinds: tuple[type, ...],
     empty_like: Callable[..., object],
     raw_stream: Callable[[int], int],
-    draw_key: Callable[[], tuple[int, ...]],
+    draw_key: Callable[[float], tuple[int, ...]],
     forward_probes: tuple[Probe, ...],
     backward_probes: tuple[Probe, ...],
     on_any_stream: Callable[[Any, float], object],

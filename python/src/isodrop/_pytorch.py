@@ -64,6 +64,10 @@ class PyTorch(Library):
     def stream(self, array: Any) -> int | None:
         return stream_of(array)
 
+    def is_capturing(self, array: Any) -> bool:
+        with torch.cuda.device(array.device):
+            return torch.cuda.is_current_stream_capturing()
+
     def export(self, array: Any) -> object:
         if array.requires_grad and torch.is_grad_enabled():
             raise TypeError("the tensor requires grad: use isodrop.torch, or detach it")

@@ -175,6 +175,13 @@ def recomputing_checkpoint() -> object:
     return None
 
 
+def in_recomputation() -> bool:
+    """Whether backward has a checkpoint of either kind run its function again."""
+    return in_backward() and (
+        recomputing_checkpoint() is not None or any(again for _, again in checkpoint_regions())
+    )
+
+
 def reentrant_forwards() -> list[object]:
     """The nodes of the reentrant checkpoints in their forward pass, back to the last backward."""
     nodes = []

@@ -58,7 +58,7 @@ def check(modules: Sequence[nn.Module]) -> None:
         more = f" and {len(names) - 5} more" if len(names) > 5 else ""
         raise RuntimeError(
             f"since to_empty, nothing has filled all of {', '.join(names[:5])}{more}. Load them, "
-            "or fill them within initializing. In Transformers, use model.initialize_weights(), and "
-            "fill what that skips yourself"
+            "or fill them within initializing. In Transformers, use model.initialize_weights(), "
+            "and fill what that skips yourself"
         )
     _marked.difference_update(marked)
