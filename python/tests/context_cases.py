@@ -175,6 +175,21 @@ def attend(x, **options):
     return F.scaled_dot_product_attention(x, x, x, dropout_p=P, **options)
 
 
+def compiled_for_several_shapes():
+    def layer(x):
+        return F.dropout(attend(F.dropout(x)[:, None], is_causal=True)[:, 0])
+
+    model = iso.convert(Calls(layer))
+    compiled = torch.compile(model, backend="aot_eager", fullgraph=True)
+    for batch, length in [(2, 8), (3, 8), (3, 16)]:
+        x = values(batch, length, 5)
+        iso.set_batch(model, 0, range(batch))
+        expected = model(x)
+        iso.set_batch(model, 0, range(batch))
+        with split(mesh(4), x, length=length) as (positions, part):
+            assert_close(compiled(part), expected[:, positions])
+
+
 def refusals():
     for function, error, text in [
         (lambda x: F.dropout(x), RuntimeError, "cannot tell which axis"),
@@ -234,5 +249,6 @@ CASES = {
     "context-refusals": refusals,
     "context-by-parallel-style": by_parallel_style,
     "context-layer-compiled": case(transformer_layer, compiled=True),
+    "context-compiled-shapes": compiled_for_several_shapes,
     "context-layouts-compiled": case(layouts, "compiled"),
 }

@@ -276,6 +276,14 @@ def container_called_alone():
     assert torch.equal(masks["0.2"][0], ~kept.chunk(PROCESSES, -1)[dist.get_rank()])
 
 
+def layer_added_to_a_container():
+    model = iso.convert(nn.Sequential(nn.Linear(8, 16), nn.Sigmoid()))
+    parallelize_module(model.append(nn.Dropout()), mesh(4), {"0": ColwiseParallel()})
+    iso.set_batch(model, 0, [1, 0])
+    kept = model_reference.keep("2", [1, 0], (3, 16), 0.5)
+    assert torch.equal(model(torch.ones(2, 3, 8)) != 0, kept.chunk(PROCESSES, -1)[dist.get_rank()])
+
+
 def refusals():
     x = torch.ones(2, 3, 8)
     lost = small_attention(local=True, between=lambda x: nn.functional.dropout(x[..., :2]))
@@ -442,6 +450,7 @@ CASES = {
     "tensor-alias": shard_as_another_object,
     "tensor-written": shard_written_into_a_new_tensor,
     "tensor-container-alone": container_called_alone,
+    "tensor-added-layer": layer_added_to_a_container,
     "tensor-fsdp-vit": case(tensor_parallel_and_fsdp, True),
     "tensor-fsdp-vit-dtensors": case(tensor_parallel_and_fsdp, False),
     "tensor-attention-dtensors": case(attention_over_dtensors, False),

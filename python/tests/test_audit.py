@@ -57,7 +57,7 @@ def test_buffers_that_forward_replaces_are_put_back():
     class Model(nn.Module):
         def __init__(self):
             super().__init__()
-            self.length = 1
+            self.length, self.head = 1, None
             self.register_buffer("absent", None)
             for name in ("assigned", "moved", "resized"):
                 self.register_buffer(name, torch.ones(1))
@@ -67,6 +67,7 @@ def test_buffers_that_forward_replaces_are_put_back():
             self.moved.data = x[0] + 1
             self.resized.resize_(4).zero_()
             self.register_buffer("new", x)
+            self.head = nn.Identity()
 
     model = iso.convert(nn.Sequential(Model()))
     before = dict(model.named_buffers())
@@ -76,6 +77,7 @@ def test_buffers_that_forward_replaces_are_put_back():
     ]
     assert [buffer.tolist() for buffer in before.values()] == [[1.0]] * 3
     assert (model[0].length, model[0].absent) == (1, None)
+    assert isinstance(model[0].head, nn.Identity)
 
 
 class Positions(nn.Module):

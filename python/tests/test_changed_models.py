@@ -1,6 +1,7 @@
 """A model stays converted while the program, or another library, changes it."""
 
 import copy
+import functools
 import gc
 import weakref
 
@@ -52,7 +53,8 @@ def test_an_added_layer_draws_in_the_name_of_a_caller_that_has_one(wrap):
     model = iso.convert(nn.Sequential(Calls(nn.Sequential())))
     inner = model[0].function.append(nn.Dropout())
     assert_mask(wrap(model), "0")
-    assert_mask(model, "0.function.0", inner)
+    with pytest.raises(RuntimeError, match="Convert the model again"):
+        inner(X)
     assert_mask(iso.convert(model), "0.function.0")
 
 
@@ -71,7 +73,7 @@ def test_a_lora_added_to_a_sequential():
     model = peft.get_peft_model(base, peft.LoraConfig(target_modules=["0"], lora_dropout=0.5))
     seen = []
     base[0].lora_dropout["default"].register_forward_hook(lambda _, x, y: seen.append(y))
-    assert_mask(model, "0", lambda x: (model(x), *seen)[1], seed=1)
+    assert_mask(model, "0.lora_dropout.default", lambda x: (model(x), *seen)[1], seed=1)
 
 
 @pytest.mark.parametrize("converts_first", [False, True])
@@ -84,6 +86,27 @@ def test_unwrapped_by_accelerate(converts_first):
         model = iso.convert(accelerator.prepare(model))
     assert_mask(model, "")
     assert_mask(accelerator.unwrap_model(model, keep_fp32_wrapper=False), "")
+
+
+def test_reverted_under_a_wrapper_of_its_forward():
+    model = iso.convert(Calls(F.dropout))
+    model.forward = functools.wraps(model.forward)(functools.partial(model.forward))
+    iso.revert(model).function = torch.neg
+    assert torch.equal(model(X), -X)
+    assert torch.equal(model.eval()(X), -X)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("root", [nn.Sequential, Calls])
+def test_quantization_finds_the_layers_that_it_added(root):
+    from torch.ao import nn as quantized_nn
+    from torch.ao import quantization
+
+    model = iso.convert(root(nn.Sequential(nn.Linear(9, 9), nn.Dropout())))
+    model.qconfig = quantization.get_default_qat_qconfig()
+    quantization.prepare_qat(model, inplace=True)
+    iso.set_batch(model, 0, SAMPLES)
+    assert quantized_nn.qat.Linear in map(type, model.modules())
 
 
 def test_a_forward_from_before_the_conversion_is_put_back():

@@ -181,6 +181,43 @@ def test_memory_that_no_fill_reached_is_an_error(fill, left, kind):
         iso.set_batch(model, 0, range(2))
 
 
+@pytest.mark.parametrize(
+    "dtype", [torch.bool, torch.int8, torch.int16, torch.bfloat16, torch.float64, torch.complex128]
+)
+@pytest.mark.parametrize("wrap", [nn.Sequential, torch.compile])
+def test_buffers_of_every_type_under_a_wrapper(wrap, dtype):
+    model = nn.Identity()
+    model.register_buffer("table", torch.empty(2, 3, dtype=dtype, device="meta").T)
+    wrap(iso.convert(model)).to_empty(device="cpu")
+    with pytest.raises(RuntimeError, match="nothing has filled all of table"):
+        iso.set_batch(model, 0, range(2))
+    model.table.fill_(torch.nan if dtype.is_floating_point else 1)
+    iso.set_batch(model, 0, range(2))
+
+
+def test_unfilled_parameters_in_another_type():
+    model = emptied(nn.ModuleList).bfloat16()
+    model[1].reset_parameters()
+    with pytest.raises(RuntimeError, match=r"nothing has filled all of 0\.weight"):
+        iso.set_batch(model, 0, range(2))
+
+
+def test_seeding_is_no_draw():
+    def fill(draw):
+        with iso.initializing(model):
+            random.seed(1)
+            np.random.seed(2)
+            draw()
+            init.zeros_(model[0].bias)
+
+    model = layers()
+    fill(lambda: None)
+    assert not model[0].bias.any()
+    for draw in (random.random, lambda: np.random.rand(312)):  # which is all of NumPy's state
+        with pytest.raises(RuntimeError, match="generator of"):
+            fill(draw)
+
+
 def test_a_model_that_needs_no_batch_finds_unfilled_memory_too():
     with pytest.raises(RuntimeError, match="nothing has filled"):
         emptied(lambda parts: nn.Sequential(*parts))(torch.ones(2, 4))

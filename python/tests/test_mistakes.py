@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import sys
+import types
 
 import pytest
 import torch
@@ -29,6 +30,10 @@ CALLERS = {
     "model": lambda: (model := iso.convert(Calls(nn.Dropout())), model),
     "sequential": lambda: (model := iso.convert(nn.Sequential(nn.Dropout())), model),
     "part": lambda: (model := encoders(), model.query),
+    "compiled part": lambda: (
+        model := encoders(),
+        torch.compile(model.query, backend="aot_eager", fullgraph=True),
+    ),
     "compiled": lambda: (
         model := iso.convert(Calls(F.dropout)),
         torch.compile(model, backend="aot_eager", fullgraph=True),
@@ -52,13 +57,41 @@ def test_gradient_caching(caller, without_gradients, device):
 @pytest.mark.parametrize("caller", CALLERS)
 def test_other_second_passes_get_new_masks(caller):
     model, call = CALLERS[caller]()
-    name = {"model": "function", "sequential": "0", "part": "query", "compiled": ""}[caller]
+    name = {"model": "function", "sequential": "0", "compiled": ""}.get(caller, "query")
     for first, second, x in [(False, True, 2 * X), (True, False, X), (False, False, X)]:
         iso.set_batch(model, 0, SAMPLES)
         with torch.set_grad_enabled(first):
             call(X)
         with torch.set_grad_enabled(second):
             assert_close(call(x), x * factors(name, SAMPLES, (9,), 0.5, draw=1))
+
+
+def test_gradient_caching_of_large_chunks_after_other_passes():
+    model, chunks = iso.convert(nn.Dropout()), torch.arange(9 * 3e5).view(9, 3, -1)
+    iso.set_batch(model, 0, SAMPLES)
+    with torch.no_grad():
+        for chunk in chunks:
+            model(chunk)
+    with pytest.raises(RuntimeError, match="call set_batch before each pass"):
+        list(map(model, chunks[5:]))
+
+
+def test_equal_inputs_for_another_branch():
+    model = Calls(lambda x, branch: model.branches[branch](x))
+    model.branches = nn.ModuleList([nn.Dropout(), nn.Dropout()])
+    iso.set_batch(iso.convert(model), 0, SAMPLES)
+    with torch.no_grad():
+        model(X, 0)
+    assert torch.equal(model(X, 1) != 0, keep("branches.1", SAMPLES, (9,), 0.5))
+
+
+def test_other_inputs_in_an_object():
+    model = iso.convert(Calls(lambda batch: F.dropout(batch.x)))
+    iso.set_batch(model, 0, SAMPLES)
+    with torch.no_grad():
+        model(types.SimpleNamespace(x=2 * X))
+    y = model(types.SimpleNamespace(x=X))
+    assert torch.equal(y != 0, keep("", SAMPLES, (9,), 0.5, draw=1))
 
 
 def test_a_part_that_draws_nothing_may_run_again():
@@ -108,9 +141,17 @@ def test_equal_weights():
 
 def test_a_teacher_with_the_weights_of_its_student():
     teacher, student = filled(nn.Linear(9, 9)).eval(), filled(nn.Linear(9, 9))
-    target = teacher(X)
+    teacher(X)
     with pytest.raises(ValueError, match=TWINS):
-        student(X) - target
+        step(student)
+
+
+def test_a_teacher_that_shares_only_masks_which_it_no_longer_draws():
+    step(teacher := iso.convert(nn.Dropout()))
+    student = iso.convert(nn.Dropout())
+    for _ in range(2):
+        assert torch.equal(step(student) != 0, keep("", SAMPLES, (9,), 0.5))
+        assert teacher.eval()(X).all()
 
 
 @pytest.mark.parametrize("other", [lambda _: iso.convert(nn.Dropout()), copy.deepcopy])

@@ -123,6 +123,15 @@ def test_a_lora():
     assert torch.equal(model(**inputs)[0], expected)
 
 
+def test_a_lora_from_the_meta_device_keeps_its_zeros():
+    peft = pytest.importorskip("peft")
+    with torch.device("meta"):
+        model = peft.get_peft_model(zoo.MODELS["bert"].build(), peft.LoraConfig())
+    iso.convert(model, seed=0).to_empty(device="cpu")
+    with pytest.raises(RuntimeError, match="a LoRA needs its zeros"), iso.initializing(model):
+        model.initialize_weights()
+
+
 def test_experts_that_each_rank_builds():
     def experts(rank, count):
         model = nn.ModuleDict({"experts": nn.ModuleList(nn.Linear(2, 2) for _ in range(count))})

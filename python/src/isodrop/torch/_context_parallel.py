@@ -22,7 +22,7 @@ def _is_on() -> bool:
 def splits_plain_tensors() -> bool:
     """Whether context_parallel has replaced PyTorch's attention."""
     # Compiled code has a guard on the function that it reads here, and so notices a change.
-    return F.scaled_dot_product_attention is not private.attention and mesh() is not None
+    return F.scaled_dot_product_attention is not private.attention and ranks() > 0
 
 
 def is_on() -> bool:
@@ -38,10 +38,20 @@ def is_split(query: Any) -> bool:
 
 
 @private.run_while_tracing
-def mesh() -> Any:
-    """None if the model's layers were given a parallel style, which does not say."""
+def _mesh() -> Any:
     context = private.context_parallel()
     return context and context.mesh
+
+
+@private.run_while_tracing
+def ranks() -> int:
+    """0 if the model's layers were given a parallel style, which does not say."""
+    return 0 if _mesh() is None else int(_mesh().size())
+
+
+@private.run_while_tracing
+def rank() -> int:
+    return int(_mesh().get_local_rank())
 
 
 @private.run_while_tracing
@@ -62,4 +72,4 @@ def as_split(tensor: Tensor) -> Tensor:
     """As context_parallel hands a plain tensor to PyTorch's attention."""
     from torch.distributed.tensor import DTensor, Shard
 
-    return DTensor.from_local(tensor, mesh(), [Shard(2)], run_check=False)
+    return DTensor.from_local(tensor, _mesh(), [Shard(2)], run_check=False)

@@ -5,6 +5,7 @@ into the placements that go with it.
 """
 
 import math
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -126,7 +127,7 @@ def attend_by_context(
     keys, value = (_in_true_order(tensor, query) for tensor in problem[1:3])
     whole = _whole_place(problem.weights_shape, placement)
     mesh, outs = query.device_mesh, []
-    spans = _context_parallel.spans(mesh.get_local_rank(), mesh.size(), int(own.shape[axis]))
+    spans = _context_parallel.spans(mesh.get_local_rank(), mesh.size(), own.shape[axis])
     for (start, length), block in zip(spans, own.chunk(len(spans), axis), strict=True):
         origin, ids = list(whole.origin), dict(whole.ids)
         if axis in ids:
@@ -146,7 +147,7 @@ def attend_by_context(
 def _in_true_order(tensor: Any, query: Any) -> Tensor:
     """The keys or the values of all ranks, by position."""
     axis, ranks = query.ndim - 2, query.device_mesh.size()
-    gathered, length = _beside(tensor, query, [axis]), int(tensor.shape[axis]) // ranks
+    gathered, length = _beside(tensor, query, [axis]), operator.index(tensor.shape[axis]) // ranks
     starts = [start for r in range(ranks) for start, _ in _context_parallel.spans(r, ranks, length)]
     if starts == sorted(starts):
         return gathered

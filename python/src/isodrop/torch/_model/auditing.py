@@ -129,6 +129,8 @@ def _buffers_restored(model: nn.Module) -> Iterator[None]:
             if list(map(id, table.values())) != list(map(id, buffers.values())):
                 table.clear()
                 table.update(buffers)
-                # They go with its buffers, as the length of a cache does.
-                vars(module).clear()
-                vars(module).update(attributes)
+                # Its attributes may describe the new buffers, as the length of a cache does.
+                for name in list(vars(module)):
+                    del vars(module)[name]
+                    if name in attributes:
+                        vars(module)[name] = attributes[name]

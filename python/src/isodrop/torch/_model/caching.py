@@ -2,7 +2,7 @@
 
 Gradient caching runs the model without gradients, restores PyTorch's generator, and runs the same
 inputs again with gradients. It counts on equal masks. A converted model leaves that generator
-alone, so it cannot see the restoring, and can only recognize the two passes.
+alone, so it cannot see the restoring, and can only recognize the two passes by their inputs.
 """
 
 from collections.abc import Sequence
@@ -13,56 +13,62 @@ from torch import Tensor
 from ... import _torch_private as private
 from . import checkpoints
 from .inputs import tensors_in
-from .state import Batch, Site, is_capturing
+from .state import Batch, Call, Site, is_capturing
+
+_ELEMENTS_KEPT = 2**16  # of each input
+_LATEST_CALLS_KEPT = 3  # and the first. Gradient caching repeats them all, so one is enough
 
 
 def comparable(inputs: object) -> list[Tensor]:
     return [t for t in tensors_in(inputs) if type(t) is Tensor and t.layout == torch.strided]
 
 
-def check_part(site: Site, inputs: object) -> None:
-    """For a module that is called with no Scope around it, as one of two encoders may be."""
-    batch, has_gradients = site.run.batch, torch.is_grad_enabled()
-    if batch is None or (has_gradients and not batch.calls_without_gradients):
-        return
-    if site.is_root or any(called.is_root for called in batch.calls_without_gradients):
-        return  # the call of the whole model covers this one
-    if not checkpoints.is_recomputing():
-        check_call(site, comparable(inputs), has_gradients)
-
-
-def check_call(site: Site, tensors: Sequence[Tensor], has_gradients: bool) -> None:
-    """Gradient caching repeats every pass, so it is enough to remember a module's first."""
+def matters(site: Site, has_gradients: bool) -> bool:
+    """Whether note_call has anything to do. It has not in an ordinary training step."""
     batch = site.run.batch
-    if batch is None or has_gradients != (site in batch.calls_without_gradients):
+    return batch is not None and (not has_gradients or site in batch.calls_without_gradients)
+
+
+def note_call(site: Site, tensors: Sequence[Tensor], has_gradients: bool) -> None:
+    """For a call from outside: of the whole model, or of a part such as one of two encoders."""
+    batch = site.run.batch
+    if not (batch and tensors and matters(site, has_gradients)):
         return
-    # Gradients are also off within an autograd.Function, such as a reentrant checkpoint.
-    in_function = not (private.tangents_are_visible() or torch.is_inference_mode_enabled())
-    if private.in_transform() or is_capturing() or (in_function and not has_gradients):
+    if checkpoints.is_recomputing() or private.in_transform() or is_capturing():
         return
     with private.unobserved():
-        if not has_gradients:
-            copies = [tensor.clone() for tensor in tensors]
-            batch.calls_without_gradients[site] = _draws_within(site, batch), copies
-            return
-        draws, copies = batch.calls_without_gradients[site]
-        if _draws_within(site, batch) > draws and _are_equal(tensors, copies):
+        inputs = [(tensor.shape, _some_of(tensor)) for tensor in tensors]
+        if has_gradients:
+            earlier = batch.calls_without_gradients[site]
+            batch.repeated[site] = next((c for c in earlier if _are_equal(c.inputs, inputs)), None)
+        # Gradients are also off within an autograd.Function, such as a reentrant checkpoint.
+        elif private.tangents_are_visible() or torch.is_inference_mode_enabled():
+            calls = batch.calls_without_gradients.setdefault(site, [])
+            calls.append(Call(inputs, dict(batch.draws)))
+            del calls[1:-_LATEST_CALLS_KEPT]
+            batch.repeated[site] = None
+
+
+def check_draw(site: Site, batch: Batch) -> None:
+    for called, earlier in batch.repeated.items():
+        is_within = called.is_root or f"{site.name}.".startswith(f"{called.name}.")
+        if earlier and is_within and earlier.draws.get(site.name) != batch.draws.get(site.name):
             raise RuntimeError(
-                f"{site} has run on these inputs without gradients since set_batch, and would now "
-                "get other masks, even if PyTorch's generator was restored. For the same masks, as "
-                "gradient caching needs, call set_batch before each pass. For other masks, give "
-                "the passes different samples, or run the one with gradients first"
+                f"{called} has run on these inputs without gradients since set_batch, and would "
+                "now get other masks, even if PyTorch's generator was restored. For the same "
+                "masks, as gradient caching needs, call set_batch before each pass. For other "
+                "masks, give the passes different samples, or run the one with gradients first"
             )
 
 
-def _draws_within(site: Site, batch: Batch) -> int:
-    start = "" if site.is_root else f"{site.name}."
-    return sum(count for name, count in batch.draws.items() if f"{name}.".startswith(start))
+def _some_of(tensor: Tensor) -> Tensor:
+    step = tensor.numel() // _ELEMENTS_KEPT + 1 | 1  # an even one might pick a single column
+    return tensor.detach().flatten()[::step].clone()
 
 
-def _are_equal(tensors: Sequence[Tensor], others: Sequence[Tensor]) -> bool:
-    return len(tensors) == len(others) and all(
-        (a.shape, a.dtype, a.device) == (b.shape, b.dtype, b.device)
+def _are_equal(*calls: Sequence[tuple[torch.Size, Tensor]]) -> bool:
+    return len(calls[0]) == len(calls[1]) and all(
+        (shape, a.dtype, a.device) == (other_shape, b.dtype, b.device)
         and torch.allclose(a, b, rtol=0, atol=0, equal_nan=True)
-        for a, b in zip(tensors, others, strict=True)
+        for (shape, a), (other_shape, b) in zip(*calls, strict=True)
     )

@@ -69,22 +69,33 @@ def catch_up(model: nn.Module) -> list[nn.Module]:
     """Brings a conversion up to date with what was done to the model since. Returns its modules."""
     modules = modules_in(model)
     for module in modules:
-        if (parent := site_of(module)) is None:
+        if site_of(module) is None:
             continue
-        for label, child in private.submodules(module).items():
+        for child in private.submodules(module).values():
             if child is not None and not (site_of(child) or site_of(private.unwrapped(child))):
-                _convert_added(private.unwrapped(child), parent, label)
+                _convert_added(model)
         if "forward" in vars(module):
             _cover_patch(module)
     unwritten.check(modules)
     return modules
 
 
-def _convert_added(module: nn.Module, parent: Site, label: str) -> None:
-    axis = settings.own_batch_axis(module, parent.batch_axis)
-    site = Site(parent.run, join(parent.name, label), axis)
-    site.is_added = True
-    vars(module)["_isodrop"], module.__class__ = site, _converted_class(module, site)
+def _convert_added(module: nn.Module, is_enclosed: bool = False) -> None:
+    """Gives a Site to each module within a converted one that lacks it."""
+    parent = site_of(module)
+    if parent is not None and not parent.is_added and _is_ours(module):
+        is_enclosed = is_enclosed or _may_draw(type(module))
+    for label, wrapped in module.named_children():
+        child = private.unwrapped(wrapped)
+        if parent is not None and site_of(child) is None:
+            axis = settings.own_batch_axis(child, parent.batch_axis)
+            site = vars(child)["_isodrop"] = Site(parent.run, join(parent.name, label), axis)
+            site.is_added, site.is_enclosed = True, is_enclosed
+            # Other classes stay if they can, since quantization looks its layers up by their class.
+            may_stay = is_enclosed or type(child).__module__.startswith("torch.ao.")
+            if isinstance(child, _RANDOM_LAYERS) or not may_stay:
+                child.__class__ = _converted_class(child, site)
+        _convert_added(child, is_enclosed)
 
 
 def revert(model: Model) -> Model:
@@ -144,32 +155,41 @@ def _converted_class(module: nn.Module, site: Site) -> type[nn.Module]:
     return cls  # type: ignore[no-any-return]
 
 
+def _is_lent_a_name() -> bool:
+    scope = interception.running()
+    return scope is not None and scope.lends_name
+
+
 def _scoped_forward(original: Any, may_draw: bool) -> Callable[..., Any]:
     """A forward that runs original.forward in a Scope.
 
     torch.compile counts recompilations for each code object, so no two classes may share one. That
     is why each gets a copy of this code, and why no helper stands between it and the original.
     """
+    is_users_code = may_draw and not issubclass(original, _RANDOM_LAYERS)
 
     def forward(self: Any, /, *args: Any, **kwargs: Any) -> Any:
         is_compiling = torch.compiler.is_compiling()
         if not self.training:
-            if not is_compiling and (own := self._isodrop) and own.is_root and not own.run.has_seed:
+            if not is_compiling and (own := site_of(self)) and own.is_root and not own.run.has_seed:
                 twins.note_evaluation(own.run)
             return original.forward(self, *args, **kwargs)
-        site: Site | None = self._isodrop
-        if site is None or (site.is_added and interception.is_running()):
+        site: Site | None = getattr(self, "_isodrop", None)
+        if site is None or (site.is_added and _is_lent_a_name()):
             return original.forward(self, *args, **kwargs)
         if site.is_root:
             if not is_compiling and (not may_draw or site.run.batch is None):
                 catch_up(self)  # a Scope would cover new layers, and set_batch does it otherwise
             tickets.check_inputs(site, (args, kwargs))
+        elif is_compiling and is_users_code and interception.running() is None:
+            tickets.check_inputs(site, (args, kwargs))  # in eager mode, enter sees such a call
         if not may_draw and not site.run.tensor_parallel:
             return original.forward(self, *args, **kwargs)
+        lends_name = may_draw and not site.is_added
         if is_compiling:
-            with interception.traced(site):
+            with interception.traced(site, lends_name):
                 return original.forward(self, *args, **kwargs)
-        scope = interception.Scope(site)
+        scope = interception.Scope(site, lends_name)
         try:
             interception.enter(scope, (args, kwargs))
             result = original.forward(self, *args, **kwargs)
@@ -191,6 +211,7 @@ class _Patch:
 
     @staticmethod
     def forward(module: nn.Module, patch: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """What _scoped_patch runs in the module's Scope."""
         return patch(*args, **kwargs)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -222,10 +243,10 @@ def _subclass(original: Any) -> type[nn.Module]:
 def _new_subclass(original: Any) -> type[nn.Module]:
     private.reveal_builtins(REPLACEMENTS)  # here, since a pickle is loaded without convert
 
-    def to_empty(self: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
-        result = original.to_empty(self, *args, **kwargs)
-        unwritten.mark(self.modules() if kwargs.get("recurse", True) else [self])
-        return result
+    def _apply(self: nn.Module, fn: Any, *args: Any, **kwargs: Any) -> Any:
+        """to_empty comes here, also that of a wrapper around the model."""
+        marking = fn if isinstance(fn, unwritten.Marking) else unwritten.Marking(self, fn)
+        return original._apply(self, marking, *args, **kwargs)
 
     def __reduce_ex__(self: nn.Module, protocol: Any) -> Any:
         make, arguments, *rest = original.__reduce_ex__(self, max(protocol, 2))
@@ -244,7 +265,7 @@ def _new_subclass(original: Any) -> type[nn.Module]:
         "__doc__": original.__doc__,
         "__reduce_ex__": __reduce_ex__,
         "forward": own,
-        "to_empty": to_empty,
+        "_apply": _apply,
         "_isodrop": None,
         "_isodrop_original": original,
     }

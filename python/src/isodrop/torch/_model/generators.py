@@ -26,6 +26,16 @@ def foreign_states() -> dict[str, object]:
     return {"random": random.getstate(), "numpy.random": pickle.dumps(numpy.random.get_state())}
 
 
+def was_just_seeded(name: str) -> bool:
+    """Whether nothing has been drawn from one of those since it got an integer as its seed."""
+    if name == "random":  # its seeding ends by setting this word, and the first draw changes it
+        return bool(random.getstate()[1][0] == 0x80000000)
+    state: Any = (
+        numpy.random.get_state()
+    )  # its seeding starts by setting the first word to the seed
+    return bool((state[1] == numpy.random.RandomState(state[1][0]).get_state()[1]).all())  # type: ignore[index]
+
+
 def states(gpus: set[int]) -> dict[str, object]:
     """Of them all. An extension's kernel shows only in that of PyTorch."""
     with private.unobserved():

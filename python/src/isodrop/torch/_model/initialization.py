@@ -134,7 +134,7 @@ class _Fills(private.TorchDispatchMode):
     def _next_key(self, operation: str, tensor: Tensor) -> tuple[Key, Tensor]:
         owner = self.owners.of(tensor, operation)
         if owner.run is not None:
-            twins.note_draw(owner.run, owner.first_seed)
+            twins.note_fill(owner.run, owner.first_seed)
         count = self.counts[owner.first_seed]
         if not count and "lora_b" in owner.name.lower().split(".") and _is_zero(owner.tensor):
             self.zeros_of_adapters.append(owner)
@@ -149,10 +149,11 @@ class _Fills(private.TorchDispatchMode):
 
     def _check_foreign_generators(self) -> None:
         for name, state in generators.foreign_states().items():
-            if state != self.foreign_generators[name]:
+            if state != self.foreign_generators[name] and not generators.was_just_seeded(name):
                 raise RuntimeError(
                     f"initializing cannot take over the generator of {name}. Fill parameters with "
-                    "uniform_, normal_ or torch.nn.init, and do other random work outside of it"
+                    "uniform_, normal_ or torch.nn.init, and do other random work outside of it, "
+                    "also that of other threads"
                 )
 
     def check_outcome(self) -> None:
@@ -162,7 +163,7 @@ class _Fills(private.TorchDispatchMode):
                 owner.tensor.detach().zero_()
             raise RuntimeError(
                 f"{spoilt[0].name} was filled at random, but a LoRA needs its zeros, or it changes "
-                "the model before training. It has them again. Fill each LoRA layer by its own "
+                "the model before training. It is 0 again. Fill each LoRA layer by its own "
                 "rule: in PEFT, layer.reset_lora_parameters('default', True)"
             )
         memories = [] if self.counts else self.owners.memories()
@@ -176,7 +177,8 @@ class _Fills(private.TorchDispatchMode):
 
 
 def _is_zero(tensor: Tensor) -> bool:
-    return not private.local_tensor(tensor).any()
+    """Memory that to_empty has marked counts too."""
+    return not private.local_tensor(tensor).nan_to_num().any()
 
 
 def _is_meta(args: Any, kwargs: dict[str, Any]) -> bool:

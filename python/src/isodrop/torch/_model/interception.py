@@ -21,8 +21,10 @@ _UNFLATTEN = torch.Tensor.unflatten
 class Scope(TorchFunctionMode):
     """Replaces PyTorch's random functions with draws in the name of one module."""
 
-    def __init__(self, site: Site) -> None:
+    def __init__(self, site: Site, lends_name: bool = True) -> None:
         self.site = site
+        # Whether a module that was added after convert draws in this name, if it is called here.
+        self.lends_name = lends_name
         self.regions: tuple[checkpoints.Region, ...] = ()
         self.batch_axis = site.batch_axis
         self.sees_every_call = site.run.tensor_parallel
@@ -54,19 +56,20 @@ class Scope(TorchFunctionMode):
         return result
 
     def again(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        return _within(Scope(self.site), function, *args, **kwargs)
+        return _within(Scope(self.site, self.lends_name), function, *args, **kwargs)
 
 
-def traced(site: Site) -> Scope:
+def traced(site: Site, lends_name: bool) -> Scope:
     """A Scope for code that is being compiled."""
-    scope = Scope(site)
+    scope = Scope(site, lends_name)
     scope.sees_every_call = True
     return scope
 
 
-def is_running() -> bool:
-    """Whether the caller is within the forward of a module that has a Scope."""
-    return any([isinstance(mode, Scope) and not mode.is_over for mode in private.function_modes()])  # noqa: C419 (for the compiler)
+def running() -> Scope | None:
+    """That of the innermost forward that has one. Compiled code may ask too."""
+    scopes = [m for m in private.function_modes() if isinstance(m, Scope) and not m.is_over]
+    return scopes[-1] if scopes else None
 
 
 def _innermost() -> Scope | None:
@@ -86,7 +89,8 @@ def enter(scope: Scope, inputs: object = None) -> None:
         private.pop_function_mode()
     elif inputs is not None:
         _follow_patches()
-        caching.check_part(scope.site, inputs)
+        if not scope.site.is_root and caching.matters(scope.site, torch.is_grad_enabled()):
+            caching.note_call(scope.site, caching.comparable(inputs), torch.is_grad_enabled())
     private.push_function_mode(scope)
 
 
@@ -135,7 +139,7 @@ def _traced_checkpoint(scope: Scope, function: Any, /, *args: Any, **kwargs: Any
         return NotImplemented
 
     def in_scope(*args: Any, **kwargs: Any) -> Any:
-        with traced(scope.site):
+        with traced(scope.site, scope.lends_name):
             return function(*args, **kwargs)
 
     return checkpoint(in_scope, *args, **kwargs)
@@ -143,7 +147,7 @@ def _traced_checkpoint(scope: Scope, function: Any, /, *args: Any, **kwargs: Any
 
 def _traced_region(scope: Scope, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """The mode would be off within a nested_compile_region too, so it is traced as a plain call."""
-    with traced(scope.site):
+    with traced(scope.site, scope.lends_name):
         return function(*args, **kwargs)
 
 

@@ -57,7 +57,8 @@ class Owners:
             raise RuntimeError(
                 f"initializing cannot take over this {operation}: its tensor, of shape "
                 f"{tuple(tensor.shape)}, is not a parameter or buffer of the model, nor a view of "
-                "one. Build the model first, then fill its parameters in place"
+                "one. Build the model first, then fill its parameters in place. For a weight under "
+                "weight_norm or another parametrization, those are in module.parametrizations"
             )
         if private.is_flat_shard(owner.tensor, self._model):
             raise RuntimeError(

@@ -7,6 +7,7 @@ the first attention, a tensor must have only one axis there, and attention then 
 
 import dataclasses
 import functools
+import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ from torch import Tensor
 
 from ... import _torch_private as private
 from .. import _context_parallel
+from .checkpoints import is_recomputing
 from .state import Site
 
 _REMEDY = (
@@ -33,72 +35,83 @@ class Part(NamedTuple):
 
 
 @dataclasses.dataclass
-class _Lengths:
+class _Length:
     """Of this rank's part of the sequence."""
 
-    of_queries: set[int] = dataclasses.field(default_factory=set)
+    of_queries: int = 0
+    """In the latest attention, or 0 before the first."""
     assumed: dict[int, str] = dataclasses.field(default_factory=dict)
-    """By the modules that drew before the first attention."""
+    """By the modules that drew before that."""
 
 
 @functools.lru_cache(maxsize=1)
-def _lengths_under(attention: object) -> _Lengths:
+def _length_under(attention: object) -> _Length:
     """Each context_parallel starts afresh."""
-    return _Lengths()
+    return _Length()
 
 
-def _lengths_now() -> _Lengths:
+def _length() -> _Length:
     context = private.context_parallel()
-    return _lengths_under(context and context.attention)
+    return _length_under(context and context.attention)
 
 
 def note_attention(query: Any) -> None:
-    _note_length(int(query.shape[-2]) // query.device_mesh.size())
+    # Here and below, operator.index makes compiled code hold for just this length.
+    _confirm(operator.index(query.shape[-2]) // query.device_mesh.size())
 
 
 @private.run_while_tracing
-def _note_length(length: int) -> bool:
-    lengths = _lengths_now()
-    for assumed, module in lengths.assumed.items():
-        if assumed != length and not lengths.of_queries:
+def _confirm(length: int) -> int:
+    known = _length()
+    for assumed, module in known.assumed.items():
+        if assumed != length and not known.of_queries:
             raise RuntimeError(
                 f"under context parallelism, {module} took an axis of length {assumed} for the "
                 f"sequence, but attention has {length} positions on this rank. {_REMEDY}"
             )
-    lengths.of_queries.add(length)
-    return True
+    known.of_queries = length
+    return length
 
 
 @private.run_while_tracing
-def _length_in(module: str, *shape: int) -> int:
-    """How many positions this rank holds. Just one axis of the shape fits that."""
-    lengths = _lengths_now()
-    known = lengths.of_queries
-    if len(shape) == 2:
-        found = [length for length in known if shape[0] % length == 0]
-    else:
-        found = [length for length in shape[1:-1] if length in known or not known]
-    if len(found) != 1:
-        raise RuntimeError(
-            f"under context parallelism, {module} drops from a tensor of shape {shape}, and "
-            f"isodrop cannot tell which axis is the sequence. {_REMEDY}"
-        )
-    lengths.assumed.setdefault(found[0], module)
-    return found[0]
+def _assume(length: int, module: str) -> int:
+    _length().assumed.setdefault(length, module)
+    return length
+
+
+@private.run_while_tracing
+def _length_of_queries() -> int:
+    return _length().of_queries
+
+
+def _is_folded(site: Site, rows: int, length: int) -> bool:
+    # A recomputation may follow a later set_batch, and compiled code holds no batch size.
+    batch = None if torch.compiler.is_compiling() or is_recomputing() else site.run.batch
+    return (
+        length > 0 and operator.index(rows) % (length * (max(batch.size, 1) if batch else 1)) == 0
+    )
 
 
 def find(site: Site, shape: Sequence[int], device: torch.device) -> Part | None:
     """For a tensor with its rows first. None if context parallelism is off."""
     if not _context_parallel.is_on():
         return None
-    mesh, shape = _context_parallel.mesh(), [int(length) for length in shape]
-    if mesh is None:
+    ranks, length = _context_parallel.ranks(), _length_of_queries()
+    if not ranks:
         raise RuntimeError(
             f"{site} drops from a plain tensor, and isodrop can tell its positions only under "
             "torch.distributed.tensor.experimental.context_parallel. Use that, or call "
             "isodrop.torch.dropout with a key and the true positions as ids"
         )
-    length = _length_in(str(site), *shape)
-    spans = _context_parallel.spans(mesh.get_local_rank(), mesh.size(), length)
+    axes = [axis for axis in range(1, len(shape) - 1) if not length or shape[axis] == length]
+    if len(shape) == 2 and _is_folded(site, shape[0], length):
+        axes = [0]
+    if len(axes) != 1:
+        raise RuntimeError(
+            f"under context parallelism, {site} drops from a tensor of shape {tuple(shape)}, and "
+            f"isodrop cannot tell which axis is the sequence. {_REMEDY}"
+        )
+    length = length or _assume(operator.index(shape[axes[0]]), str(site))
+    spans = _context_parallel.spans(_context_parallel.rank(), ranks, length)
     positions = torch.cat([torch.arange(start, start + n, device=device) for start, n in spans])
-    return Part(0 if len(shape) == 2 else 1 + shape[1:].index(length), positions, mesh.size())
+    return Part(axes[0], positions, ranks)

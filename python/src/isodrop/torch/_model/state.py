@@ -3,7 +3,7 @@
 import secrets
 import weakref
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import torch
 from torch import Tensor, nn
@@ -14,6 +14,15 @@ from . import formula
 
 # For each (device, number of samples, period), a tensor that CUDA graphs read.
 GraphInputs: TypeAlias = dict[tuple[torch.device, int, int], Tensor]
+
+
+class Call(NamedTuple):
+    """A call of a module without gradients."""
+
+    inputs: list[tuple[torch.Size, Tensor]]
+    """The shape of each tensor, and some of its elements."""
+    draws: dict[str, int]
+    """Batch.draws before it."""
 
 
 class Batch:
@@ -38,8 +47,9 @@ class Batch:
         self.draws: dict[str, int] = {}
         self.captured_draws: dict[str, int] = {}
         self.graph_inputs = graph_inputs
-        # For a module's first call with no gradients: its number of draws before, and its inputs.
-        self.calls_without_gradients: dict[Site, tuple[int, list[Tensor]]] = {}
+        self.calls_without_gradients: dict[Site, list[Call]] = {}
+        # For those modules, the call whose inputs their latest one had again, with gradients.
+        self.repeated: dict[Site, Call | None] = {}
         self._packed: dict[tuple[torch.device, int | None, int], Tensor] = {}
         self._ids: dict[tuple[torch.device, int | None, int, int], Tensor] = {}
         if samples.is_cuda:
@@ -106,7 +116,7 @@ def unfold(ids: Tensor, fold: int) -> Tensor:
 class Run:
     """What the modules of one call of convert share."""
 
-    # Pickles of version 1.1 lack this attribute, and the two of Site below.
+    # Pickles of version 1.1 lack this attribute, and the three of Site below.
     has_seed = True
     """Whether the user gave the seed."""
 
@@ -131,7 +141,9 @@ class Site:
     is_renamed = False
     """Whether the user gave its name."""
     is_added = False
-    """Whether it was added after convert. It then draws in its caller's name, if it has one."""
+    """Whether it was added after convert."""
+    is_enclosed = False
+    """Whether it was added within a module that has a Scope, in whose name it then draws."""
 
     def __init__(self, run: Run, name: str, batch_axis: int | None, is_root: bool = False) -> None:
         self.run = run

@@ -62,7 +62,13 @@ def _issue(site: Site, device: torch.device, rows: int, period: int, p: float) -
             f"{site} needs to know the step and the samples in order to train. Call "
             "isodrop.torch.set_batch(model, step, samples) before each micro-batch, or model.eval()"
         )
+    if site.is_enclosed:
+        raise RuntimeError(
+            f"{site} was added after convert, and so draws in the name of the module around it, "
+            "but was called without that one. Convert the model again"
+        )
     fold = _fold(site, batch, rows, period)
+    caching.check_draw(site, batch)
     twins.note_draw(site.run, site.first_seed)
     # A replay stands for the first calls after set_batch, however many warm-ups came before.
     is_captured = is_capturing()
@@ -166,7 +172,7 @@ def _check_inputs_now(
     if not checkpoints.is_recomputing():
         check_fit(site, lengths)
         twins.check(site.run)
-        caching.check_call(site, tensors, has_gradients)
+        caching.note_call(site, tensors, has_gradients)
 
 
 private.run_once_in_order(_take, _check_inputs)
@@ -191,8 +197,9 @@ def take(
 
 
 def check_inputs(site: Site, inputs: object) -> None:
-    """For each call of the whole model."""
-    lengths, tensors = batch_lengths(site, inputs), caching.comparable(inputs)
+    """For a call from outside. A part of the model may get a batch that is already folded."""
+    lengths = batch_lengths(site, inputs) if site.is_root else []
+    tensors = caching.comparable(inputs)
     if not torch.compiler.is_compiling():
         _check_inputs_now(site, lengths, tensors, torch.is_grad_enabled())
     else:

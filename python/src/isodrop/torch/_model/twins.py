@@ -20,6 +20,7 @@ class _Use:
     """The value of _turn at its latest use."""
     first_seeds: set[int] = dataclasses.field(default_factory=set)
     """Of the modules and parameters that it has drawn for."""
+    has_filled: bool = False
     beside: WeakSet[Run] = dataclasses.field(default_factory=WeakSet)
 
 
@@ -45,8 +46,15 @@ def _has_twin(use: _Use) -> bool:
 
 @private.never_compiled
 def note_evaluation(run: Run) -> None:
-    """A model that is only evaluated, such as a teacher, may be the twin of one that trains."""
-    _used(run)
+    """A model that is only evaluated, such as a teacher, may share its initial weights."""
+    if run in _uses and _uses[run].has_filled:
+        _used(run)
+
+
+def note_fill(run: Run, first_seed: int) -> None:
+    note_draw(run, first_seed)
+    if run in _uses:
+        _uses[run].has_filled = True
 
 
 def note_draw(run: Run, first_seed: int) -> None:

@@ -1,64 +1,80 @@
 """Finds the parameters and buffers that nothing has written since to_empty.
 
-There are too many ways to write a tensor to watch them all. So to_empty fills the new memory with a
-mark, which is NaN for floats, and the model looks for that mark once, before it trains.
+There are too many ways to write a tensor to watch them all. So the memory that replaces a tensor of
+the meta device is filled with a mark, and the model looks for that mark once, before it trains.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from weakref import WeakSet
 
 import torch
 from torch import Tensor, nn
 
 from ... import _torch_private as private
-from .state import site_of
+from .state import join, site_of
 
-# Narrower integers are left out, since any of their values may be a real one.
-_INTEGER_MARKS = {torch.int32: -(2**31), torch.int64: -(2**63)}
+# By the size of an element, a type for its bits, and the mark. From 16 bits on it is a NaN, but not
+# one that arithmetic gives.
+_MARKS = {
+    1: (torch.uint8, 0xA5),
+    2: (torch.int16, 0x7FF7),
+    4: (torch.int32, 0x7FF77FF7),
+    8: (torch.int64, 0x7FF77FF77FF77FF7),
+}
 
 _marked: WeakSet[nn.Module] = WeakSet()
 
 
-def _markable(module: nn.Module) -> Iterator[tuple[str, Tensor]]:
-    for name, whole in (
-        *module.named_parameters(recurse=False),
-        *module.named_buffers(recurse=False),
-    ):
-        tensor = private.local_tensor(whole)
-        has_memory = private.memory_behind(tensor) is not None and not tensor.is_meta
-        has_mark = (
-            tensor.is_floating_point() or tensor.is_complex() or tensor.dtype in _INTEGER_MARKS
-        )
-        if has_memory and has_mark and tensor.numel():
-            yield name, tensor.detach()
+def _bits(whole: Tensor) -> Tensor | None:
+    """None for a tensor that has no memory of its own."""
+    tensor = private.local_tensor(whole)
+    if private.memory_behind(tensor) is None or tensor.is_meta or not tensor.numel():
+        return None
+    tensor = torch.view_as_real(tensor.detach()) if tensor.is_complex() else tensor.detach()
+    return tensor.view(_MARKS[tensor.element_size()][0])
 
 
-def mark(modules: Iterable[nn.Module]) -> None:
-    for module in modules:
-        _marked.add(module)
-        for _, tensor in _markable(module):
-            tensor.fill_(_INTEGER_MARKS.get(tensor.dtype, torch.nan))
+class Marking:
+    """Wraps the function that to_empty, to or cuda applies to each tensor of a module."""
+
+    def __init__(self, module: nn.Module, function: Callable[[Tensor], Tensor]) -> None:
+        self.module, self.function, self.has_marked = module, function, False
+
+    def __call__(self, tensor: Tensor) -> Tensor:
+        result = self.function(tensor)
+        if tensor.is_meta and (bits := _bits(result)) is not None:
+            bits.fill_(_MARKS[bits.element_size()][1])
+            if not self.has_marked:
+                _marked.update(self.module.modules())
+                self.has_marked = True
+        return result
 
 
 def _is_marked(tensor: Tensor) -> bool:
-    if tensor.dtype in _INTEGER_MARKS:  # packed weights may hold the mark by chance
-        return bool((tensor == _INTEGER_MARKS[tensor.dtype]).all())
-    return bool(tensor.isnan().any())
+    if (bits := _bits(tensor)) is None:
+        return False
+    found = bits == _MARKS[bits.element_size()][1]
+    if bits.element_size() == 1 or not (tensor.is_floating_point() or tensor.is_complex()):
+        return bool(found.all())  # a single integer may equal the mark by chance
+    # A change of type makes another NaN of the mark. Only a buffer may be meant to hold one.
+    is_parameter = isinstance(tensor, nn.Parameter)
+    return bool((private.local_tensor(tensor).isnan() if is_parameter else found).any())
 
 
 def check(modules: Sequence[nn.Module]) -> None:
     marked = [module for module in modules if module in _marked] if _marked else []
     names = [
-        f"{site.name}.{name}".lstrip(".") if (site := site_of(module)) else name
+        join(site.name if (site := site_of(module)) else "", name)
         for module in marked
-        for name, tensor in _markable(module)
+        for tensors in (module.named_parameters, module.named_buffers)
+        for name, tensor in tensors(recurse=False)
         if _is_marked(tensor)
     ]
     if names:
         more = f" and {len(names) - 5} more" if len(names) > 5 else ""
         raise RuntimeError(
             f"since to_empty, nothing has filled all of {', '.join(names[:5])}{more}. Load them, "
-            "or fill them within initializing. In Transformers, use model.initialize_weights(), "
-            "and fill what that skips yourself"
+            "or fill them within initializing. A library's own rules may skip some; those of "
+            "Transformers are in model.initialize_weights()"
         )
     _marked.difference_update(marked)
