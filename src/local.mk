@@ -17,7 +17,7 @@ libisodrop_la_CPPFLAGS = $(AM_CPPFLAGS) -DMODULE_DIR='"$(moduleexecdir)"'
 # So that the static library links into a shared one.
 libisodrop_la_CFLAGS = $(AM_CFLAGS) -fPIC
 libisodrop_la_LIBADD = src/cpu/libportable.la -lm -ldl -lpthread
-libisodrop_la_LDFLAGS = -version-info 2:0:1 -no-undefined $(IEEE_LIBTOOL_FLAGS)
+libisodrop_la_LDFLAGS = -version-info 3:0:2 -no-undefined $(IEEE_LIBTOOL_FLAGS)
 if LINUX
 # nodelete: modules, the OpenMP runtime and the record of a fork last as long as the process.
 libisodrop_la_LDFLAGS += -Wl,-z,nodelete -Wl,--version-script=$(srcdir)/src/isodrop.map

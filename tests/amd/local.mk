@@ -26,7 +26,7 @@ tests_amd_libamdhip64_la_LDFLAGS = -shared -rpath /nowhere \
 	-Wl,--version-script=$(srcdir)/tests/amd/runtime/symbols.map
 tests_amd_libamdhip64_la_LIBTOOLFLAGS = --tag=disable-static
 tests/amd/runtime.lo: tests/amd/runtime/runtime.cu
-	$(HIP_COMPILE) -DHIP_LLVM_BIN='"$(HIP_LLVM_BIN)"'
+	$(HIP_COMPILE) $(IEEE_HIPFLAGS) -DHIP_LLVM_BIN='"$(HIP_LLVM_BIN)"'
 
 # Two more copies, as a PyTorch wheel would bring. The second differs in its soname alone.
 wheel_runtimes = tests/amd/wheel-alike/libamdhip64.so tests/amd/wheel-other/libamdhip64.so

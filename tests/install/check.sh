@@ -37,7 +37,7 @@ expect "left by uninstall" "$(files_in "$scratch/undone")" ""
 mv "$scratch/staged$prefix" "$tree"
 expect "outside the prefix" "$(files_in "$scratch/staged")" ""
 expect "headers" "$(ls "$tree/include/isodrop")" \
-    "$({ ls "$here/../../include/isodrop" && echo isodrop.f90; } | sort)"
+    "$({ ls "$here/../../include/isodrop" && echo fortran && echo isodrop.f90; } | sort)"
 expect "libtool's files" "$(find "$tree" -name '*.la')" ""
 expect "man page" "$(ls "$tree/share/man/man1")" isodrop.1
 
