@@ -38,8 +38,8 @@ uninstall-local: libisodrop.la
 		rm -f '$(DESTDIR)$(libdir)'/$$file; done
 	rm -f '$(DESTDIR)$(moduleexecdir)'/isodrop-*.so
 
-EXTRA_DIST += $(package_files:=.in) packaging/relative.sh packaging/verify.sh LICENSE README.md \
-	docs quickstart tests/install
+EXTRA_DIST += $(package_files:=.in) packaging/relative.sh packaging/verify.sh CHANGELOG.md \
+	LICENSE README.md docs quickstart tests/install
 
 # For maintainers, and not in `make check`: they need CMake, pkg-config, clang, gfortran and
 # libabigail.
