@@ -23,10 +23,12 @@ $(package_files): %: %.in Makefile
 CLEANFILES += $(package_files)
 
 # Nothing is installed, by `make install` or by pip, before the library has given its known bits.
+# The user who installs may not be allowed to write the stamp, as root is not on many NFS servers.
 checked_installs = install-am install-exec-am install-libLTLIBRARIES install-moduleexecLTLIBRARIES
 $(checked_installs): packaging/verified
 packaging/verified: tools/isodrop$(EXEEXT) libisodrop.la
-	$(AM_V_GEN)$(srcdir)/packaging/verify.sh $(cross_compiling) $< && $(MKDIR_P) $(@D) && touch $@
+	$(AM_V_GEN)$(srcdir)/packaging/verify.sh $(cross_compiling) $<
+	$(AM_V_at)test ! -w . || { $(MKDIR_P) $(@D) && touch $@; }
 CLEANFILES += packaging/verified
 
 # Libtool's .la files hold the paths of the build, and nothing needs them. Without them libtool

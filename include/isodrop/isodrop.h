@@ -149,8 +149,9 @@ isodrop_status isodrop_download(isodrop_context *context, void *to_host, const v
  * sorted strides); and an output that overlaps another tensor without being exactly an input.
  *
  * Views with gaps may interleave, and are refused only if they share memory. For slices of one
- * array that takes a few steps to tell, and for any views at most a few for each element.
- * A view that leaves its allocation, and a device pointer on a CPU context, are not detected. */
+ * array with equal steps that is quick to tell; for any views it takes at most a few steps an
+ * element. A view that leaves its allocation, and a device pointer on a CPU context, are not
+ * detected. */
 typedef struct isodrop_tensor {
     void *data;
     int32_t dtype, rank;

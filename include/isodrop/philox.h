@@ -348,9 +348,9 @@ ISODROP_INLINE double isodrop_over_(double a, double b) {
 }
 
 /* Calls a function of <math.h> for its exactly rounded result. Older clangs apply the pragmas to a
- * call only inside a conversion, so they get one that changes nothing; without it they round fma
- * twice where the processor has no such instruction. GCC's library for GPUs rounds fmaf twice too,
- * and GCC calls it at -O0 unless asked for the builtin. */
+ * call only inside a conversion, so the result is cast to long double and back, which changes
+ * nothing. Without that they round fma twice where the processor has no such instruction. GCC's
+ * library for GPUs rounds fmaf twice too, and GCC calls it at -O0 unless asked for the builtin. */
 #if defined(__clang__) && defined(__x86_64__) && !defined(__CUDA_ARCH__) &&                        \
     !defined(ISODROP_AMD_DEVICE_) && !defined(__SPIR__) && !defined(__NVPTX__)
 #define ISODROP_CALL_(type, function, ...) ((type)(long double)function(__VA_ARGS__))

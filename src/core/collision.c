@@ -5,15 +5,16 @@
  * distance between the starts is a sum of strides, each taken no more often than its axis allows.
  *
  * That is a knapsack problem, and the order of the strides decides how long its search takes. The
- * first search tries the largest stride first, which for slices of one array leaves a choice or two
- * at each axis. For other views it could try every pair of elements, so it soon gives way to a
- * second search, which takes the output's strides last. They leave next to no choice, so at worst
- * that search visits each element of the other view. */
+ * first search tries the largest stride first, which for most slices of one array leaves a choice
+ * or two at each axis, or one for each row if their steps differ. For other views it could try
+ * every pair of elements, so it gives way to a second search, which takes the output's strides
+ * last. They leave next to no choice, so at worst that search visits each element of the other
+ * view. */
 #include "config.h"
 
 #include "collision.h"
 
-enum { QUICK_STEPS = 1024, MOST_TERMS = 2 * ISODROP_MAX_RANK + 1 };
+enum { MOST_TERMS = 2 * ISODROP_MAX_RANK + 1 };
 
 typedef enum search_order { LARGEST_FIRST, OUTPUT_LAST } search_order;
 
@@ -123,8 +124,17 @@ static bool reaches(search *search, int first, uint64_t distance) { /* NOLINT(mi
 
 typedef enum finding { APART, SHARED, GAVE_UP } finding;
 
+/* A small share of what the second search may take. */
+static uint64_t steps_of_first_search(const view *output) {
+    uint64_t elements = 1;
+    for (int axis = 0; axis < output->rank; axis++)
+        elements *= output->axes[axis].length;
+    return 1024 + elements / 16;
+}
+
 static finding search_in(search_order order, const view *output, const view *other, bool in_place) {
-    search search = {.steps_left = order == LARGEST_FIRST ? QUICK_STEPS : UINT64_MAX,
+    search search = {.steps_left =
+                         order == LARGEST_FIRST ? steps_of_first_search(output) : UINT64_MAX,
                      .in_place = in_place};
     add_axes(&search, output, other, order);
     /* The bytes within the two elements. */
