@@ -208,7 +208,7 @@ static void random_views(test_target *target) {
 /* Strides of 1001 to 1006 have no pattern that a search could use, so it takes thousands of steps
  * to find that two such views share only one element, or none. */
 static void tangled_views(test_target *target) {
-    enum { COUNT = 8 * 8 * 8 * 8, PLACES = 1 << 19, FIRST = 14980, LAST = 15100 };
+    enum { COUNT = 8 * 8 * 8 * 8, PLACES = 1 << 20, FIRST = 14980, LAST = 15100 };
     static const int64_t shape[] = {8, 8, 8, 8}, x_strides[] = {1001, 1002, 1003, 1006};
     static const int64_t y_strides[][4] = {{64000, 8000, 1000, 1}, {64000, 8000, 1, 1006}};
     float *a = device_blank(target, PLACES * sizeof *a);
