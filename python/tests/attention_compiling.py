@@ -8,7 +8,7 @@ from triton.backends.compiler import GPUTarget
 
 from attention_cases import CASES
 from attention_reference import with_gradients
-from isodrop.torch._attention import kernels, operators, plans, tuning
+from isodrop.torch._attention import kernels, operators, tuning
 
 # The target, its matrix instruction, and the shared memory of the smallest GPU that runs its code.
 TARGETS = {
@@ -34,7 +34,6 @@ def compile_instead_of_running(patch, target):
     patch.setattr(triton.runtime.driver, "_active", driver)
     patch.setattr(operators, "_runs_kernels", lambda _: True)
     patch.setattr(tuning, "is_hopper", lambda _: target.arch == 90)
-    patch.setattr(plans, "kept", {})
     compiled = []
     for kernel in (kernels.forward, kernels.backward_queries, kernels.backward_keys, kernels.pack):
 

@@ -26,7 +26,7 @@ from isodrop.torch._attention import bits, blocks, operators, tuning
 
 pytest.importorskip("triton")
 import attention_compiling
-from isodrop.torch._attention import fused, launching, plans
+from isodrop.torch._attention import fused, launching, problem
 
 INTERPRETED = os.environ.get("TRITON_INTERPRET") == "1"
 BY_BLOCKS = blocks.backward
@@ -38,7 +38,6 @@ def device(request, monkeypatch):
     """Where the kernels run. Going by blocks instead is a failure."""
     monkeypatch.delattr(blocks, "forward")
     monkeypatch.delattr(blocks, "backward")
-    monkeypatch.setattr(plans, "kept", {})  # tests change what plans are made from
     if INTERPRETED:
         import attention_interpreter
 
@@ -48,6 +47,14 @@ def device(request, monkeypatch):
         monkeypatch.setattr(operators, "_runs_kernels", lambda _: True)
         monkeypatch.setattr(tuning, "is_hopper", lambda _: True)
     return "cpu" if INTERPRETED else request.getfixturevalue("gpu")
+
+
+@pytest.fixture(autouse=True)
+def own_plans():
+    """Tests change what plans are made from."""
+    problem.kept.clear()
+    yield
+    problem.kept.clear()
 
 
 @pytest.fixture(autouse=True)
@@ -100,7 +107,7 @@ def assert_same(a, b):
 def cut_small(monkeypatch, piece_bytes):
     monkeypatch.setattr(fused, "piece_bytes", lambda _: piece_bytes)
     monkeypatch.setattr(bits, "STEP_WEIGHTS", 1)
-    plans.kept.clear()
+    problem.kept.clear()
 
 
 @pytest.mark.parametrize("seed", range(1, 4) if INTERPRETED else range(8))

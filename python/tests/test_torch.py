@@ -162,12 +162,12 @@ def test_checkpoint(device, options):
 
 
 @pytest.mark.parametrize("reentrant", [True, False])
-def test_checkpoint_that_loses_the_generator_raises(device, reentrant):
-    torch.manual_seed(8 + reentrant + 2 * (device == "cpu"))  # keys that no other test draws
-    x = leaf(device, 9)
+def test_checkpoint_that_loses_the_generator(device, reentrant):
+    x = leaf(device, 50)
     y = checkpoint(lambda t: dropout(t).sin(), x, use_reentrant=reentrant, preserve_rng_state=False)
-    with pytest.raises(RuntimeError, match="preserve_rng_state"):
-        y.sum().backward()
+    y.sum().backward()
+    scale = factors(KEYS[0], x.shape, 0.5, x)
+    assert_close(x.grad, (x * scale).cos() * scale)
 
 
 @pytest.mark.parametrize("watched", ["forward", "backward"])

@@ -255,7 +255,7 @@ CHECKPOINTS = {
 @pytest.mark.parametrize("compiled", [False, True])
 @pytest.mark.parametrize("earlier", ["longer run", "later forward"])
 @pytest.mark.parametrize("kind", ["reentrant", "non-reentrant"])
-def test_lost_generator_raises_even_if_its_keys_were_used_before(kind, earlier, compiled):
+def test_lost_generator_does_not_matter_even_if_its_keys_were_used_before(kind, earlier, compiled):
     x = leaf("cpu", 50)
     block = torch.compile(two_layers, backend="aot_eager") if compiled else two_layers
     for _ in range(3):
@@ -265,8 +265,9 @@ def test_lost_generator_raises_even_if_its_keys_were_used_before(kind, earlier, 
     if earlier == "later forward":
         with torch.random.fork_rng([]):
             checkpoint(block, x, **CHECKPOINTS[kind])
-    with pytest.raises(RuntimeError, match="preserve_rng_state"):
-        y.sum().backward()
+    x.grad = None
+    y.sum().backward()
+    assert_close(x.grad, expected_gradient(x, *KEYS[:2]))
 
 
 @pytest.mark.parametrize("kind", CHECKPOINTS)

@@ -2,11 +2,13 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 from . import _native
 from ._keys import Generator, Key, Place, Placement
 from ._libraries import library_of
+
+Numbers: TypeAlias = tuple[float, ...]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,7 +39,7 @@ class Call:
         library = library_of(array)
         # Another library's work on its array would not be ordered with this stream.
         foreign = library.name != self.library.name
-        if library.distributed and not self.library.distributed:
+        if library.distributed:
             raise TypeError("a DTensor beside plain arrays: make all or none of them DTensors")
         if foreign and None not in (self.stream, library.stream(array)):
             raise TypeError("GPU arrays of two libraries: convert one with from_dlpack")
@@ -52,11 +54,17 @@ class Call:
             return capsule
         return capsule, Place.integers("mask: shape", operand.shape)
 
+    def _add(self, operand: Any, output_name: str = "") -> None:
+        if operand is not None:
+            operand = self.library.local(self.x, operand, bool(output_name))
+        self.operands.append(self._export(operand, output_name))
+
     def reads(self, *operands: Any) -> None:
-        self.operands += map(self._export, operands)
+        for operand in operands:
+            self._add(operand)
 
     def writes(self, name: str, operand: Any) -> None:
-        self.operands.append(self._export(operand, name))
+        self._add(operand, name)
 
     def result(self, out: Any, fresh: bool = False, dtype: Any = None) -> Any:
         """Adds out, or else a new array like x. A fresh one is ours even if it claims read-only."""
@@ -64,27 +72,22 @@ class Call:
             out, fresh = self.library.empty_like(self.x, dtype), True
         elif dtype is not None:
             raise TypeError("out: it leaves no choice of dtype")
-        self.operands.append(self._export(out, "" if fresh else "out"))
+        self._add(out, "" if fresh else "out")
         return out
 
     def run(
-        self,
-        operation: "_native.Operation",
-        numbers: tuple[float, ...] = (),
-        flags: int = 0,
-        draw: tuple[object, ...] = (),
+        self, operation: str, numbers: Numbers = (), flags: int = 0, draw: tuple[object, ...] = ()
     ) -> None:
-        _native.run(operation, self.stream, draw, numbers, flags, self.operands)
+        self.library.run(
+            self.x,
+            len(self.operands) > 1,
+            lambda: _native.run(operation, self.stream, draw, numbers, flags, self.operands),
+        )
         if self.stream is not None and self.library.must_wait:
             _native.run("synchronize", self.stream, (), (), 0, self.operands)
 
     def run_with_key(
-        self,
-        operation: "_native.Operation",
-        key: Key | Generator,
-        placement: Placement,
-        numbers: tuple[float, ...] = (),
-        flags: int = 0,
+        self, operation: str, key: object, placement: Placement, numbers: Numbers, flags: int = 0
     ) -> None:
         if isinstance(key, Generator):
             if self.stream and self.library.is_capturing(_array(self.x)):
@@ -103,16 +106,9 @@ class Call:
         self.run(operation, numbers, flags, draw)
 
     def _placed(self, placement: Placement) -> tuple[object, ...]:
-        return self._export_place(Place(self.x.shape, **placement)) if placement else ()
-
-    def _export_place(self, place: Place) -> tuple[object, ...]:
+        local, placement = self.library.locate(self.x, placement)
+        if not placement:
+            return ()
+        place = Place(local.shape, **placement)
         ids = tuple(self._export(place.ids.get(axis)) for axis in range(len(place.shape)))
         return place.shared, self._export(place.device_key), place.global_shape, place.origin, ids
-
-
-def call_on(x: Any) -> Call:
-    if library_of(_array(x)).distributed:
-        from ._dtensor import ShardCall
-
-        return ShardCall(x)
-    return Call(x)

@@ -9,6 +9,8 @@ import threading
 from collections.abc import Mapping, Sequence, Sized
 from typing import Any, TypedDict
 
+from . import _compat
+
 MAX_RANK = 8
 
 
@@ -71,9 +73,11 @@ def _refuse_jax_staging() -> None:
 
 
 def _is_recomputing() -> bool:
-    """Whether a checkpoint of PyTorch is running its function again. It loads nothing."""
-    private = sys.modules.get(f"{__package__}._torch_private")
-    return private is not None and private.in_recomputation()
+    """Whether a checkpoint of PyTorch is running its function again."""
+    if "torch" not in sys.modules:
+        return False
+    arrays = _compat.arrays
+    return bool(arrays) and arrays.in_backward() and _compat.checkpointing.in_recomputation()
 
 
 class Generator:

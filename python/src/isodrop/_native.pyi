@@ -1,32 +1,8 @@
 from collections.abc import Callable
 from typing import Any, Literal, TypeAlias
 
-Operation: TypeAlias = Literal[
-    "advance",
-    "bias_dropout_add",
-    "bits",
-    "dropout_backward",
-    "dropout_backward_masked",
-    "dropout_test",
-    "dropout_train",
-    "exponential",
-    "fill",
-    "log_normal",
-    "mask",
-    "normal",
-    "stochastic_round",
-    "synchronize",
-    "threshold",
-    "truncated_normal",
-    "uniform",
-    "uniform_int",
-]
-
-# A function that tells some state of PyTorch, and its usual result.
-Probe: TypeAlias = tuple[Callable[[], object], object]
-
 def run(
-    operation: Operation,
+    operation: str,
     stream: int | None,
     draw: tuple[object, ...],
     numbers: tuple[float, ...],
@@ -48,45 +24,51 @@ def writable(capsule: object, /) -> bool:
 def mark_bfloat16(capsule: object, /) -> object:
     """Relabels a versioned capsule of 16-bit integers, and returns it."""
 
-def is_plain(kinds: tuple[type, ...], tensor: object, /) -> bool:
-    """Whether a PyTorch tensor has exactly one of these types, and is just its memory."""
-
-def key_source(
-    scratch: object,
-    checkpoint_probes: tuple[Probe, ...],
-    check: Callable[[int], object],
-    next_node_number: Callable[[], int],
-    note: Callable[[tuple[int, int, int]], object],
-    /,
-) -> Callable[[float], tuple[int, ...]]:
-    """Returns a function that takes p, and draws a key: (seed, subsequence, 0).
-
-    scratch.parts is a bytearray of two int64, and a function that draws them. The call's signature
-    is the seed xor the bits of p. If a probe has an unusual result, check(signature) may refuse the
-    key. Then note((signature, start, end)) learns the range of node numbers since this thread's
-    previous key.
-    """
-
-def shortcut(
-    kinds: tuple[type, ...],
-    empty_like: Callable[..., object],
-    raw_stream: Callable[[int], int],
-    draw_key: Callable[[float], tuple[int, ...]],
-    forward_probes: tuple[Probe, ...],
-    backward_probes: tuple[Probe, ...],
-    on_any_stream: Callable[[Any, float], object],
-    any_backward: Callable[[Any, Any], object],
-    /,
-) -> tuple[Callable[..., Any], Callable[..., Any], Callable[..., Any]]:
-    """Returns dropout(record, x, p), forward(ctx, x, (key, p)) and the method backward(ctx, dy).
-
-    A tensor is taken if it is plain, has at most 8 axes, and all probes have their usual results.
-    dropout returns None unless x is taken. Otherwise it calls record(x, (key, p)) with a new key,
-    or, on a GPU stream other than the default, on_any_stream(x, p). forward keeps (key, p) in
-    ctx.call. backward calls any_backward(ctx, dy) unless dy is taken.
-
-    A process has one shortcut: another call changes the functions that this one returned.
-    """
-
 def version() -> str: ...
 def device_count(backend: Literal["cpu", "cuda", "hip"], /) -> int: ...
+
+# ---- For PyTorch. A draw is a Draw of isodrop.torch, and a call is a _Call of its _ops.
+
+# A function that tells some state of PyTorch, and its usual result.
+Probes: TypeAlias = tuple[tuple[Callable[[], object], object], ...]
+
+def all_usual(probes: Probes, /) -> bool: ...
+def set_up(
+    plain_types: tuple[type, ...],
+    empty_like: Callable[..., object],
+    raw_stream: Callable[[int], int],
+    by_operator: Callable[..., object],
+    gradients: Callable[[Any, Any], object],
+    forward_probes: Probes,
+    backward_probes: Probes,
+    /,
+) -> Callable[..., Any]:
+    """Needed before the functions below. Returns the method backward(ctx, dy) for forward.
+
+    That method calls gradients(ctx, dy) unless there is no bias and no residual, dy is plain, and
+    the backward probes are usual.
+    """
+
+def layouts(*tensors: object) -> bytes | None:
+    """The types, devices, shapes and strides, and whether each address is a multiple of 16.
+
+    None unless all are plain: each is None, or has one of the plain types and is just its memory.
+    """
+
+def launch(
+    operation: str,
+    draw: tuple[object, ...],
+    numbers: tuple[float, ...],
+    operands: list[object],
+    shape: tuple[int, ...] = ...,
+    corner: tuple[int, ...] = ...,
+    /,
+) -> None:
+    """As run, on the current stream. With the last two, the draw was made for a tensor of that
+    shape, and the operands are the box of it that begins at the corner."""
+
+def dropout(x: Any, bias: Any, residual: Any, call: tuple[object, ...], /) -> Any:
+    """dropout(x + bias) + residual: by_operator, unless all are plain and the probes are usual."""
+
+def forward(ctx: Any, x: Any, bias: Any, residual: Any, call: tuple[object, ...], /) -> Any:
+    """dropout, for an autograd.Function. It keeps the call in ctx.call."""

@@ -1,7 +1,9 @@
 """Dropout layers for PyTorch that store no mask, and give the same masks on CPU and GPU."""
 
+import importlib
+from typing import TYPE_CHECKING, Any
+
 from ._attention import scaled_dot_product_attention
-from ._model import audit, convert, initializing, revert, set_batch
 from .functional import (
     alpha_dropout,
     bias_dropout_add,
@@ -13,6 +15,22 @@ from .functional import (
     mask,
 )
 from .modules import AlphaDropout, Dropout, Dropout1d, Dropout2d, Dropout3d, FeatureAlphaDropout
+
+if TYPE_CHECKING:
+    from ._model import audit, convert, initializing, revert, set_batch
+else:
+
+    def __getattr__(name: str) -> Any:
+        """The functions for whole models load on first use: they need more of PyTorch's insides."""
+        if name not in __all__:
+            raise AttributeError(f"module 'isodrop.torch' has no attribute '{name}'")
+        model = importlib.import_module("._model", __name__)
+        globals().update({own: getattr(model, own) for own in model.__all__})
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})
+
 
 __all__ = [
     "AlphaDropout",

@@ -10,19 +10,19 @@ from typing import Any
 from torch import Tensor
 from torch.nn import functional as F
 
-from .. import _torch_private as private
-from .._dtensor import is_dtensor
+from .._compat import distributed, eager
+from .._libraries.dtensor import is_dtensor
 
 
-@private.run_while_tracing
+@eager.run_while_tracing
 def _is_on() -> bool:
-    return private.context_parallel() is not None
+    return distributed.context_parallel() is not None
 
 
 def splits_plain_tensors() -> bool:
     """Whether context_parallel has replaced PyTorch's attention."""
     # Compiled code has a guard on the function that it reads here, and so notices a change.
-    return F.scaled_dot_product_attention is not private.attention and ranks() > 0
+    return F.scaled_dot_product_attention is not eager.attention and ranks() > 0
 
 
 def is_on() -> bool:
@@ -37,26 +37,26 @@ def is_split(query: Any) -> bool:
     return query.placements[0].is_shard(query.ndim - 2) and is_on()
 
 
-@private.run_while_tracing
+@eager.run_while_tracing
 def _mesh() -> Any:
-    context = private.context_parallel()
+    context = distributed.context_parallel()
     return context and context.mesh
 
 
-@private.run_while_tracing
+@eager.run_while_tracing
 def ranks() -> int:
     """0 if the model's layers were given a parallel style, which does not say."""
     return 0 if _mesh() is None else int(_mesh().size())
 
 
-@private.run_while_tracing
+@eager.run_while_tracing
 def rank() -> int:
     return int(_mesh().get_local_rank())
 
 
-@private.run_while_tracing
+@eager.run_while_tracing
 def _is_balanced() -> bool:
-    context = private.context_parallel()
+    context = distributed.context_parallel()
     return context is not None and context.is_balanced
 
 

@@ -4,13 +4,10 @@ from typing import Any, Unpack
 
 import torch
 from torch import Tensor
-from torch.overrides import handle_torch_function
 
-from ... import _torch_private as private
-from ..._dtensor import is_dtensor
 from ..._keys import Key, Placement
-from .. import _context_parallel, _draws
-from .._autograd import PLAIN
+from ..._libraries.dtensor import is_dtensor
+from .. import _context_parallel, _draw, functional
 from . import arguments, operators, sharded
 from .problem import Problem
 
@@ -40,35 +37,25 @@ def scaled_dot_product_attention(
     tensors = query, keys, value
     options: dict[str, Any] = {"scale": scale, "enable_gqa": enable_gqa}
     if dropout_p == 0:
-        attend = torch.nn.functional.scaled_dot_product_attention
-        return attend(*tensors, attn_mask, 0.0, is_causal, **options)
+        theirs = torch.nn.functional.scaled_dot_product_attention
+        return theirs(*tensors, attn_mask, 0.0, is_causal, **options)
     if not (placement or is_dtensor(query)) and _context_parallel.splits_plain_tensors():
         query, keys, value = [_context_parallel.as_split(tensor) for tensor in tensors]
         whole: Any = scaled_dot_product_attention(
             query, keys, value, attn_mask, dropout_p, is_causal, **options, key=key
         )
         return whole.to_local()  # type: ignore[no-any-return]
-    if key is None and private.has_torch_function(query):  # as in a converted model
+    if key is None and functional.is_taken_over(query, None):
         given = *tensors, attn_mask, dropout_p, is_causal
-        return handle_torch_function(
-            scaled_dot_product_attention, (query,), *given, **options, **placement
-        )
-    if private.in_transform() or private.in_dual_level():
-        raise RuntimeError("isodrop's attention supports neither torch.func nor forward-mode AD")
-    is_split = _context_parallel.is_split(query)
-    if is_split and key is None:  # a rank's blocks of queries are calls of their own, with one key
-        drawn = _draws.generator_key(query.device, float(dropout_p), _draws.is_traced())
-        key = drawn if isinstance(drawn, Tensor) else Key(*drawn)
-
-    def local(problem: Problem, placement: Placement) -> Tensor:
-        traced = type(problem.query) not in PLAIN
-        shape = problem.weights_shape
-        draw = _draws.resolve(shape, query.device, problem.p, key, placement, traced)
-        return operators.apply(problem, draw)
-
+        return functional.defer(scaled_dot_product_attention, None, placement, *given, **options)
     problem = arguments.checked(*tensors, attn_mask, dropout_p, is_causal, scale, enable_gqa)
-    if is_split:
-        return sharded.attend_by_context(local, problem, placement)
-    if is_dtensor(query) or is_dtensor(keys) or is_dtensor(value) or is_dtensor(problem.mask):
-        return sharded.attend(local, problem, placement)
-    return local(problem, placement)
+    draw = _draw.resolve(problem.query, problem.weights_shape, problem.p, key, placement)
+    return attend(problem, draw)
+
+
+def attend(problem: Problem, draw: _draw.Draw) -> Tensor:
+    """Runs a draw that was made for the whole of the problem's weights."""
+    if not any([is_dtensor(tensor) for tensor in problem[:4]]):  # noqa: C419 (for the compiler)
+        return operators.apply(problem, draw)
+    is_by_context = _context_parallel.is_split(problem.query)
+    return (sharded.attend_by_context if is_by_context else sharded.attend)(problem, draw)

@@ -1,13 +1,17 @@
 """Checks the arguments of PyTorch's attention, and brings them into one form."""
 
 import math
+import operator
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from ..._libraries import derives_from
-from .problem import Problem
+from ..._compat import arrays, eager
+from ..._libraries.base import derives_from
+from .._ops import plain_layouts
+from .._variants import require_tensor
+from .problem import Problem, keep, kept
 
 
 def _autocast_type(query: Tensor) -> torch.dtype | None:
@@ -19,23 +23,6 @@ def _autocast_type(query: Tensor) -> torch.dtype | None:
 def _cast(tensor: Tensor, dtype: torch.dtype | None) -> Tensor:
     stays = dtype is None or tensor.dtype in (dtype, torch.float64)
     return tensor if stays or not tensor.is_floating_point() else tensor.to(dtype)
-
-
-def _check_tensors(query: Tensor, keys: Tensor, value: Tensor) -> None:
-    if not query.is_floating_point() or not query.dtype == keys.dtype == value.dtype:
-        types = f"{query.dtype}, {keys.dtype} and {value.dtype}"
-        raise TypeError(f"query, keys and value need one float type, but have {types}")
-    if not query.device == keys.device == value.device:
-        raise ValueError("query, keys and value are on different devices")
-
-
-def _check_shapes(query: torch.Size, keys: torch.Size, value: torch.Size) -> None:
-    if min(len(query), len(keys), len(value)) < 2:
-        raise ValueError("query, keys and value need at least two axes")
-    if query[-1] != keys[-1]:
-        raise ValueError(f"keys: vectors of size {keys[-1]} for queries of {query[-1]}")
-    if keys[-2] != value[-2]:
-        raise ValueError(f"value: {value[-2]} vectors for {keys[-2]} keys")
 
 
 def _same_leading_axes(query: Tensor, keys: Tensor, value: Tensor, grouped: bool) -> list[Tensor]:
@@ -57,7 +44,8 @@ def _same_leading_axes(query: Tensor, keys: Tensor, value: Tensor, grouped: bool
             f"the leading axes of query, keys and value do not broadcast: {given}. "
             "Fewer heads for keys and value need enable_gqa=True"
         ) from None
-    return [t.expand(*leading, *t.shape[-3 if grouped else -2 :]) for t in tensors]
+    wanted = [(*leading, *t.shape[-3 if grouped else -2 :]) for t in tensors]
+    return [t if t.shape == s else t.expand(s) for t, s in zip(tensors, wanted, strict=True)]
 
 
 def _checked_mask(mask: Tensor, query: Tensor, shape: tuple[int, ...]) -> Tensor:
@@ -71,9 +59,31 @@ def _checked_mask(mask: Tensor, query: Tensor, shape: tuple[int, ...]) -> Tensor
     return mask[(None,) * lacking] if lacking else mask
 
 
-def is_causal_bias(mask: object) -> bool:
-    """Whether causal_lower_right or causal_upper_left made it. Their module is slow to import."""
-    return derives_from(type(mask), "torch", "CausalBias")
+def _in_form(
+    query: Tensor, keys: Tensor, value: Tensor, mask: Tensor | None, grouped: bool
+) -> tuple[Tensor, Tensor, Tensor, Tensor | None]:
+    for tensor in (query, keys, value) if mask is None else (query, keys, value, mask):
+        require_tensor(tensor)
+        if tensor.is_nested:
+            raise TypeError("isodrop's attention takes no nested tensors: pad them, with a mask")
+    dtype = _autocast_type(query)
+    query, keys, value = _cast(query, dtype), _cast(keys, dtype), _cast(value, dtype)
+    if not query.is_floating_point() or not query.dtype == keys.dtype == value.dtype:
+        types = f"{query.dtype}, {keys.dtype} and {value.dtype}"
+        raise TypeError(f"query, keys and value need one float type, but have {types}")
+    if not query.device == keys.device == value.device:
+        raise ValueError("query, keys and value are on different devices")
+    if min(query.dim(), keys.dim(), value.dim()) < 2:
+        raise ValueError("query, keys and value need at least two axes")
+    if query.shape[-1] != keys.shape[-1]:
+        raise ValueError(f"keys: vectors of size {keys.shape[-1]} for queries of {query.shape[-1]}")
+    if keys.shape[-2] != value.shape[-2]:
+        raise ValueError(f"value: {value.shape[-2]} vectors for {keys.shape[-2]} keys")
+    if not query.shape[:-2] == keys.shape[:-2] == value.shape[:-2]:
+        query, keys, value = _same_leading_axes(query, keys, value, grouped)
+    if mask is not None:
+        mask = _checked_mask(_cast(mask, dtype), query, (*query.shape[:-1], keys.shape[-2]))
+    return query, keys, value, mask
 
 
 def checked(
@@ -86,31 +96,25 @@ def checked(
     scale: float | None,
     grouped: bool,
 ) -> Problem:
-    for tensor in (query, keys, value) if mask is None else (query, keys, value, mask):
-        if not isinstance(tensor, Tensor):
-            raise TypeError(f"a {type(tensor).__name__} is not a tensor")
-        if tensor.is_nested:
-            raise TypeError(
-                "isodrop's attention takes no nested tensors: pad them, and give a mask"
-            )
-    if dtype := _autocast_type(query):
-        query, keys, value = _cast(query, dtype), _cast(keys, dtype), _cast(value, dtype)
-    _check_tensors(query, keys, value)
-    of_query, of_keys, of_value = query.shape, keys.shape, value.shape
-    _check_shapes(of_query, of_keys, of_value)
-    if not of_query[:-2] == of_keys[:-2] == of_value[:-2]:
-        query, keys, value = _same_leading_axes(query, keys, value, grouped)
-    shape = (*query.shape[:-1], of_keys[-2])
+    if eager.in_transform() or arrays.in_dual_level():
+        raise RuntimeError("isodrop's attention supports neither torch.func nor forward-mode AD")
+    bias: Any = None
+    # As causal_lower_right and causal_upper_left make it. Their module is slow to import.
+    if mask is not None and derives_from(type(mask), "torch", "CausalBias"):
+        bias, mask = mask, None
+    given = query, keys, value, mask
+    layouts = plain_layouts(*given)
+    kind = layouts and isinstance(query, Tensor) and (layouts, _autocast_type(query), grouped)
+    if not (kind and kind in kept):
+        query, keys, value, mask = in_form = _in_form(*given, grouped)
+        if kind and all(map(operator.is_, given, in_form)):
+            keep(kind, True)
     diagonal = 0 if is_causal else None
-    if mask is not None and is_causal_bias(mask):
-        bias: Any = mask
-        if is_causal or (bias.seq_len_q, bias.seq_len_kv) != shape[-2:]:
-            raise ValueError(
-                f"attn_mask: a causal bias needs lengths {shape[-2:]}, and no is_causal"
-            )
-        mask, diagonal = None, shape[-1] - shape[-2] if bias.variant.name == "LOWER_RIGHT" else 0
-    elif mask is not None:
-        mask = _checked_mask(_cast(mask, dtype), query, shape)
+    if bias is not None:
+        lengths = query.shape[-2], keys.shape[-2]
+        if is_causal or (bias.seq_len_q, bias.seq_len_kv) != lengths:
+            raise ValueError(f"attn_mask: a causal bias needs lengths {lengths}, and no is_causal")
+        diagonal = lengths[1] - lengths[0] if bias.variant.name == "LOWER_RIGHT" else 0
     if scale is None:
-        scale = 1 / math.sqrt(max(of_query[-1], 1))
+        scale = 1 / math.sqrt(max(query.shape[-1], 1))
     return Problem(query, keys, value, mask, diagonal, float(scale), float(p))

@@ -54,7 +54,7 @@ def _weights(problem: Problem, box: tuple[slice, ...]) -> Tensor:
 
 def _kept(dropout: Dropout, box: tuple[slice, ...], weights: Tensor) -> Tensor:
     kept = torch.empty(weights.shape, dtype=weights.dtype, device=weights.device)
-    dropout.draw([s.start for s in box], kept.shape, kept)
+    dropout.draw(tuple(s.start for s in box), kept.shape, kept)
     return kept
 
 

@@ -1,6 +1,6 @@
 """Attention for autograd and the compiler, and the choice between its two implementations.
 
-Plain tensors bypass the custom operators, whose dispatch takes longer than a small kernel.
+A call goes through the two operators here, unless shortcut.py takes it.
 """
 
 import functools
@@ -12,11 +12,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ... import _torch_private as private
-from .._autograd import is_plain
-from .._draws import Draw, received
+from .._draw import Draw, received
+from .._ops import plain_layouts
 from . import blocks
-from .problem import Dropout, Problem, empty_like
+from .problem import Dropout, Problem, empty_like, keep, kept
 
 
 @functools.cache
@@ -46,95 +45,65 @@ def is_fused(problem: Problem) -> bool:
     )
 
 
-def are_plain(*tensors: Tensor | None) -> bool:
-    if torch.compiler.is_compiling() or private.operators_are_watched():
-        return False
-    return all(map(is_plain, [tensor for tensor in tensors if tensor is not None]))
-
-
 @functools.cache
 def _late(name: str) -> Any:
     """A module that imports Triton."""
     return importlib.import_module(f".{name}", __package__)
 
 
-def _dropout(problem: Problem, state: Tensor | None, numbers: Sequence[int]) -> Dropout:
-    return Dropout(problem, received(state, numbers, problem.p))
+def _received(inputs: Sequence[Any]) -> tuple[Problem, Dropout]:
+    problem = Problem(*inputs[:7])
+    return problem, Dropout(
+        received(inputs[7], inputs[8], problem.p), problem.weights_shape, problem.p
+    )
 
 
-def results(query: Tensor, value: Tensor) -> tuple[Tensor, Tensor]:
+def _results(query: Tensor, value: Tensor) -> tuple[Tensor, Tensor]:
     """The output, and the statistics that the kernels keep for backward."""
     statistics = query.new_empty((*query.shape[:-2], 2, query.shape[-2]), dtype=torch.float32)
     return empty_like(query, value.shape[-1]), statistics
 
 
-def _forward(
-    query: Tensor,
-    keys: Tensor,
-    value: Tensor,
-    mask: Tensor | None,
-    diagonal: int | None,
-    scale: float,
-    p: float,
-    state: Tensor | None,
-    numbers: Sequence[int],
-) -> tuple[Tensor, Tensor]:
-    problem = Problem(query, keys, value, mask, diagonal, scale, p)
-    dropout = _dropout(problem, state, numbers)
-    out, statistics = results(query, value)
+def _forward(*inputs: Any) -> tuple[Tensor, Tensor]:
+    problem, dropout = _received(inputs)
+    out, statistics = _results(problem.query, problem.value)
     if is_fused(problem):
         _late("fused").forward(problem, dropout, out, statistics)
     else:
-        with torch.no_grad(), torch.autocast(query.device.type, enabled=False):
+        with torch.no_grad(), torch.autocast(problem.query.device.type, enabled=False):
             blocks.forward(problem, dropout, out)
             statistics.zero_()
     return out, statistics
 
 
-def _backward(
-    query: Tensor,
-    keys: Tensor,
-    value: Tensor,
-    mask: Tensor | None,
-    diagonal: int | None,
-    scale: float,
-    p: float,
-    state: Tensor | None,
-    numbers: Sequence[int],
-    out: Tensor | None,
-    statistics: Tensor | None,
-    dout: Tensor,
-    mask_needs_grad: bool,
-) -> list[Tensor]:
+def _backward(*inputs: Any) -> list[Tensor]:
     """Without the forward pass's results it goes by blocks, which autograd can follow."""
-    problem = Problem(query, keys, value, mask, diagonal, scale, p)
-    dropout = _dropout(problem, state, numbers)
+    problem, dropout = _received(inputs)
+    out, statistics, dout, mask_needs_grad = inputs[9:]
     if out is not None and statistics is not None and is_fused(problem):
         found = _late("fused").backward(problem, dropout, out, statistics, dout, mask_needs_grad)
     else:
-        with torch.autocast(query.device.type, enabled=False):
+        with torch.autocast(problem.query.device.type, enabled=False):
             found = blocks.backward(problem, dropout, dout, mask_needs_grad)
     return [gradient for gradient in found if gradient is not None]
 
 
-_forward_operator = torch.library.custom_op("isodrop::attention", _forward, mutates_args=())
-_backward_operator = torch.library.custom_op(
-    "isodrop::attention_backward", _backward, mutates_args=()
+_INPUTS = (  # a Problem and a Draw
+    "Tensor query, Tensor keys, Tensor value, Tensor? mask, SymInt? diagonal, float scale, "
+    "float p, Tensor? state, SymInt[] numbers"
 )
+_FORWARD = f"({_INPUTS}) -> (Tensor, Tensor)"
+_BACKWARD = (
+    f"({_INPUTS}, Tensor? out, Tensor? statistics, Tensor dout, bool mask_needs_grad) -> Tensor[]"
+)
+_define: Any = functools.partial(torch.library.custom_op, mutates_args=())
+_forward_operator = _define("isodrop::attention", _forward, schema=_FORWARD)
+_backward_operator = _define("isodrop::attention_backward", _backward, schema=_BACKWARD)
 
 
-@_forward_operator.register_fake
-def _(query: Tensor, keys: Tensor, value: Tensor, *_: object) -> tuple[Tensor, Tensor]:
-    return results(query, value)
-
-
-@_backward_operator.register_fake
-def _(*inputs: Any) -> list[Tensor]:
-    mask, mask_needs_grad = inputs[3], inputs[-1]
-    return [
-        *map(empty_like, inputs[:3]),
-        *([mask.new_empty(mask.shape)] if mask_needs_grad else []),
-    ]
+def _fake_gradients(*inputs: Any) -> list[Tensor]:
+    mask, needs_grad = inputs[3], inputs[-1]
+    return [*map(empty_like, inputs[:3]), *([mask.new_empty(mask.shape)] if needs_grad else [])]
 
 
 def _remember(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
@@ -154,7 +123,7 @@ def _differentiate(ctx: Any, dout: Tensor | None, _: None) -> tuple[Tensor | Non
 def gradients(ctx: Any, saved: Sequence[Any], dout: Tensor) -> tuple[Tensor | None, ...]:
     """For the operator's nine arguments, from what _remember keeps."""
     *tensors, state, out, statistics = saved
-    call: Any = _backward if are_plain(*tensors, state, dout) else _backward_operator
+    call: Any = _backward if plain_layouts(*tensors, state, dout) else _backward_operator
     if torch.is_grad_enabled():  # create_graph
         out = statistics = None
     inputs: tuple[Any, ...] = *tensors, *ctx.constants, state, ctx.numbers
@@ -162,28 +131,17 @@ def gradients(ctx: Any, saved: Sequence[Any], dout: Tensor) -> tuple[Tensor | No
     return *found, *(None,) * (9 - len(found))
 
 
+_forward_operator.register_fake(lambda query, keys, value, *_: _results(query, value))
+_backward_operator.register_fake(_fake_gradients)
 _forward_operator.register_autograd(_differentiate, setup_context=_remember)
 
 
-class _Attention(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, *inputs: Any) -> tuple[Tensor, Tensor]:
-        output = _forward(*inputs)
-        _remember(ctx, inputs, output)
-        return output
-
-    backward = staticmethod(_differentiate)
-
-
-_record = private.bare_apply(_Attention)
-
-
 def apply(problem: Problem, draw: Draw) -> Tensor:
-    out: Tensor
-    if not are_plain(*problem[:4], draw.state):
-        out = _forward_operator(*problem, *draw)[0]
-    elif is_fused(problem) and _late("shortcut").takes(problem):
-        out = _late("shortcut").apply(problem, draw)
-    else:
-        out = _record(*problem, *draw)[0]
-    return out
+    layouts, mask = plain_layouts(*problem[:4], draw.state), problem.mask
+    if layouts and (mask is None or not mask.requires_grad):
+        constants = problem[4:]
+        if (shortcut := kept.get(kind := (layouts, constants, draw.numbers[4:]))) is None:
+            shortcut = keep(kind, is_fused(problem) and _late("shortcut").find(problem, draw))
+        if shortcut:
+            return _late("shortcut").record(*problem[:4], (shortcut, constants, draw))  # type: ignore[no-any-return]
+    return _forward_operator(*problem, *draw)[0]  # type: ignore[no-any-return]

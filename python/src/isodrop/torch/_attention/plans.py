@@ -1,6 +1,6 @@
 """What follows from a problem's sizes and constants, kept for the next problem that has them."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
@@ -8,9 +8,8 @@ from torch import Tensor
 from . import bits, kernels, tuning
 from .bits import TILE, whole_tiles
 from .launching import Launch
-from .problem import Dropout, Problem
+from .problem import Dropout, Problem, keep, kept
 
-_PLANS_KEPT = 256
 _PACKED_ROWS = 16  # for each program that packs a boolean mask
 
 
@@ -88,18 +87,11 @@ class Plan:
         return Launch(kernel, programs, others, num_warps=tile.warps, num_stages=tile.stages)
 
 
-kept: dict[Hashable, Plan] = {}
-
-
 def plan_for(problem: Problem, dropout: Dropout, corner: Sequence[int]) -> Plan:
     """The problem's first weight lies at that corner of the dropout mask."""
     query, _, value, mask = problem[:4]
-    has_room = dropout.has_keys(corner[3] + whole_tiles(value.shape[2]))  # for rows of whole tiles
+    # For rows of whole tiles.
+    has_room = dropout.whole.reaches(dropout.shape, corner[3] + whole_tiles(value.shape[2]))
     of_mask = None if mask is None else (mask.dtype, mask.stride())
     kind = query.shape, value.shape, query.dtype, query.get_device(), of_mask, has_room, problem[4:]
-    plan = kept.get(kind)
-    if plan is None:
-        if len(kept) >= _PLANS_KEPT:
-            kept.clear()
-        plan = kept[kind] = Plan(problem, has_room)
-    return plan
+    return kept.get(kind) or keep(kind, Plan(problem, has_room))

@@ -1,15 +1,28 @@
 """One call of attention, as both implementations receive it."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple, TypeAlias
+import math
+from collections.abc import Hashable, Sequence
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from torch import Tensor
 
 from ... import _native
-from ..._pytorch import stream_of
-from .._draws import Draw
+from .._draw import Draw
 
 Gradients: TypeAlias = tuple[Tensor, Tensor, Tensor, Tensor | None]
+Value = TypeVar("Value")
+
+# What has been worked out for each kind of call. With short sequences, a call takes as long as its
+# Python does.
+kept: dict[Hashable, Any] = {}
+_MOST_KEPT = 1024
+
+
+def keep(kind: Hashable, value: Value) -> Value:
+    if len(kept) >= _MOST_KEPT:
+        kept.clear()
+    kept[kind] = value
+    return value
 
 
 class Problem(NamedTuple):
@@ -43,40 +56,23 @@ class Problem(NamedTuple):
         return keys if self.diagonal is None else max(0, min(keys, query_end + self.diagonal))
 
 
-class Dropout:
+class Dropout(NamedTuple):
     """The dropout mask of all the weights, from which any box can be drawn."""
 
-    def __init__(self, problem: Problem, draw: Draw) -> None:
-        shape = problem.weights_shape
-        native: Any = draw.native(shape)
-        self.p = problem.p
-        self.key: tuple[object, ...] = native[:-3]
-        self.global_shape: tuple[int, ...] = native[-3] if any(native[-3]) else shape
-        self.origin: tuple[int, ...] = native[-2] or (0,) * len(shape)
-        self.ids: tuple[Tensor | None, ...] = native[-1]
-
-    def has_keys(self, count: int) -> bool:
-        """Whether a box may reach this far along the last axis, which can exceed the real keys."""
-        return self.ids[-1] is None and self.origin[-1] + count <= self.global_shape[-1]
+    whole: Draw
+    shape: tuple[int, ...]
+    p: float
 
     def draw(
-        self, corner: Sequence[int], shape: Sequence[int], out: Tensor, word: int | None = None
+        self, corner: tuple[int, ...], box: tuple[int, ...], out: Tensor, word: int | None = None
     ) -> None:
         """Writes a box of the mask to a tensor of its shape, or as bits from a word of int32 on.
 
-        Leading axes that the weights lack are ignored. It bypasses isodrop.mask, whose checks take
-        longer than a GPU needs for a small box.
+        Leading axes that the weights lack are ignored.
         """
-        origin, ids = list(self.origin), list(self.ids)
-        shape = tuple(shape[-len(ids) :])
-        for axis, start in enumerate(corner[-len(ids) :]):
-            if (along := ids[axis]) is None:
-                origin[axis] += start
-            elif shape[axis] < along.numel():
-                ids[axis] = along.narrow(0, start, shape[axis])
-        draw = *self.key, self.global_shape, tuple(origin), tuple(ids)
-        mask = out if word is None else (out, shape, word)
-        _native.run("mask", stream_of(out), draw, (self.p,), 0, [mask])
+        whole, shape, p = self
+        mask = out if word is None else (out, box[-len(shape) :], word)
+        _native.launch("mask", whole, (p,), [mask], shape, corner[-len(shape) :])
 
 
 def part(tensor: Tensor, box: Sequence[slice]) -> Tensor:
@@ -86,16 +82,18 @@ def part(tensor: Tensor, box: Sequence[slice]) -> Tensor:
     ]
 
 
-def empty_like(tensor: Tensor, size: int | None = None) -> Tensor:
-    """A result for each vector of the tensor, of its size unless another is given.
+def geometry(tensor: Tensor, size: int | None = None) -> tuple[Sequence[int], Sequence[int]]:
+    """The shape and strides of a result for each vector, of its size unless another is given.
 
     Models mostly hand over [batch, length, head] transposed. PyTorch's fused kernels then answer
     in that order too, which makes the transposition back free.
     """
-    shape, strides = tensor.shape, tensor.stride()
-    size = shape[-1] if size is None else size
-    if len(shape) == 4 and strides[1] < strides[2]:
-        batch, heads, length, _ = shape
-        strides = (length * heads * size, size, heads * size, 1)
-        return tensor.new_empty_strided((batch, heads, length, size), strides)
-    return tensor.new_empty((*shape[:-1], size))
+    shape = (*tensor.shape[:-1], tensor.shape[-1] if size is None else size)
+    if len(shape) == 4 and tensor.stride(1) < tensor.stride(2):
+        _, heads, length, size = shape
+        return shape, (length * heads * size, size, heads * size, 1)
+    return shape, [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+
+
+def empty_like(tensor: Tensor, size: int | None = None) -> Tensor:
+    return tensor.new_empty_strided(*geometry(tensor, size))

@@ -6,21 +6,21 @@ into the placements that go with it.
 
 import math
 import operator
-from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from ... import _torch_private as private
-from ..._dtensor import TensorPlace, as_ids, is_dtensor, local_part, locate
-from ..._keys import Placement
+from ..._compat import distributed
+from ..._libraries.dtensor import is_dtensor, local_part, locate
 from .. import _context_parallel
+from .._draw import Draw
+from . import operators
 from .problem import Problem
 
 
 def _axis(placement: Any) -> int | None:
-    sharded = private.sharded_axis(placement)
+    sharded = distributed.sharded_axis(placement)
     return None if sharded is None else sharded[0]
 
 
@@ -41,7 +41,7 @@ def _whole_axes_of_keys(query: Any, keys: Any) -> list[int]:
         return [length]
     if keys.shape[head] == 1:
         return [head, length]
-    cuts = [(m, private.sharded_axis(p)) for m, p in enumerate(query.placements)]
+    cuts = [(m, distributed.sharded_axis(p)) for m, p in enumerate(query.placements)]
     parts = math.prod(
         [query.device_mesh.size(m) * cut[1] for m, cut in cuts if cut and cut[0] == head]
     )
@@ -53,38 +53,7 @@ def _whole_axes_of_keys(query: Any, keys: Any) -> list[int]:
     return [length]
 
 
-def _whole_place(shape: tuple[int, ...], placement: Placement) -> TensorPlace:
-    """The placement of all the weights, with a global shape and an origin in any case."""
-    whole = TensorPlace(shape, **placement)
-    if whole.ids and not whole.global_shape:
-        raise ValueError("ids: they need a global_shape")
-    whole.global_shape = whole.global_shape or shape
-    whole.origin = whole.origin or (0,) * len(shape)
-    return whole
-
-
-def _weights_placement(query: Any, keys: int, placement: Placement) -> Placement:
-    """The weights are placed as the query is, but for their last axis, which is never cut."""
-    last = query.ndim - 1
-    whole = _whole_place((*query.shape[:-1], keys), placement)
-    shape, origin = whole.global_shape, whole.origin
-    outer: Placement = {
-        "global_shape": (*shape[:-1], query.shape[-1]),
-        "origin": (*origin[:-1], 0),
-        "ids": {axis: ids for axis, ids in whole.ids.items() if axis != last},
-    }
-    local: Any = locate(query, outer)[1]
-    return {
-        **placement,
-        "global_shape": shape,
-        "origin": (*local["origin"][:-1], origin[-1]),
-        "ids": {**local["ids"], **{axis: ids for axis, ids in whole.ids.items() if axis == last}},
-    }
-
-
-def attend(
-    local: Callable[[Problem, Placement], Tensor], problem: Problem, placement: Placement
-) -> Tensor:
+def attend(problem: Problem, draw: Draw) -> Tensor:
     from torch.distributed.tensor import DTensor, Replicate
 
     _require_dtensors(problem)
@@ -102,22 +71,19 @@ def attend(
         if not is_dtensor(mask):
             mask = DTensor.from_local(mask, mesh, [Replicate()] * mesh.ndim, run_check=False)
         mask = _beside(mask, query, [axis for axis in range(last) if mask.shape[axis] == 1])
-    own: tuple[Tensor, Any] = locate(query)
-    if diagonal is not None:
-        if last - 1 in own[1]["ids"]:
+    own, held = locate(query)
+    if diagonal is not None and held[-2]:
+        if len(held[-2]) > 1:
             raise ValueError("causal attention needs adjacent queries on each rank: give attn_mask")
-        diagonal += own[1]["origin"][-2]
+        diagonal += held[-2][0][0]
 
-    out = local(
-        Problem(own[0], keys, value, mask, diagonal, problem.scale, problem.p),
-        _weights_placement(query, problem.keys.shape[-2], placement),
-    )
-    return _placed_as(query, out)
+    # The weights are placed as the query is, but for their last axis, which is never cut.
+    draw = draw.part(problem.weights_shape, [*held[:-1], [(0, keys.shape[-2])]], own.device)
+    part = Problem(own, keys, value, mask, diagonal, problem.scale, problem.p)
+    return _placed_as(query, operators.apply(part, draw))
 
 
-def attend_by_context(
-    local: Callable[[Problem, Placement], Tensor], problem: Problem, placement: Placement
-) -> Tensor:
+def attend_by_context(problem: Problem, draw: Draw) -> Tensor:
     """Under context parallelism: each of the rank's blocks of queries attends to all the keys."""
     if problem.mask is not None:
         raise ValueError("attn_mask: context parallelism takes none, as in PyTorch. Use is_causal")
@@ -125,22 +91,13 @@ def attend_by_context(
     query: Any = problem.query
     axis, own = query.ndim - 2, query.to_local()
     keys, value = (_in_true_order(tensor, query) for tensor in problem[1:3])
-    whole = _whole_place(problem.weights_shape, placement)
-    mesh, outs = query.device_mesh, []
+    mesh, shape, outs = query.device_mesh, problem.weights_shape, []
     spans = _context_parallel.spans(mesh.get_local_rank(), mesh.size(), own.shape[axis])
-    for (start, length), block in zip(spans, own.chunk(len(spans), axis), strict=True):
-        origin, ids = list(whole.origin), dict(whole.ids)
-        if axis in ids:
-            ids[axis] = as_ids(ids[axis], axis, query.shape[axis]).narrow(0, start, length)
-        else:
-            origin[axis] += start
-        diagonal = None if problem.diagonal is None else problem.diagonal + start
-        outs.append(
-            local(
-                Problem(block, keys, value, None, diagonal, problem.scale, problem.p),
-                {**placement, "global_shape": whole.global_shape, "origin": origin, "ids": ids},
-            )
-        )
+    for span, block in zip(spans, own.chunk(len(spans), axis), strict=True):
+        held = [[span if at == axis else (0, length)] for at, length in enumerate(shape)]
+        diagonal = None if problem.diagonal is None else problem.diagonal + span[0]
+        part = Problem(block, keys, value, None, diagonal, problem.scale, problem.p)
+        outs.append(operators.apply(part, draw.part(shape, held, own.device)))
     return _placed_as(query, torch.cat(outs, axis))
 
 

@@ -9,69 +9,76 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ... import _torch_private as private
-from .._draws import Draw
+from ..._compat import eager
+from .._draw import Draw
+from .._ops import plain_layouts
 from . import fused, operators
 from .plans import plan_for
-from .problem import Dropout, Problem, empty_like
+from .problem import Dropout, Problem, geometry
 
 _CORNER = (0, 0, 0, 0)
 
 
-def takes(problem: Problem) -> bool:
-    """Of a problem that is fused, and whose tensors are plain."""
-    query, keys, value, mask = problem[:4]
+class Shortcut:
+    """What all calls of one kind have in common."""
+
+    def __init__(self, problem: Problem, draw: Draw) -> None:
+        (query, keys, value, mask), self.shape = problem[:4], problem.weights_shape
+        expanded = problem._replace(mask=None if mask is None else mask.expand(self.shape))
+        self.plan = plan_for(expanded, Dropout(draw, self.shape, problem.p), _CORNER)
+        self.device, self.statistics = query.get_device(), (*self.shape[:2], 2, self.shape[2])
+        self.out = geometry(query, value.shape[-1])
+        self.gradients = geometry(query), geometry(keys), geometry(value)
+        self.readable: set[bytes | None] = set()  # the layouts of backward's tensors
+
+    def masks(self, mask: Tensor | None, dropout: Dropout, like: Tensor) -> tuple[Tensor, Tensor]:
+        return self.plan.masks(
+            mask if mask is None else mask.expand(self.shape), dropout, _CORNER, like
+        )
+
+
+def find(problem: Problem, draw: Draw) -> Shortcut | None:
+    """For a problem that is fused, and whose tensors are plain."""
+    query, mask = problem.query, problem.mask
+    fits = query.dim() == 4 and fused.are_readable(*problem[:3]) and fused.is_one_piece(problem, 1)
     return (
-        query.dim() == 4
-        and (mask is None or (not mask.requires_grad and fused.is_readable_mask(mask)))
-        and fused.are_readable(query, keys, value)
-        and fused.is_one_piece(problem, 1)
+        Shortcut(problem, draw) if fits and (mask is None or fused.is_readable_mask(mask)) else None
     )
 
 
 class _Attention(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, query: Tensor, keys: Tensor, value: Tensor, *others: Any) -> Tensor:
-        mask, problem, draw = others
-        dropout = Dropout(problem, draw)
-        plan = plan_for(problem, dropout, _CORNER)
-        out, statistics = operators.results(query, value)
-        with torch.cuda.device(query.get_device()):
-            masks = plan.masks(problem.mask, dropout, _CORNER, query)
-            plan.forward(query, keys, value, *masks, out, statistics)
+        mask, (own, constants, draw) = others
+        dropout = Dropout(draw, own.shape, constants[-1])
+        out = query.new_empty_strided(*own.out)
+        statistics = query.new_empty(own.statistics, dtype=torch.float32)
+        with torch.cuda.device(own.device):
+            own.plan.forward(query, keys, value, *own.masks(mask, dropout, query), out, statistics)
+        # The mask is saved as it is: a hook would copy an expanded one in full.
         ctx.save_for_backward(query, keys, value, mask, draw.state, out, statistics)
-        ctx.constants, ctx.numbers, ctx.call = problem[4:], draw.numbers, (plan, dropout)
+        ctx.constants, ctx.numbers, ctx.call = constants, draw.numbers, (own, dropout)
         return out
 
     @staticmethod
     def backward(ctx: Any, dout: Tensor) -> tuple[Tensor | None, ...]:
         query, keys, value, mask, _, out, statistics = saved = ctx.saved_tensors
-        plan, dropout = ctx.call
-        if mask is not None:
-            mask = mask.expand(*query.shape[:3], keys.shape[2])
+        own, dropout = ctx.call
         # Hooks may have replaced what was saved.
         tensors = query, keys, value, out, statistics, dout
-        if (
-            torch.is_grad_enabled()
-            or not operators.are_plain(*tensors, mask)
-            or not fused.are_readable(*tensors)
-            or (mask is not None and mask.stride() != plan.mask_strides)
-        ):
-            return operators.gradients(ctx, saved, dout)[:6]
-        dquery, dkeys, dvalue = empty_like(query), empty_like(keys), empty_like(value)
+        layouts = None if torch.is_grad_enabled() else plain_layouts(mask, *tensors)
+        if layouts not in own.readable:
+            is_moved = mask is not None and mask.expand(own.shape).stride() != own.plan.mask_strides
+            if not layouts or is_moved or not fused.are_readable(*tensors):
+                return operators.gradients(ctx, saved, dout)[:5]
+            own.readable.add(layouts)
+        dquery, dkeys, dvalue = [query.new_empty_strided(*each) for each in own.gradients]
         means = torch.empty_like(statistics)
-        with torch.cuda.device(query.get_device()):
-            inputs = query, keys, value, *plan.masks(mask, dropout, _CORNER, query)
-            plan.backward_queries(*inputs, out, statistics, dout, means, dquery)
-            plan.backward_keys(*inputs, statistics, dout, means, dkeys, dvalue)
-        return dquery, dkeys, dvalue, None, None, None
+        with torch.cuda.device(own.device):
+            inputs = query, keys, value, *own.masks(mask, dropout, query)
+            own.plan.backward_queries(*inputs, out, statistics, dout, means, dquery)
+            own.plan.backward_keys(*inputs, statistics, dout, means, dkeys, dvalue)
+        return dquery, dkeys, dvalue, None, None
 
 
-_record = private.bare_apply(_Attention)
-
-
-def apply(problem: Problem, draw: Draw) -> Tensor:
-    given = problem[:4]  # the mask is saved as it is: a hook would copy an expanded one in full
-    if problem.mask is not None:
-        problem = problem._replace(mask=problem.mask.expand(problem.weights_shape))
-    return _record(*given, problem, draw)
+record = eager.bare_apply(_Attention)

@@ -24,7 +24,7 @@ PORTABLE: dict[Kernel, Tile] = {
 
 # By kernel, whether the head size is above 64, and whether the mask is additive. These spill few
 # registers or none, and up to a head size of 64 let two or more programs share a multiprocessor.
-# benchmark_attention.py times the alternatives.
+# bench/python/attention.py times the alternatives.
 HOPPER: dict[tuple[Kernel, bool, bool], Tile] = {
     ("forward", False, False): Tile(64, 64, 4, 3),
     ("forward", False, True): Tile(64, 64, 4, 3),

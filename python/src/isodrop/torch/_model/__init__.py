@@ -1,8 +1,7 @@
 """Masks and initial weights of a whole model that depend on no device and no split.
 
-conversion gives each module a Site (state) and a forward that enters a Scope (interception). The
-Scope replaces PyTorch's random calls with keyed ones, whose key and sample ids come from tickets by
-the rules of formula. checkpoints hands a recomputation the tickets of its forward pass.
+conversion gives each module a Site (state) and a forward that enters a Scope (scope). The Scope
+hands PyTorch's random calls to rules, which get their draws from naming, by formula.
 
 caching, frozen, twins and unwritten each refuse one kind of program that would go wrong unnoticed.
 """

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from ... import _torch_private as private
+from ..._compat import converting
 from . import batches, generators
 from .folds import Folds
 from .generators import is_random
@@ -42,7 +42,7 @@ def audit(model: nn.Module, /, *args: Any, **kwargs: Any) -> list[Finding]:
     return list(observer.findings)
 
 
-class _Observer(private.TorchDispatchMode):
+class _Observer(converting.TorchDispatchMode):
     supports_higher_order_operators = True
 
     def __init__(self, inputs: object, gpus: set[int]) -> None:
@@ -97,7 +97,7 @@ def _trial_batch(model: nn.Module, inputs: object, observer: _Observer) -> Itera
     for run, batch in before.items():
         fits = batch is not None and (batch.size in lengths or not lengths)
         size = batch.size if batch and fits else [*lengths, 1][0]
-        run.batch = Batch(batch.step if batch else 0, torch.arange(size, device="cpu"), {}, {})
+        run.batch = Batch(batch.step if batch else 0, torch.arange(size, device="cpu"), {})
         run.witness = observer.witness
     try:
         yield
@@ -112,7 +112,7 @@ def _buffers_restored(model: nn.Module) -> Iterator[None]:
     lazy = nn.parameter.is_lazy
     values = [(buffer, buffer.detach().clone()) for buffer in model.buffers() if not lazy(buffer)]
     tables = [
-        (module, dict(private.own_buffers(module)), dict(vars(module)))
+        (module, dict(converting.own_buffers(module)), dict(vars(module)))
         for module in model.modules()
         if not isinstance(module, torch.jit.ScriptModule)  # its tables are in C++
     ]
@@ -125,7 +125,7 @@ def _buffers_restored(model: nn.Module) -> Iterator[None]:
             else:
                 buffer.data = value
         for module, buffers, attributes in tables:
-            table = private.own_buffers(module)
+            table = converting.own_buffers(module)
             if list(map(id, table.values())) != list(map(id, buffers.values())):
                 table.clear()
                 table.update(buffers)

@@ -7,12 +7,12 @@ from collections.abc import Mapping, Sequence
 import torch
 from torch import Tensor, nn
 
-from ... import _torch_private as private
+from ..._compat import converting
 from . import conversion, local_shards, twins
-from .state import Batch, Run, is_capturing, modules_in, site_of
+from .state import Batch, Run, is_capturing, sites_in
 
 
-@private.never_compiled
+@converting.never_compiled
 def set_batch(
     model: nn.Module,
     step: int,
@@ -42,8 +42,10 @@ def set_batch(
     for run in runs:
         twins.check(run)
     for run in runs:
-        run.batch = Batch(step, numbers, counts, run.batch.graph_inputs if run.batch else {})
-        run.batch.refresh_graph_inputs()
+        batch = Batch(step, numbers, counts)
+        if run.batch:
+            batch.follow(run.batch)
+        run.batch = batch
 
 
 def _numbers(samples: Sequence[int] | Tensor) -> Tensor:
@@ -71,7 +73,7 @@ def _numbers(samples: Sequence[int] | Tensor) -> Tensor:
 
 
 def _counts(model: nn.Module, earlier_draws: Mapping[str, int]) -> dict[str, int]:
-    names = {site.name for module in modules_in(model) if (site := site_of(module))}
+    names = {site.name for site in sites_in(model).values() if site}
     counts = {name: operator.index(count) for name, count in earlier_draws.items()}
     for name, count in counts.items():
         if name not in names:
@@ -86,7 +88,7 @@ def runs_of(model: nn.Module) -> list[Run]:
     if not isinstance(model, nn.Module):
         raise TypeError(f"model: a {type(model).__name__} is not a torch.nn.Module")
     modules = conversion.catch_up(model)
-    sites = [site for module in modules if (site := site_of(module))]
+    sites = [*filter(None, modules.values())]
     runs = list({site.run: None for site in sites})
     if len(runs) > 1:
         twins.check_parts(sites)
@@ -94,7 +96,7 @@ def runs_of(model: nn.Module) -> list[Run]:
     unsplit = [run for run in runs if not run.tensor_parallel]
     if is_distributed and unsplit and local_shards.is_tensor_parallel(modules):
         for run in unsplit:
-            run.tensor_parallel = True
+            run.tensor_parallel = run.needs_mode = True
         conversion.include_containers(modules)
     if any(run.tensor_parallel for run in runs):
         local_shards.start_marking()

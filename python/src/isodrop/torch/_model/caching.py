@@ -10,17 +10,12 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from ... import _torch_private as private
-from . import checkpoints
-from .inputs import tensors_in
+from ..._compat import eager
+from .. import _replay
 from .state import Batch, Call, Site, is_capturing
 
 _ELEMENTS_KEPT = 2**16  # of each input
 _LATEST_CALLS_KEPT = 3  # and the first. Gradient caching repeats them all, so one is enough
-
-
-def comparable(inputs: object) -> list[Tensor]:
-    return [t for t in tensors_in(inputs) if type(t) is Tensor and t.layout == torch.strided]
 
 
 def matters(site: Site, has_gradients: bool) -> bool:
@@ -34,15 +29,15 @@ def note_call(site: Site, tensors: Sequence[Tensor], has_gradients: bool) -> Non
     batch = site.run.batch
     if not (batch and tensors and matters(site, has_gradients)):
         return
-    if checkpoints.is_recomputing() or private.in_transform() or is_capturing():
+    if _replay.is_recomputing() or eager.in_transform() or is_capturing():
         return
-    with private.unobserved():
+    with eager.unobserved():
         inputs = [(tensor.shape, _some_of(tensor)) for tensor in tensors]
         if has_gradients:
             earlier = batch.calls_without_gradients[site]
             batch.repeated[site] = next((c for c in earlier if _are_equal(c.inputs, inputs)), None)
         # Gradients are also off within an autograd.Function, such as a reentrant checkpoint.
-        elif private.tangents_are_visible() or torch.is_inference_mode_enabled():
+        elif eager.tangents_are_visible() or torch.is_inference_mode_enabled():
             calls = batch.calls_without_gradients.setdefault(site, [])
             calls.append(Call(inputs, dict(batch.draws)))
             del calls[1:-_LATEST_CALLS_KEPT]

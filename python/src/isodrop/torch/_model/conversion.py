@@ -14,10 +14,10 @@ from weakref import WeakKeyDictionary, ref
 import torch
 from torch import nn
 
-from ... import _torch_private as private
-from . import graph_modules, interception, settings, tickets, twins, unwritten
-from .replacements import REPLACEMENTS
-from .state import Site, join, modules_in, named_modules, site_of
+from ..._compat import converting
+from . import graph_modules, settings, unwritten
+from .scope import scoped_forward
+from .state import Site, join, named_modules, site_of, sites_in
 
 Model = TypeVar("Model", bound=nn.Module)
 
@@ -64,20 +64,21 @@ def convert(
     return model
 
 
-@private.never_compiled
-def catch_up(model: nn.Module) -> list[nn.Module]:
-    """Brings a conversion up to date with what was done to the model since. Returns its modules."""
-    modules = modules_in(model)
-    for module in modules:
-        if site_of(module) is None:
-            continue
-        for child in private.submodules(module).values():
-            if child is not None and not (site_of(child) or site_of(private.unwrapped(child))):
-                _convert_added(model)
-        if "forward" in vars(module):
+@converting.never_compiled
+def catch_up(model: nn.Module) -> dict[nn.Module, Site | None]:
+    """Brings a conversion up to date with what was done to the model since. Returns sites_in."""
+    sites = sites_in(model)
+    others = [module for module, site in sites.items() if site is None]
+    if new := {module for module in others if site_of(converting.unwrapped(module)) is None}:
+        children = (converting.submodules(module) for module, site in sites.items() if site)
+        if any(not new.isdisjoint(own.values()) for own in children):
+            _convert_added(model)
+            sites = sites_in(model)
+    for module in sites:
+        if "forward" in module.__dict__ and sites[module]:
             _cover_patch(module)
-    unwritten.check(modules)
-    return modules
+    unwritten.check(sites)
+    return sites
 
 
 def _convert_added(module: nn.Module, is_enclosed: bool = False) -> None:
@@ -86,7 +87,7 @@ def _convert_added(module: nn.Module, is_enclosed: bool = False) -> None:
     if parent is not None and not parent.is_added and _is_ours(module):
         is_enclosed = is_enclosed or _may_draw(type(module))
     for label, wrapped in module.named_children():
-        child = private.unwrapped(wrapped)
+        child = converting.unwrapped(wrapped)
         if parent is not None and site_of(child) is None:
             axis = settings.own_batch_axis(child, parent.batch_axis)
             site = vars(child)["_isodrop"] = Site(parent.run, join(parent.name, label), axis)
@@ -155,54 +156,6 @@ def _converted_class(module: nn.Module, site: Site) -> type[nn.Module]:
     return cls  # type: ignore[no-any-return]
 
 
-def _is_lent_a_name() -> bool:
-    scope = interception.running()
-    return scope is not None and scope.lends_name
-
-
-def _scoped_forward(original: Any, may_draw: bool) -> Callable[..., Any]:
-    """A forward that runs original.forward in a Scope.
-
-    torch.compile counts recompilations for each code object, so no two classes may share one. That
-    is why each gets a copy of this code, and why no helper stands between it and the original.
-    """
-    is_users_code = may_draw and not issubclass(original, _RANDOM_LAYERS)
-
-    def forward(self: Any, /, *args: Any, **kwargs: Any) -> Any:
-        is_compiling = torch.compiler.is_compiling()
-        if not self.training:
-            if not is_compiling and (own := site_of(self)) and own.is_root and not own.run.has_seed:
-                twins.note_evaluation(own.run)
-            return original.forward(self, *args, **kwargs)
-        site: Site | None = getattr(self, "_isodrop", None)
-        if site is None or (site.is_added and _is_lent_a_name()):
-            return original.forward(self, *args, **kwargs)
-        if site.is_root:
-            if not is_compiling and (not may_draw or site.run.batch is None):
-                catch_up(self)  # a Scope would cover new layers, and set_batch does it otherwise
-            tickets.check_inputs(site, (args, kwargs))
-        elif is_compiling and is_users_code and interception.running() is None:
-            tickets.check_inputs(site, (args, kwargs))  # in eager mode, enter sees such a call
-        if not may_draw and not site.run.tensor_parallel:
-            return original.forward(self, *args, **kwargs)
-        lends_name = may_draw and not site.is_added
-        if is_compiling:
-            with interception.traced(site, lends_name):
-                return original.forward(self, *args, **kwargs)
-        scope = interception.Scope(site, lends_name)
-        try:
-            interception.enter(scope, (args, kwargs))
-            result = original.forward(self, *args, **kwargs)
-            interception.leave(scope)
-        except BaseException:
-            interception.leave(scope)
-            raise
-        return result
-
-    code = forward.__code__.replace(co_qualname=f"{original.__qualname__}.forward")
-    return types.FunctionType(code, globals(), closure=forward.__closure__)
-
-
 class _Patch:
     """Wraps a forward that a library has set on the instance, which bypasses the class's."""
 
@@ -218,7 +171,7 @@ class _Patch:
         return _scoped_patch(self.module, self.__wrapped__, *args, **kwargs)
 
 
-_scoped_patch = _scoped_forward(_Patch, True)
+_scoped_patch = scoped_forward(_Patch, True, True, catch_up)
 
 
 def _cover_patch(module: nn.Module) -> None:
@@ -241,8 +194,6 @@ def _subclass(original: Any) -> type[nn.Module]:
 
 
 def _new_subclass(original: Any) -> type[nn.Module]:
-    private.reveal_builtins(REPLACEMENTS)  # here, since a pickle is loaded without convert
-
     def _apply(self: nn.Module, fn: Any, *args: Any, **kwargs: Any) -> Any:
         """to_empty comes here, also that of a wrapper around the model."""
         marking = fn if isinstance(fn, unwritten.Marking) else unwritten.Marking(self, fn)
@@ -254,7 +205,9 @@ def _new_subclass(original: Any) -> type[nn.Module]:
             return _new, (original, *arguments[1:]), *rest
         return make, arguments, *rest
 
-    own = _scoped_forward(original, _may_draw(original))
+    may_draw = _may_draw(original)
+    is_users_code = may_draw and not issubclass(original, _RANDOM_LAYERS)
+    own = scoped_forward(original, may_draw, is_users_code, catch_up)
     # Without its attributes, by which the compiler would go straight to a compiled original.
     functools.update_wrapper(own, original.forward, updated=())
     vars(own)["_isodrop_code"] = own.__code__  # not a flag, which functools.wraps would pass on

@@ -9,14 +9,14 @@ from typing import Any
 import numpy
 import torch
 
-from ... import _torch_private as private
+from ..._compat import converting, eager
 
 
 def is_random(operator: Any, args: Any, kwargs: dict[str, Any]) -> bool:
     """Whether this call reads one of PyTorch's generators."""
     if torch.Tag.nondeterministic_seeded not in getattr(operator, "tags", ()):
         return False
-    given = private.arguments_of(operator, args, kwargs)
+    given = converting.arguments_of(operator, args, kwargs)
     switches = ("dropout", "dropout_p", "train", "training")
     return all(given.get(name) is None or given[name] for name in switches)
 
@@ -36,9 +36,16 @@ def was_just_seeded(name: str) -> bool:
     return bool((state[1] == numpy.random.RandomState(state[1][0]).get_state()[1]).all())  # type: ignore[index]
 
 
+def own_states() -> list[object]:
+    """Of PyTorch's, for the CPU and each GPU."""
+    with eager.unobserved():
+        on_gpus = [generator.get_offset() for generator in torch.cuda.default_generators]
+        return [torch.get_rng_state().numpy().tobytes(), *on_gpus]
+
+
 def states(gpus: set[int]) -> dict[str, object]:
     """Of them all. An extension's kernel shows only in that of PyTorch."""
-    with private.unobserved():
+    with eager.unobserved():
         own = [torch.get_rng_state(), *map(torch.cuda.get_rng_state, gpus)]
         return {"torch.Generator": [state.numpy().tobytes() for state in own], **foreign_states()}
 

@@ -1,7 +1,6 @@
 """initializing: random fills of parameters take their numbers from names and coordinates."""
 
 import contextlib
-import math
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -11,11 +10,13 @@ from weakref import WeakSet
 import torch
 from torch import Tensor, nn
 
-from ... import _dtensor, _operations
-from ... import _torch_private as private
+from ... import _operations
+from ..._compat import SUPPORTED, converting, distributed, eager, filling
 from ..._keys import Key, unsigned
+from ..._libraries.dtensor import is_dtensor
 from . import generators, slices, twins
 from .owners import Owner, Owners
+from .rules import FILLS
 from .slices import memory_of
 from .state import named_modules, site_of
 
@@ -37,8 +38,7 @@ def initializing(model: nn.Module, seed: int | None = None) -> Iterator[None]:
     fills, outer = _Fills(model, seed), _thread.fills
     try:
         _thread.fills = fills
-        private.hook_trunc_normal(_trunc_normal)
-        with fills:
+        with filling.trunc_normal_hooked(_trunc_normal), fills:
             yield
     finally:
         _thread.fills = outer
@@ -57,14 +57,14 @@ def _trunc_normal(tensor: Tensor, mean: float, std: float, a: float, b: float) -
     fills = _thread.fills
     if fills is None or tensor.is_meta:
         return False
-    with private.unobserved():
+    with eager.unobserved():
         numbers = {"mean": float(mean), "std": float(std), "lo": float(a), "hi": float(b)}
         fills.fill("trunc_normal_", _operations.truncated_normal, tensor, numbers)
     torch.autograd.graph.increment_version(tensor)
     return True
 
 
-class _Fills(private.TorchDispatchMode):
+class _Fills(converting.TorchDispatchMode):
     def __init__(self, model: nn.Module, seed: int | None) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self.model, self.owners = model, Owners(model, seed)
@@ -78,30 +78,25 @@ class _Fills(private.TorchDispatchMode):
         kwargs = kwargs or {}
         if _is_meta(args, kwargs):
             return func(*args, **kwargs)
-        if func.is_view and _dtensor.is_dtensor(args[0]):
+        if func.is_view and is_dtensor(args[0]):
             return self.slices.view(func, *args, **kwargs)
-        if func is aten.new_empty.default and private.tensor_being_initialized() is not None:
+        if func is aten.new_empty.default and filling.tensor_being_initialized() is not None:
             # orthogonal_ works in this matrix, in ways that fail on a DTensor.
-            return func(private.local_tensor(args[0]), *args[1:], **kwargs)
+            return func(distributed.local_tensor(args[0]), *args[1:], **kwargs)
         if not generators.is_random(func, args, kwargs):
-            written = private.written_by(func, args, kwargs)
+            written = converting.written_by(func, args, kwargs)
             self._note_writes(written)
             with self.slices.writing(written):
                 return slices.write(func, args, kwargs, written)
-        if private.in_own_trunc_normal():
+        if filling.in_own_trunc_normal():
             raise RuntimeError(
                 "initializing cannot take over this trunc_normal_. Import timm before the context "
-                "begins, and use versions that isodrop supports: PyTorch 2.11 to 2.16, timm 1.0"
+                f"begins, and use versions that isodrop supports: {SUPPORTED}, timm 1.0"
             )
-        given = private.arguments_of(func, args, kwargs)
-        if func is aten.uniform_.default:
-            numbers = {"lo": given["from"], "hi": given["to"]}
-            return self.fill("uniform_", _operations.uniform, args[0], numbers)
-        if func is aten.normal_.default:
-            parts = 2 if args[0].is_complex() else 1  # they share the variance
-            numbers = {"mean": given["mean"], "std": given["std"] / math.sqrt(parts)}
-            return self.fill("normal_", _operations.normal, args[0], numbers)
-        matrix = private.tensor_being_initialized()
+        if (fill := FILLS.get(func)) is not None:
+            numbers = fill.numbers(converting.arguments_of(func, args, kwargs))
+            return self.fill(func.overloadpacket.__name__, fill.function, args[0], numbers)
+        matrix = filling.tensor_being_initialized()
         if func is aten.randperm.default and matrix is not None:  # sparse_ picks its zeros
             key = self._next_key("sparse_", matrix)[0]
             order = _operations.uniform(key, args[0], dtype="float64").argsort(kind="stable")
@@ -114,13 +109,13 @@ class _Fills(private.TorchDispatchMode):
     def fill(
         self, name: str, draw: Callable[..., Any], tensor: Tensor, numbers: dict[str, float]
     ) -> Tensor:
-        matrix = private.tensor_being_initialized()  # orthogonal_ fills a tensor of its own
+        matrix = filling.tensor_being_initialized()  # orthogonal_ fills a tensor of its own
         key, whole = self._next_key(
             name, self.slices.source_of(tensor if matrix is None else matrix)
         )
         out = tensor
-        if matrix is None and _dtensor.is_dtensor(whole) and not _dtensor.is_dtensor(tensor):
-            if not tensor.is_set_to(private.local_tensor(whole)):
+        if matrix is None and is_dtensor(whole) and not is_dtensor(tensor):
+            if not tensor.is_set_to(distributed.local_tensor(whole)):
                 raise RuntimeError(
                     f"initializing cannot place this {name} of a part of a local shard. Fill the "
                     "DTensor itself"
@@ -178,7 +173,7 @@ class _Fills(private.TorchDispatchMode):
 
 def _is_zero(tensor: Tensor) -> bool:
     """Memory that to_empty has marked counts too."""
-    return not private.local_tensor(tensor).nan_to_num().any()
+    return not distributed.local_tensor(tensor).nan_to_num().any()
 
 
 def _is_meta(args: Any, kwargs: dict[str, Any]) -> bool:

@@ -1,10 +1,14 @@
-"""Whether a model's inputs fit what set_batch said."""
+"""Checks a call from outside the model: whether its inputs fit what set_batch said."""
 
 from collections.abc import Mapping, Sequence
 
+import torch
 from torch import Tensor
 
-from .state import Site
+from ..._compat import compiling, eager
+from .. import _replay
+from . import caching, twins
+from .state import Site, site_with
 
 
 def tensors_in(value: object) -> list[Tensor]:
@@ -26,7 +30,7 @@ def batch_lengths(site: Site, inputs: object) -> list[int]:
     return lengths + [tensor.shape[0] for tensor in tensors]
 
 
-def check_fit(site: Site, lengths: Sequence[int]) -> None:
+def _check_fit(site: Site, lengths: Sequence[int]) -> None:
     """Further in, twice the rows would pass for a batch that the model has folded."""
     batch = site.run.batch
     if batch and lengths and batch.size not in lengths:
@@ -35,3 +39,57 @@ def check_fit(site: Site, lengths: Sequence[int]) -> None:
             "Call set_batch before each micro-batch, with one number for each of its rows. If the "
             "batch is not on the first axis, tell convert with batch_axis"
         )
+
+
+def _comparable(inputs: object) -> list[Tensor]:
+    return [t for t in tensors_in(inputs) if type(t) is Tensor and t.layout == torch.strided]
+
+
+def check(site: Site, inputs: object) -> None:
+    """A part of the model may get a batch that is already folded, so only the root's must fit."""
+    lengths = batch_lengths(site, inputs) if site.is_root else []
+    tensors, has_gradients = _comparable(inputs), torch.is_grad_enabled()
+    if not torch.compiler.is_compiling():
+        _check_now(site, lengths, tensors, has_gradients)
+    else:
+        tensors = [tensor.detach() for tensor in tensors]
+        _check_in_graph(compiling.in_order(), site.handle, lengths, tensors, has_gradients)
+
+
+def check_part(site: Site, inputs: object) -> None:
+    """As check, for an eager call of a part. In an ordinary training step it does nothing."""
+    if caching.matters(site, torch.is_grad_enabled()):
+        caching.note_call(site, _comparable(inputs), torch.is_grad_enabled())
+
+
+@eager.never_a_frame
+def _check_now(
+    site: Site, lengths: Sequence[int], tensors: Sequence[Tensor], has_gradients: bool
+) -> None:
+    if not _replay.is_recomputing():
+        _check_fit(site, lengths)
+        twins.check(site.run)
+        caching.note_call(site, tensors, has_gradients)
+
+
+@torch.library.custom_op(
+    "isodrop::check_inputs", mutates_args=(), tags=[torch.Tag.cudagraph_unsafe]
+)
+def _check_in_graph(
+    after: Tensor,
+    handle: Tensor,
+    lengths: Sequence[int],
+    tensors: Sequence[Tensor],
+    has_gradients: bool,
+) -> Tensor:
+    _check_now(site_with(handle), lengths, tensors, has_gradients)
+    return torch.empty(0, device="cpu")
+
+
+@_check_in_graph.register_fake
+def _(*_: object) -> Tensor:
+    return torch.empty(0, device="cpu")
+
+
+if compiling:
+    compiling.run_once_in_order(_check_in_graph)

@@ -6,18 +6,17 @@ results. A Scope passes the mark on through each operation, until a collective j
 """
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor, nn
 
-from ... import _dtensor
-from ... import _torch_private as private
-from .. import _context_parallel
-from . import checkpoints
-from .state import Site
+from ..._compat import compiling, converting, distributed, eager
+from ..._libraries import dtensor
+from .. import _context_parallel, _replay
+from .state import Running, Site
 
 _PRODUCTS = ("matmul", "__matmul__", "bmm", "einsum")
 
@@ -48,25 +47,27 @@ _marks: WeakKeyDictionary[object, dict[tuple[int, ...], Mark | None]] = WeakKeyD
 
 
 def _mark_of(tensor: Tensor) -> Mark | None:
-    memory = private.memory_behind(tensor)
+    memory = converting.memory_behind(tensor)
     return None if memory is None else _marks.get(memory, {}).get(tensor.shape)
 
 
 def _set_mark(tensor: Tensor, mark: Mark | None) -> None:
-    memory = private.memory_behind(tensor)
+    memory = converting.memory_behind(tensor)
     if memory is not None:
         _marks.setdefault(memory, {})[tensor.shape] = mark
 
 
-def is_tensor_parallel(modules: Sequence[nn.Module]) -> bool:
+def is_tensor_parallel(modules: Collection[nn.Module]) -> bool:
     """Whether a layer may hand over a shard. Those that only FSDP has sharded never do."""
     has_fsdp = any(hasattr(kind, "reshard") for kind in set(map(type, modules)))
     for module in modules:
-        if private.has_parallel_style(module):
+        if converting.has_parallel_style(module):
             return True
         # Transformers splits a layer by replacing its forward.
         may_be_split = not has_fsdp or "forward" in vars(module)
-        if may_be_split and any(map(_dtensor.is_dtensor, private.own_parameters(module))):
+        if may_be_split and any(
+            map(dtensor.is_dtensor, converting.own_parameters(module).values())
+        ):
             return True
     return False
 
@@ -91,12 +92,12 @@ def start_marking() -> None:
     @functools.wraps(to_local)
     def marking(self: DTensor, *args: Any, **kwargs: Any) -> Tensor:
         local = to_local(self, *args, **kwargs)
-        if private.is_being_compiled():
+        if compiling.is_being_compiled():
             _note_unmarked()
             return local
         mark = None
         if local.shape != self.shape:
-            held = _dtensor._held(self)
+            held = dtensor.held_spans(self)
             is_block = all(len(spans) == 1 for spans in held)
             origin = tuple(spans[0][0] for spans in held) if is_block else None
             mark = Mark(tuple(local.shape), tuple(self.shape), origin)
@@ -115,17 +116,21 @@ def _first_mark(values: Sequence[Any]) -> Mark | None:
     return None
 
 
-@private.never_compiled
+@converting.never_compiled
 def pass_on(function: Callable[..., Any], inputs: Sequence[Any], result: object) -> None:
     name = getattr(function, "__name__", "")
-    if name == "all_reduce" and private.is_collective(function) and isinstance(inputs[0], Tensor):
+    if (
+        name == "all_reduce"
+        and converting.is_collective(function)
+        and isinstance(inputs[0], Tensor)
+    ):
         _set_mark(inputs[0], None)  # it works in place
     if name == "__setitem__":
         result = inputs[0]
     results = result if isinstance(result, list | tuple) else [result]
     outputs = [output for output in results if isinstance(output, Tensor)]
     mark = _first_mark(inputs) if outputs else None
-    if mark is None or private.is_collective(function):
+    if mark is None or converting.is_collective(function):
         return
     if name == "linear" and not _first_mark(inputs[:1]) and mark.origin is not None:
         mark = Mark(mark.shape[:1], mark.whole[:1], mark.origin[:1])  # a weight's rows are features
@@ -135,8 +140,8 @@ def pass_on(function: Callable[..., Any], inputs: Sequence[Any], result: object)
         # x.to(y) may return x itself, which is no more a shard than it was.
         if name.endswith("_") or not any(output is value for value in inputs):
             _set_mark(output, mark)
-        if name == "copy_" and private.is_view(output):
-            _set_mark(private.base_and_version(output)[0], mark)
+        if name == "copy_" and eager.is_view(output):
+            _set_mark(eager.base_and_version(output)[0], mark)
 
 
 def _cut(mark: Mark, shape: Sequence[int], is_weights: bool) -> Cut | None:
@@ -157,10 +162,19 @@ def _cut(mark: Mark, shape: Sequence[int], is_weights: bool) -> Cut | None:
     return Cut(axis, start, whole) if is_alike else None
 
 
-@private.never_compiled
-def _find_now(scope: checkpoints.Enclosing, x: Tensor, is_weights: bool) -> Cut | None:
+class _CutOf(NamedTuple):
+    """A subject of the log."""
+
+    site: Site
+
+    def __str__(self) -> str:
+        return str(self.site)
+
+
+@converting.never_compiled
+def _find_now(scope: Running, x: Tensor, is_weights: bool) -> Cut | None:
     def look() -> Cut | None:
-        site, mark = scope.site, _first_mark([private.local_tensor(x)])
+        site, mark = scope.site, _first_mark([distributed.local_tensor(x)])
         if _has_unmarked and mark is None and not site.run.witness:  # audit compiles nothing
             _require_whole(site)
         site.met_shards = site.met_shards or mark is not None
@@ -173,15 +187,14 @@ def _find_now(scope: checkpoints.Enclosing, x: Tensor, is_weights: bool) -> Cut 
         return cut
 
     # A recomputation's inputs may have lost their marks, as when they were kept on the CPU.
-    return checkpoints.remembered(scope.site, "cut", look, scope)
+    _replay.note_enclosing(scope)
+    return _replay.chosen(_CutOf(scope.site), 0.0, look, scope.site.refuse_backward)
 
 
-def find(scope: checkpoints.Enclosing, x: Tensor, is_weights: bool) -> Cut | None:
-    """Where x is cut from a larger tensor. For attention weights, x is the query."""
-    if not scope.site.run.tensor_parallel:
-        return None
+def find(scope: Running, x: Tensor, is_weights: bool) -> Cut | None:
+    """Where tensor parallelism has cut x from a larger tensor. For attention, x is the query."""
     # Context parallelism makes a DTensor of a plain query, which may hold only some of the heads.
-    if _dtensor.is_dtensor(x) and not (is_weights and _context_parallel.is_split(x)):
+    if dtensor.is_dtensor(x) and not (is_weights and _context_parallel.is_split(x)):
         return None
     if not torch.compiler.is_compiling():
         return _find_now(scope, x, is_weights)

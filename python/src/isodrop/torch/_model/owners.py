@@ -9,7 +9,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from ... import _torch_private as private
+from ..._compat import converting, distributed
 from . import formula
 from .slices import memory_of
 from .state import Run, join, named_modules, site_of
@@ -34,7 +34,7 @@ class _Storage:
 
     def around(self, part: Tensor) -> Owner | None:
         """The first that holds the part, since tied parameters have the first one's name."""
-        if not private.local_tensor(part).numel():
+        if not distributed.local_tensor(part).numel():
             return self.owners[0]
         start, end = _span(part)
         first = bisect.bisect_left(self.reaches, end)
@@ -60,7 +60,7 @@ class Owners:
                 "one. Build the model first, then fill its parameters in place. For a weight under "
                 "weight_norm or another parametrization, those are in module.parametrizations"
             )
-        if private.is_flat_shard(owner.tensor, self._model):
+        if converting.is_flat_shard(owner.tensor, self._model):
             raise RuntimeError(
                 f"initializing cannot place this {operation} of {owner.name}: FSDP1 has made a "
                 "flat shard of it, which all ranks would fill alike. Fill the model before it is "
@@ -106,7 +106,7 @@ class Owners:
 
 def _span(tensor: Tensor) -> tuple[int, int]:
     """The first byte in its storage, and the one after the last."""
-    tensor = private.local_tensor(tensor)
+    tensor = distributed.local_tensor(tensor)
     first = int(tensor.storage_offset())
     last = first + sum(
         (n - 1) * step for n, step in zip(tensor.shape, tensor.stride(), strict=True)

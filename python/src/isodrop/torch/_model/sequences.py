@@ -14,9 +14,9 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from ... import _torch_private as private
+from ..._compat import distributed, eager
 from .. import _context_parallel
-from .checkpoints import is_recomputing
+from .._replay import is_recomputing
 from .state import Site
 
 _REMEDY = (
@@ -51,7 +51,7 @@ def _length_under(attention: object) -> _Length:
 
 
 def _length() -> _Length:
-    context = private.context_parallel()
+    context = distributed.context_parallel()
     return _length_under(context and context.attention)
 
 
@@ -60,7 +60,7 @@ def note_attention(query: Any) -> None:
     _confirm(operator.index(query.shape[-2]) // query.device_mesh.size())
 
 
-@private.run_while_tracing
+@eager.run_while_tracing
 def _confirm(length: int) -> int:
     known = _length()
     for assumed, module in known.assumed.items():
@@ -73,13 +73,13 @@ def _confirm(length: int) -> int:
     return length
 
 
-@private.run_while_tracing
+@eager.run_while_tracing
 def _assume(length: int, module: str) -> int:
     _length().assumed.setdefault(length, module)
     return length
 
 
-@private.run_while_tracing
+@eager.run_while_tracing
 def _length_of_queries() -> int:
     return _length().of_queries
 
@@ -92,10 +92,8 @@ def _is_folded(site: Site, rows: int, length: int) -> bool:
     )
 
 
-def find(site: Site, shape: Sequence[int], device: torch.device) -> Part | None:
-    """For a tensor with its rows first. None if context parallelism is off."""
-    if not _context_parallel.is_on():
-        return None
+def find(site: Site, shape: Sequence[int], device: torch.device) -> Part:
+    """For a tensor with its rows first."""
     ranks, length = _context_parallel.ranks(), _length_of_queries()
     if not ranks:
         raise RuntimeError(

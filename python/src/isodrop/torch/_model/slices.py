@@ -13,13 +13,13 @@ from weakref import WeakKeyDictionary
 import torch
 from torch import Tensor
 
-from ... import _torch_private as private
-from ..._dtensor import is_dtensor
+from ..._compat import distributed
+from ..._libraries.dtensor import is_dtensor
 from .inputs import tensors_in
 
 
 def memory_of(tensor: Tensor) -> torch.UntypedStorage:
-    return private.local_tensor(tensor).untyped_storage()
+    return distributed.local_tensor(tensor).untyped_storage()
 
 
 class Slices:

@@ -2,18 +2,18 @@
 
 import secrets
 import weakref
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, NoReturn, Protocol
 
 import torch
 from torch import Tensor, nn
 
-from ... import _torch_private as private
-from ..._pytorch import stream_of_device
+from ..._compat import converting, eager
+from ..._libraries.pytorch import stream_of_device
+from .. import _replay
 from . import formula
 
-# For each (device, number of samples, period), a tensor that CUDA graphs read.
-GraphInputs: TypeAlias = dict[tuple[torch.device, int, int], Tensor]
+_MOST_READY = 1024
 
 
 class Call(NamedTuple):
@@ -33,25 +33,21 @@ class Batch:
     written.
     """
 
-    def __init__(
-        self,
-        step: int,
-        samples: Tensor,
-        earlier_draws: Mapping[str, int],
-        graph_inputs: GraphInputs,
-    ) -> None:
+    def __init__(self, step: int, samples: Tensor, earlier_draws: Mapping[str, int]) -> None:
         self.step = step
         self.samples = samples
         self.size = len(samples)
         self.earlier_draws = earlier_draws
         self.draws: dict[str, int] = {}
         self.captured_draws: dict[str, int] = {}
-        self.graph_inputs = graph_inputs
+        # For each (device, number of samples, period), a tensor that CUDA graphs read.
+        self.graph_inputs: dict[tuple[torch.device, int, int], Tensor] = {}
         self.calls_without_gradients: dict[Site, list[Call]] = {}
         # For those modules, the call whose inputs their latest one had again, with gradients.
         self.repeated: dict[Site, Call | None] = {}
+        # For each kind of tensor that was dropped from, its Draw without the seed and the step.
+        self.ready: dict[object, tuple[Tensor | None, Sequence[int]]] = {}
         self._packed: dict[tuple[torch.device, int | None, int], Tensor] = {}
-        self._ids: dict[tuple[torch.device, int | None, int, int], Tensor] = {}
         if samples.is_cuda:
             self._samples_written = torch.cuda.current_stream(samples.device).record_event()
 
@@ -71,7 +67,7 @@ class Batch:
         place = device, stream_of_device(device), period
         packed = self._packed.get(place)
         if packed is None:
-            with private.unobserved(), torch.inference_mode(False):
+            with eager.unobserved(), torch.inference_mode(False):
                 head = torch.tensor([0, self.step, 0], device="cpu")
                 ids = self._samples_on_this_stream() * period if period else head[:1]
                 packed = ids.new_zeros((2, 3 + len(ids)))
@@ -85,21 +81,24 @@ class Batch:
 
     def ids(self, device: torch.device, period: int, fold: int) -> Tensor:
         """The id of each row of a tensor that has fold rows for every sample."""
-        place = device, stream_of_device(device), period, fold
-        ids = self._ids.get(place)
-        if ids is None:
-            with private.unobserved():
-                ids = unfold(self.packed(device, period)[0, 3:], fold)
-            ids._isodrop_constant = True  # type: ignore[attr-defined]
-            self._ids[place] = ids
-        return ids
+        with eager.unobserved():
+            return unfold(self.packed(device, period)[0, 3:], fold)
 
-    def refresh_graph_inputs(self) -> None:
+    def follow(self, last: "Batch") -> None:
+        """Keeps what the batch before has made ready, and brings the graphs' inputs up to date."""
+        samples, self.graph_inputs = self.samples, last.graph_inputs
+        is_alike = samples.is_cpu and last.samples.is_cpu and samples.equal(last.samples)
+        if is_alike and len(last.ready) < _MOST_READY:
+            self.ready = last.ready
         for (device, size, period), graph_input in self.graph_inputs.items():
             if size == self.size:
-                with private.unobserved():
-                    graph_input.copy_(self.packed(device, period))
-                    graph_input.record_stream(torch.cuda.current_stream(device))
+                with eager.unobserved():
+                    if is_alike:
+                        graph_input[0, 1].fill_(self.step)
+                    else:
+                        graph_input.copy_(self.packed(device, period))
+                    if stream_of_device(device):
+                        graph_input.record_stream(torch.cuda.current_stream(device))
 
 
 def is_capturing() -> bool:
@@ -124,6 +123,8 @@ class Run:
         self.seed, self.has_seed = seed or 0, seed is not None
         self.batch: Batch | None = None
         self.tensor_parallel = False
+        # Whether the model does something that only a function mode handles rightly: see scope.py.
+        self.needs_mode = False
         # During an audit, it is shown each tensor that is dropped from, and its batch axis.
         self.witness: Callable[[Site, Tensor, int], None] | None = None
 
@@ -132,7 +133,7 @@ class Run:
         return {**vars(self), "batch": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, batch=None)
+        vars(self).update(state, batch=None, needs_mode=state["tensor_parallel"])
 
 
 class Site:
@@ -144,6 +145,10 @@ class Site:
     """Whether it was added after convert."""
     is_enclosed = False
     """Whether it was added within a module that has a Scope, in whose name it then draws."""
+    is_trusted = False
+    """Whether a pass has shown that the dispatch key sees its random calls: see scope.py."""
+    shares: Run | None = None
+    """Its conversion, if it is trusted and can also run in the Scope of another module of that."""
 
     def __init__(self, run: Run, name: str, batch_axis: int | None, is_root: bool = False) -> None:
         self.run = run
@@ -158,19 +163,33 @@ class Site:
     def _register(self) -> None:
         # Compiled code names its site in a tensor, so that equal layers share one compilation.
         number = secrets.randbits(63)  # so that no other process mistakes it for one of its own
-        with private.unobserved():
+        with eager.unobserved():
             self.handle = torch.tensor([number], device="cpu")
         _sites[number] = self
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "handle"}
+        transient = "handle", "is_trusted", "shares"
+        return {name: value for name, value in vars(self).items() if name not in transient}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         self._register()
 
+    def refuse_backward(self) -> NoReturn:
+        raise RuntimeError(
+            f"{self} is run within backward, and isodrop cannot tell which forward pass that "
+            "repeats. Recompute with torch.utils.checkpoint"
+        )
+
     def __str__(self) -> str:
         return f"module '{self.name}'" if self.name else "the model"
+
+
+class Running(_replay.Enclosing, Protocol):
+    """The forward of a module, in whose name a call draws."""
+
+    site: Site
+    batch_axis: int | None
 
 
 _sites: weakref.WeakValueDictionary[int, Site] = weakref.WeakValueDictionary()
@@ -190,15 +209,15 @@ def site_of(module: nn.Module) -> Site | None:
     return vars(module).get("_isodrop")
 
 
-def modules_in(model: nn.Module) -> list[nn.Module]:
-    """As Module.modules, which would take a millisecond of each step. Parents come first."""
-    modules, seen = [model], {id(model), id(None)}
+def sites_in(model: nn.Module) -> dict[nn.Module, Site | None]:
+    """For each module, parents first. Module.modules would take a millisecond of each step."""
+    sites, modules, children = {model: site_of(model)}, [model], converting.submodules
     for module in modules:
-        for child in private.submodules(module).values():
-            if id(child) not in seen:
-                seen.add(id(child))
-                modules.append(child)  # type: ignore[arg-type]
-    return modules
+        for child in children(module).values():
+            if child is not None and child not in sites:
+                sites[child] = child.__dict__.get("_isodrop")
+                modules.append(child)
+    return sites
 
 
 def named_modules(model: nn.Module) -> Iterator[tuple[str, nn.Module]]:
@@ -207,7 +226,7 @@ def named_modules(model: nn.Module) -> Iterator[tuple[str, nn.Module]]:
     pending = [("", model)]
     while pending:
         name, module = pending.pop()
-        module = private.unwrapped(module)
+        module = converting.unwrapped(module)
         if id(module) not in seen:
             seen.add(id(module))
             yield name, module

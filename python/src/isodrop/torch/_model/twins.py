@@ -10,7 +10,7 @@ import gc
 from collections.abc import Sequence
 from weakref import WeakKeyDictionary, WeakSet
 
-from ... import _torch_private as private
+from ..._compat import converting
 from .state import Run, Site
 
 
@@ -44,7 +44,7 @@ def _has_twin(use: _Use) -> bool:
     return any(not use.first_seeds.isdisjoint(_uses[other].first_seeds) for other in use.beside)
 
 
-@private.never_compiled
+@converting.never_compiled
 def note_evaluation(run: Run) -> None:
     """A model that is only evaluated, such as a teacher, may share its initial weights."""
     if run in _uses and _uses[run].has_filled:

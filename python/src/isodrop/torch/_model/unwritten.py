@@ -4,13 +4,13 @@ There are too many ways to write a tensor to watch them all. So the memory that 
 the meta device is filled with a mark, and the model looks for that mark once, before it trains.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from weakref import WeakSet
 
 import torch
 from torch import Tensor, nn
 
-from ... import _torch_private as private
+from ..._compat import converting, distributed
 from .state import join, site_of
 
 # By the size of an element, a type for its bits, and the mark. From 16 bits on it is a NaN, but not
@@ -27,8 +27,8 @@ _marked: WeakSet[nn.Module] = WeakSet()
 
 def _bits(whole: Tensor) -> Tensor | None:
     """None for a tensor that has no memory of its own."""
-    tensor = private.local_tensor(whole)
-    if private.memory_behind(tensor) is None or tensor.is_meta or not tensor.numel():
+    tensor = distributed.local_tensor(whole)
+    if converting.memory_behind(tensor) is None or tensor.is_meta or not tensor.numel():
         return None
     tensor = torch.view_as_real(tensor.detach()) if tensor.is_complex() else tensor.detach()
     return tensor.view(_MARKS[tensor.element_size()][0])
@@ -58,10 +58,10 @@ def _is_marked(tensor: Tensor) -> bool:
         return bool(found.all())  # a single integer may equal the mark by chance
     # A change of type makes another NaN of the mark. Only a buffer may be meant to hold one.
     is_parameter = isinstance(tensor, nn.Parameter)
-    return bool((private.local_tensor(tensor).isnan() if is_parameter else found).any())
+    return bool((distributed.local_tensor(tensor).isnan() if is_parameter else found).any())
 
 
-def check(modules: Sequence[nn.Module]) -> None:
+def check(modules: Iterable[nn.Module]) -> None:
     marked = [module for module in modules if module in _marked] if _marked else []
     names = [
         join(site.name if (site := site_of(module)) else "", name)

@@ -1,21 +1,27 @@
 """PyTorch as an array library."""
 
+import functools
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
-from . import _torch_private as private
-from ._libraries import Library
+from .._compat import arrays
+from .base import Library
 
 
 def stream_of(tensor: Tensor) -> int | None:
-    return private.raw_stream(tensor.get_device()) if tensor.is_cuda else None
+    return arrays.raw_stream(tensor.get_device()) if tensor.is_cuda else None
 
 
 def stream_of_device(device: torch.device) -> int | None:
-    return private.raw_stream(device.index) if device.type == "cuda" else None
+    return None if (gpu := _gpu(device)) is None else arrays.raw_stream(gpu)
+
+
+@functools.cache  # device.type is slow
+def _gpu(device: torch.device) -> int | None:
+    return None if device.type != "cuda" else -1 if device.index is None else device.index
 
 
 def require_memory(tensor: Tensor) -> None:
@@ -23,7 +29,7 @@ def require_memory(tensor: Tensor) -> None:
         kind = "nested" if tensor.is_nested else str(tensor.layout)
         raise TypeError(f"a {kind} tensor has no strides: pass its values(), or to_dense()")
     # A subclass may wrap other tensors, and have no memory of its own.
-    if not private.has_storage(tensor) or private.is_functionalized(tensor) or not _is_real(tensor):
+    if not arrays.has_storage(tensor) or arrays.is_functionalized(tensor) or not _is_real(tensor):
         raise TypeError(
             f"this {type(tensor).__name__} has no memory of its own: it is fake, on the meta "
             "device, or wraps other tensors. Pass a real one, or use the layers of isodrop.torch"
@@ -49,9 +55,10 @@ def _is_real(tensor: Tensor) -> bool:
         return False
 
 
-def _is_recorded() -> bool:
-    if not private.operators_are_watched():
-        return private.in_jit_trace()
+def is_recorded() -> bool:
+    """Whether make_fx or torch.jit.trace is making a graph of the operators that run."""
+    if not arrays.operators_are_watched():
+        return arrays.in_jit_trace()
     from torch.fx.experimental.proxy_tensor import get_proxy_mode
 
     return get_proxy_mode() is not None
@@ -71,18 +78,18 @@ class PyTorch(Library):
     def export(self, array: Any) -> object:
         if array.requires_grad and torch.is_grad_enabled():
             raise TypeError("the tensor requires grad: use isodrop.torch, or detach it")
-        array = private.awaited(array)
-        if private.is_lazy_zero(array):
+        array = arrays.awaited(array)
+        if arrays.is_lazy_zero(array):
             array = torch.zeros(array.shape, dtype=array.dtype, device=array.device)
         require_memory(array)
-        if private.in_dual_level() and forward_ad.unpack_dual(array).tangent is not None:
+        if arrays.in_dual_level() and forward_ad.unpack_dual(array).tangent is not None:
             raise TypeError("the tensor has a tangent: use isodrop.torch, or detach it")
-        if _is_recorded():
+        if is_recorded():
             raise RuntimeError("a traced graph would leave this call out: use isodrop.torch")
         return array.resolve_neg() if array.is_neg() else array
 
     def export_output(self, name: str, array: Any) -> object:
-        if array.is_neg() or private.is_lazy_zero(array):
+        if array.is_neg() or arrays.is_lazy_zero(array):
             raise ValueError(f"{name}: a lazily negated or zeroed tensor is read-only")
         exported = self.export(array)
         torch.autograd.graph.increment_version(array)  # in case autograd has saved it
@@ -93,12 +100,3 @@ class PyTorch(Library):
 
     def empty(self, like: Any, shape: tuple[int, ...], dtype: Any) -> Any:
         return like.new_empty(shape, dtype=self.dtype(torch, dtype))
-
-
-class DTensors(PyTorch):
-    distributed = True
-
-    def empty(self, like: Any, shape: tuple[int, ...], dtype: Any) -> Any:
-        if shape == like.shape:  # new_empty would replicate some placements
-            return self.empty_like(like, dtype)
-        return super().empty(like, shape, dtype)

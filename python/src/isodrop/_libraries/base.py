@@ -1,12 +1,13 @@
 """What DLPack leaves to each array library: its current stream, and making a new array."""
 
-import functools
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import numpy
 
-from . import _native
+from .. import _native
+from .._keys import Placement
 
 _DLPACK_CUDA, _DLPACK_ROCM, _DLPACK_MANAGED = 2, 10, 13
 _LEGACY_STREAM = {_DLPACK_CUDA: 1, _DLPACK_MANAGED: 1, _DLPACK_ROCM: 0}
@@ -39,6 +40,17 @@ class Library:
         if not _native.writable(capsule):
             raise ValueError(f"{name}: the array is read-only")
         return capsule
+
+    def local(self, x: Any, operand: Any, is_output: bool) -> Any:
+        """What this process holds of an operand, in a call on x."""
+        return operand
+
+    def locate(self, x: Any, placement: Placement) -> tuple[Any, Placement]:
+        """What this process holds of x, and its placement, given that of the whole."""
+        return x, placement
+
+    def run(self, x: Any, has_input: bool, launch: Callable[[], None]) -> None:
+        launch()
 
     def empty_like(self, array: Any, dtype: Any = None) -> Any:
         xp = _namespace(array)
@@ -111,29 +123,3 @@ def derives_from(kind: type, package: str, name: str) -> bool:
     return any(
         base.__name__ == name and base.__module__.split(".")[0] == package for base in kind.__mro__
     )
-
-
-def library_of(array: object) -> Library:
-    kind: type = type(array)
-    return _library_for(kind)
-
-
-@functools.cache
-def _library_for(kind: type) -> Library:
-    """Loads no library: that of an array is already there."""
-    if issubclass(kind, numpy.ndarray):
-        return NumPy()
-    if derives_from(kind, "torch", "Tensor"):
-        from ._pytorch import DTensors, PyTorch
-
-        return DTensors() if hasattr(kind, "device_mesh") else PyTorch()
-    if derives_from(kind, "jax", "Tracer"):
-        raise TypeError(
-            "a JAX tracer has no memory: call isodrop outside jit, grad and vmap, "
-            "and pass in the array that it returns, such as a mask"
-        )
-    if derives_from(kind, "cupy", "ndarray"):
-        return CuPy()
-    if hasattr(kind, "__dlpack__"):
-        return Library()
-    raise TypeError(f"a {kind.__name__} is not an array that supports DLPack")

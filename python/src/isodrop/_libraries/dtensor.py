@@ -1,14 +1,14 @@
 """Where the local part of a DTensor lies in the whole, worked out with no communication."""
 
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor
 
-from . import _native
-from . import _torch_private as private
-from ._call import Call
-from ._keys import Place, Placement
+from .._compat import arrays, distributed
+from .._keys import Place, Placement
+from .pytorch import PyTorch
 
 # The coordinates that a rank holds along one axis, in order, as (start, length) of adjacent ones.
 Spans: TypeAlias = list[tuple[int, int]]
@@ -47,14 +47,14 @@ def _join(spans: Spans) -> Spans:
     return joined
 
 
-def _held(tensor: Any) -> list[Spans]:
+def held_spans(tensor: Any) -> list[Spans]:
     mesh = tensor.device_mesh
     coordinate = mesh.get_coordinate()
     if coordinate is None:  # this rank is not in the mesh
         return [[] for _ in tensor.shape]
     held = [[(0, length)] for length in tensor.shape]
     for mesh_axis, placement in enumerate(tensor.placements):
-        sharded = private.sharded_axis(placement)
+        sharded = distributed.sharded_axis(placement)
         if sharded is not None:
             axis, pieces = sharded
             spans: Spans = []
@@ -71,7 +71,7 @@ def local_part(tensor: Any, grad_placements: Any = None) -> Tensor:
     local: Tensor = tensor.to_local(grad_placements=grad_placements)
     if tensor.device_mesh.get_coordinate() is None and tensor.ndim:
         return local.reshape([0] * tensor.ndim)
-    return local if local.requires_grad else private.awaited(local)  # waiting detaches it
+    return local if local.requires_grad else arrays.awaited(local)  # waiting detaches it
 
 
 def as_ids(values: Any, axis: int, length: int) -> Tensor:
@@ -89,80 +89,80 @@ def as_ids(values: Any, axis: int, length: int) -> Tensor:
     return values if length else values.long()  # type: ignore[no-any-return]
 
 
-def locate(tensor: Any, placement: Placement | None = None) -> tuple[Tensor, Placement]:
-    """The local part and its placement, given that of the DTensor as a whole.
+def lengths_of(held: list[Spans]) -> tuple[int, ...]:
+    return tuple([sum([length for _, length in spans]) for spans in held])
 
-    A partial DTensor is placed as a replicated one is.
-    """
-    local, held = local_part(tensor), _held(tensor)
-    lengths = tuple([sum([length for _, length in spans]) for spans in held])
-    if lengths != tuple(local.shape):
+
+def locate(tensor: Any) -> tuple[Tensor, list[Spans]]:
+    """The local part, and its coordinates. A partial DTensor is placed as a replicated one is."""
+    local, held = local_part(tensor), held_spans(tensor)
+    if (lengths := lengths_of(held)) != tuple(local.shape):
         raise ValueError(
             f"the DTensor's local shape is {tuple(local.shape)}, but its placements give "
             f"{lengths}: shard it as torch.chunk does, and give from_local the global shape"
         )
-    whole = TensorPlace(tensor.shape, **(placement or {}))
+    return local, held
+
+
+def narrowed(whole: Place, held: list[Spans], device: torch.device) -> Placement:
+    """The placement of a part, from that of the tensor in which it has these coordinates."""
+    shape, lengths = whole.shape, lengths_of(held)
     if whole.ids and not whole.global_shape:
         raise ValueError("ids: they need a global_shape")
-    origin, ids = list(whole.origin or [0] * tensor.ndim), {}
+    origin, ids = list(whole.origin or [0] * len(shape)), {}
     for axis, spans in enumerate(held):
         if axis in whole.ids:
-            given = as_ids(whole.ids[axis], axis, tensor.shape[axis])
-            if lengths[axis] == tensor.shape[axis]:
+            given = as_ids(whole.ids[axis], axis, shape[axis])
+            if lengths[axis] == shape[axis]:
                 ids[axis] = given
             else:
                 parts = [given.narrow(0, *span) for span in spans or [(0, 0)]]
                 ids[axis] = parts[0] if len(parts) == 1 else torch.cat(parts)
             continue
-        end = whole.global_shape[axis] if whole.global_shape else tensor.shape[axis]
-        if not 0 <= origin[axis] <= end - tensor.shape[axis]:  # so that every rank refuses
+        end = whole.global_shape[axis] if whole.global_shape else shape[axis]
+        if not 0 <= origin[axis] <= end - shape[axis]:  # so that every rank refuses
             raise ValueError(f"origin: the DTensor leaves its global_shape on axis {axis}")
         if len(spans) > 1:
-            ids[axis] = torch.cat([torch.arange(a, a + n, device=local.device) for a, n in spans])
+            ids[axis] = torch.cat([torch.arange(a, a + n, device=device) for a, n in spans])
         elif spans:
             origin[axis] += spans[0][0]
-    return local, {
-        "global_shape": whole.global_shape or tuple(tensor.shape),
+    return {
+        "global_shape": whole.global_shape or shape,
         "origin": tuple(origin),
-        "ids": ids,
-        "shared_axes": [axis for axis in range(tensor.ndim) if whole.shared >> axis & 1],
+        "ids": {axis: own.to(device, torch.int64).contiguous() for axis, own in ids.items()},
+        "shared_axes": [axis for axis in range(len(shape)) if whole.shared >> axis & 1],
         "device_key": whole.device_key,
     }
 
 
-class ShardCall(Call):
-    """A call on the local parts of DTensors that are all sharded alike."""
+class DTensors(PyTorch):
+    """A call works on the local parts of DTensors that are all sharded alike."""
 
-    def _export(self, operand: Any, output_name: str = "") -> object:
-        if operand is None:
-            return None
+    distributed = True
+
+    def local(self, x: Any, operand: Any, is_output: bool) -> Any:
         facts = ("device_mesh", "placements", "shape")
-        if any(getattr(operand, fact, None) != getattr(self.x, fact) for fact in facts):
+        if any(getattr(operand, fact, None) != getattr(x, fact) for fact in facts):
             raise TypeError("beside a DTensor, every array needs its mesh, placements and shape")
-        capsule = super()._export(local_part(operand), output_name)
-        if output_name:
+        if is_output:
             torch.autograd.graph.increment_version(operand)
-        return capsule
+        return local_part(operand)
 
-    def _placed(self, placement: Placement) -> tuple[object, ...]:
-        local, placement = locate(self.x, placement)
-        ids = placement["ids"] or {}
-        placement["ids"] = {a: i.to(local.device, torch.int64).contiguous() for a, i in ids.items()}
-        return Call(local)._placed(placement)
+    def locate(self, x: Any, placement: Placement) -> tuple[Any, Placement]:
+        local, held = locate(x)
+        return local, narrowed(TensorPlace(x.shape, **placement), held, local.device)
 
-    def run(
-        self,
-        operation: "_native.Operation",
-        numbers: tuple[float, ...] = (),
-        flags: int = 0,
-        draw: tuple[object, ...] = (),
-    ) -> None:
+    def run(self, x: Any, has_input: bool, launch: Callable[[], None]) -> None:
         """In a partial sum the first rank holds the values drawn, and the others hold 0."""
-        partial = {a: p.reduce_op for a, p in enumerate(self.x.placements) if p.is_partial()}
-        has_input = len(self.operands) > 1
+        partial = {a: p.reduce_op for a, p in enumerate(x.placements) if p.is_partial()}
         if partial and (has_input or set(partial.values()) - {"sum", "avg", "min", "max"}):
             raise TypeError("the DTensor is partial: redistribute it to Replicate or Shard first")
-        super().run(operation, numbers, flags, draw)
-        coordinate = self.x.device_mesh.get_coordinate()
+        launch()
+        coordinate = x.device_mesh.get_coordinate()
         if coordinate and any(coordinate[a] for a, kind in partial.items() if kind == "sum"):
-            local_part(self.x).zero_()
+            local_part(x).zero_()
+
+    def empty(self, like: Any, shape: tuple[int, ...], dtype: Any) -> Any:
+        if shape == like.shape:  # new_empty would replicate some placements
+            return self.empty_like(like, dtype)
+        return super().empty(like, shape, dtype)

@@ -1,0 +1,24 @@
+/* Reads the parts of a call from Python's objects, in the forms that _native.run takes. A function
+ * that fails sets a Python exception. */
+#ifndef ISODROP_PYTHON_ARGUMENTS_H
+#define ISODROP_PYTHON_ARGUMENTS_H
+
+#include "call.h"
+
+/* Needed once, before any other function here. */
+bool start_arguments(void);
+
+/* Whether its elements are adjacent, and it has this type and length. It sets no exception. */
+bool is_vector(const isodrop_tensor *tensor, isodrop_dtype dtype, int64_t length);
+
+bool read_axes(const call *c, PyObject *tuple, int64_t *axes);
+
+/* The operands come first, since the other two depend on them. */
+bool read_operands(call *c, PyObject *list);
+bool read_draw(call *c, PyObject *tuple);
+bool read_numbers(call *c, PyObject *tuple);
+
+/* Returns NULL after one of those has failed, with an OverflowError made a ValueError. */
+PyObject *unreadable(const call *c);
+
+#endif

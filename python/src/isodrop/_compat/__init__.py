@@ -1,0 +1,73 @@
+"""PyTorch's private interfaces, in one module for each feature of isodrop that needs some.
+
+A new PyTorch can break isodrop here, if anywhere. `from ._compat import compiling` never fails: if
+PyTorch lacks a name that the module imports, it gives a stand-in that raises when it is used. So
+only that feature stops.
+
+Several functions have public forms that take too long for a call of a few microseconds.
+"""
+
+import functools
+import importlib
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+SUPPORTED = "PyTorch 2.11 to 2.16"
+
+_FEATURES = {
+    "arrays": "tensors",
+    "eager": "layers",
+    "checkpointing": "checkpoints",
+    "transforms": "torch.func",
+    "compiling": "compiled or traced code",
+    "distributed": "DTensors and context parallelism",
+    "converting": "converted models",
+    "filling": "initializing",
+}
+
+
+class UnsupportedError(RuntimeError):
+    def __init__(self, module: str, cause: Exception) -> None:
+        super().__init__(
+            f"isodrop's support for {_FEATURES[module.rpartition('.')[2]]} needs a private name "
+            f"that this PyTorch lacks ({cause}). It supports {SUPPORTED}"
+        )
+
+
+class _Missing:
+    """Stands in for a module that could not be imported, and is false."""
+
+    def __init__(self, name: str, cause: Exception) -> None:
+        self._name, self._cause = name, cause
+
+    def __bool__(self) -> bool:
+        return False
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        raise UnsupportedError(self._name, self._cause)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _FEATURES:
+        raise AttributeError(name)
+    try:
+        return importlib.import_module(f".{name}", __name__)
+    except (AttributeError, ImportError, UnsupportedError) as error:
+        return globals().setdefault(name, _Missing(name, error))
+
+
+def explained(function: Function) -> Function:
+    """For a function whose private names can only be looked up when it runs."""
+
+    @functools.wraps(function)
+    def call(*args: Any) -> Any:
+        try:
+            return function(*args)
+        except (AttributeError, ImportError, KeyError) as error:
+            raise UnsupportedError(function.__module__, error) from error
+
+    return cast(Function, call)

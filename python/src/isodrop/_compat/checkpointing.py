@@ -1,0 +1,98 @@
+"""Which checkpoints are running, and which node of autograd is."""
+
+import inspect
+import sys
+import types
+from collections.abc import Sized
+from typing import Any
+
+import torch
+from torch.utils._python_dispatch import _get_current_dispatch_mode_stack
+from torch.utils.checkpoint import CheckpointFunction, _StopRecomputationError
+
+from . import explained
+from .eager import in_transform, tangents_are_visible
+
+_autograd: Any = torch._C._autograd
+_running_node: Any = torch._C._current_autograd_node
+
+# A checkpoint raises this once it has recomputed every tensor that its forward pass saved.
+StoppedEarly: type[Exception] = _StopRecomputationError
+
+
+def calls_of(*functions: Any) -> list[dict[str, Any]]:
+    """The local variables of this thread's running calls of these functions, innermost first."""
+    codes, calls = {id(function.__code__) for function in functions}, []
+    frame: types.FrameType | None = sys._getframe(1)
+    while frame is not None:
+        if id(frame.f_code) in codes:
+            calls.append(frame.f_locals)
+        frame = frame.f_back
+    return calls
+
+
+def _non_reentrant() -> list[object | None]:
+    """The frames of those that are running, innermost first, and None for a recomputation."""
+    stack = []
+    while (hooks := _autograd._top_saved_tensors_default_hooks(True)) is not None:
+        stack.append(hooks)
+        _autograd._pop_saved_tensors_default_hooks()
+    for hooks in reversed(stack):
+        _autograd._push_saved_tensors_default_hooks(*hooks)
+    return [
+        None if "target_frame_ref" in own else own["frame"]
+        for pack, _ in stack
+        if getattr(pack, "__module__", None) == "torch.utils.checkpoint"
+        for own in [closure(inspect.unwrap(pack))]
+    ]
+
+
+def closure(function: Any) -> dict[str, Any]:
+    cells = zip(function.__code__.co_freevars, function.__closure__, strict=True)
+    return {name: cell.cell_contents for name, cell in cells}
+
+
+@explained
+def open_checkpoints() -> list[tuple[object, str, Any]]:
+    """For each checkpoint in its forward pass: an object, its attribute that holds the function
+    that recomputes, and that function."""
+    found = [(frame, "recompute_fn") for frame in _non_reentrant() if frame is not None]
+    if not tangents_are_visible() or in_transform():
+        found += [(call["ctx"], "run_function") for call in calls_of(CheckpointFunction.forward)]
+    return [(holder, attribute, getattr(holder, attribute)) for holder, attribute in found]
+
+
+@explained
+def saved_by(checkpoint: Any) -> Sized:
+    """Grows by one with each tensor that a non-reentrant checkpoint's forward pass saves."""
+    return () if isinstance(checkpoint, torch.autograd.graph.Node) else checkpoint.weak_holders
+
+
+@explained
+def in_recomputation() -> bool:
+    """Within backward: whether a checkpoint of either kind is running its function again."""
+    # A node also counts as running during its hooks, and while it unpacks its inputs.
+    node, calls = _running_node(), calls_of(CheckpointFunction.backward)
+    is_reentrant = any(call["ctx"] is node and "detached_inputs" in call for call in calls)
+    return is_reentrant or None in _non_reentrant()
+
+
+def only_checkpoints_watch() -> bool:
+    """Whether there are dispatch modes, and all are those of selective checkpoints."""
+    origins = {type(mode).__module__ for mode in _get_current_dispatch_mode_stack()}
+    return origins == {"torch.utils.checkpoint"}
+
+
+@explained
+def running_node_number() -> int | None:
+    """Nodes are numbered in the order in which a thread makes them."""
+    node = _running_node()
+    return None if node is None else int(node._sequence_nr())
+
+
+def in_traced_backward() -> bool:
+    """Whether the running node executes a graph, as that of compiled code or torch.cond does."""
+    module = getattr(getattr(_running_node(), "_forward_cls", None), "__module__", "")
+    if module.startswith("torch._functorch"):  # unless a hook has begun a forward pass
+        return tangents_are_visible() and not torch.is_grad_enabled()
+    return module.startswith("torch._higher_order_ops")

@@ -1,0 +1,96 @@
+"""The compiler and the tracers."""
+
+import inspect
+from collections.abc import Callable, Iterable
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import torch
+from torch import Tensor
+from torch._guards import TracingContext
+from torch._higher_order_ops.invoke_subgraph import invoke_subgraph_placeholder
+from torch._higher_order_ops.wrap import tag_activation_checkpoint
+from torch._subclasses.fake_tensor import UnsupportedOperatorException
+from torch.fx.experimental.proxy_tensor import ProxyTorchDispatchMode, get_proxy_mode
+from torch.utils.checkpoint import CheckpointPolicy
+
+from . import explained
+
+_frames: Any = torch._C._dynamo.eval_frame
+_SKIP = _frames._FrameExecStrategy(_frames._FrameAction.SKIP, _frames._FrameAction.SKIP)
+_set_strategy = _frames.set_code_exec_strategy
+
+# What a mode sees of a checkpoint while the compiler traces it.
+traced_checkpoint: object = tag_activation_checkpoint
+# And of a nested_compile_region.
+traced_region: object = invoke_subgraph_placeholder
+# Raised while the compiler tries an operator on fake tensors, it leaves that call to eager mode.
+GraphBreak: Callable[[Any], Exception] = UnsupportedOperatorException
+
+
+def skip_frames_of(function: Any) -> None:
+    _set_strategy(function.__code__, _SKIP)
+
+
+def is_being_compiled() -> bool:
+    """Whether torch.compile is tracing the caller.
+
+    In PyTorch 2.11, is_compiling alone is false where the compiler calls a tensor's method on a
+    fake tensor, as it does with DTensor.to_local.
+    """
+    return torch.compiler.is_compiling() or TracingContext.try_get() is not None
+
+
+_numbered: WeakKeyDictionary[object, int] = WeakKeyDictionary()
+
+
+def next_number_in_graph() -> int:
+    """1, 2, 3, ... while one graph is traced, which keeps them as constants. Otherwise 0."""
+    graph = get_proxy_mode() or TracingContext.try_get()
+    if graph is None:
+        return 0
+    number = _numbered[graph] = _numbered.get(graph, 0) + 1
+    return number
+
+
+@explained
+def reveal_builtins(functions: Iterable[Any]) -> None:
+    """Lets a mode see these in compiled code, which hides dropout_, and in PyTorch 2.11 rand."""
+    from torch._dynamo.variables.torch import get_overridable_functions
+
+    get_overridable_functions().update(filter(inspect.isbuiltin, functions))
+
+
+class _AlwaysSaved(dict[str, Any]):
+    """A node's metadata, in which a checkpoint cannot ask for the node to be recomputed."""
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        super().__setitem__(name, CheckpointPolicy.MUST_SAVE if name == "recompute" else value)
+
+
+def in_order() -> Tensor:
+    """The first argument of an operator that run_once_in_order was given.
+
+    The compiler merges calls with equal arguments, but never two empty tensors.
+    """
+    return torch.empty(0, device="cpu")
+
+
+def run_once_in_order(*operators: Any) -> None:
+    """Keeps compiled code from dropping, reordering or recomputing calls of these operators.
+
+    The first argument of each is replaced with the result of the call before. PyTorch's own ordered
+    effects would do that too, but fail inside a compiled checkpoint.
+    """
+    last: WeakKeyDictionary[object, Tensor] = WeakKeyDictionary()
+
+    def trace(mode: Any, operator: Any, kinds: Any, args: tuple[Any, ...], kwargs: Any) -> Any:
+        args = last.get(mode.tracer, args[0]), *args[1:]
+        result = last[mode.tracer] = mode.__torch_dispatch__(operator, kinds, args, kwargs)
+        node = mode.tracer.graph.find_nodes(op="call_function", target=operator)[-1]
+        node.meta = _AlwaysSaved(node.meta, recompute=CheckpointPolicy.MUST_SAVE)
+        return result
+
+    for operator in operators:
+        operator.register_torch_dispatch(ProxyTorchDispatchMode, trace)
+        torch.fx.node.has_side_effect(operator._opoverload)

@@ -1,0 +1,146 @@
+"""Two ways to intercept PyTorch's random functions, and the insides of modules and operators."""
+
+import functools
+import inspect
+import types
+from collections.abc import Callable, Mapping, Sequence
+from operator import attrgetter
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch._compile import _disable_dynamo
+from torch._ops import _HIGHER_ORDER_OP_DEFAULT_FALLTHROUGH_DISPATCH_KEYS, _higher_order_ops
+from torch.nn import functional as F
+from torch.utils._python_dispatch import TorchDispatchMode as TorchDispatchMode
+
+from . import Function
+from .arrays import has_storage
+
+_C: Any = torch._C
+
+
+def never_compiled(function: Function) -> Function:
+    """As torch.compiler.disable, which would import the compiler with isodrop: a second more."""
+    return _disable_dynamo(function)  # type: ignore[return-value]
+
+
+# ---- Function modes
+
+push_function_mode: Callable[[object], None] = _C._push_on_torch_function_stack
+pop_function_mode: Callable[[], object] = _C._pop_torch_function_stack
+
+
+def function_modes() -> list[object]:
+    """The innermost is the last."""
+    return [torch._C._get_function_stack_at(i) for i in range(torch._C._len_torch_function_stack())]
+
+
+def innermost_function_mode() -> object:
+    depth = _C._len_torch_function_stack()
+    return _C._get_function_stack_at(depth - 1) if depth else None
+
+
+def _showing_inner_calls(function: Any) -> Callable[..., Any]:
+    """A copy of a function of torch.nn.functional, which shows a mode its calls instead of itself.
+
+    It finds the functions that it calls only then, since a library may have replaced them.
+    """
+
+    def late(name: str) -> Callable[..., Any]:
+        return lambda *args, **kwargs: getattr(F, name)(*args, **kwargs)
+
+    called = [name for name in function.__code__.co_names if inspect.isroutine(vars(F).get(name))]
+    names = (
+        vars(F) | {name: late(name) for name in called} | {"has_torch_function": lambda _: False}
+    )
+    del names["__name__"]  # by which the compiler of PyTorch 2.11 would go to the module's own
+    return types.FunctionType(function.__code__.replace(), names, argdefs=function.__defaults__)
+
+
+multi_head_attention = _showing_inner_calls(inspect.unwrap(F.multi_head_attention_forward))
+
+# ---- A dispatch key of our own
+
+# PyTorch keeps this key for experiments. It comes before autocast, autograd and torch.func.
+_KEY_NAME = "TESTING_ONLY_GenericMode"
+_KEY = _C._dispatch_key_parse(_KEY_NAME)
+
+key_is_on: Callable[[], bool] = functools.partial(_C._dispatch_tls_is_dispatch_key_included, _KEY)
+switch_key: Callable[[bool], None] = functools.partial(
+    _C._dispatch_tls_set_dispatch_key_included, _KEY
+)
+_libraries = torch.library.Library("_", "IMPL"), torch.library.Library("aten", "IMPL")
+
+
+def intercept(kernels: Mapping[Any, Callable[..., Any]]) -> None:
+    """While the key is on, these operators go to these functions. Others lose no time."""
+    _libraries[0].fallback(torch.library.fallthrough_kernel, _KEY_NAME)
+    # Higher-order operators, such as that of flex_attention, have a dispatcher of their own.
+    _HIGHER_ORDER_OP_DEFAULT_FALLTHROUGH_DISPATCH_KEYS.append(_KEY)
+    for operator in _higher_order_ops.values():
+        operator.fallthrough(_KEY)
+    for operator, kernel in kernels.items():
+        _libraries[1].impl(operator, kernel, _KEY_NAME)
+
+
+# ---- Operators and tensors
+
+
+def arguments_of(operator: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
+    """All arguments of a call of an operator, by name."""
+    defaults = {argument.name: argument.default_value for argument in operator._schema.arguments}
+    return defaults | dict(zip(defaults, args, strict=False)) | kwargs
+
+
+def written_by(operator: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Tensor]:
+    """The tensors that a call of an operator changes in place."""
+    given = arguments_of(operator, args, kwargs)
+    values = [given[argument.name] for argument in operator._schema.arguments if argument.is_write]
+    return [value for value in values if isinstance(value, Tensor)]
+
+
+def memory_behind(tensor: Tensor) -> torch.UntypedStorage | None:
+    """The storage of a plain tensor, or of a collective's result without waiting for it."""
+    tensor = getattr(tensor, "elem", tensor)
+    is_plain = type(tensor) in (Tensor, nn.Parameter) and has_storage(tensor)
+    return tensor.untyped_storage() if is_plain else None
+
+
+def is_collective(function: object) -> bool:
+    origin = getattr(function, "__module__", None) or ""
+    return "c10d" in origin or origin.startswith("torch.distributed")
+
+
+# ---- Modules
+
+
+# A module's own tables, with the entries that are None. They are far quicker than its methods.
+submodules: Callable[[nn.Module], dict[str, nn.Module | None]] = attrgetter("_modules")
+own_buffers: Callable[[nn.Module], dict[str, Tensor | None]] = attrgetter("_buffers")
+own_parameters: Callable[[nn.Module], dict[str, Tensor | None]] = attrgetter("_parameters")
+
+
+def unwrapped(module: nn.Module) -> nn.Module:
+    """What is inside the wrappers for compiling, checkpoints and data parallelism."""
+    names = ["_orig_mod", "_checkpoint_wrapped_module", "_fsdp_wrapped_module"]
+    if isinstance(module, nn.DataParallel | nn.parallel.DistributedDataParallel):
+        names.append("module")
+    inner = next((module._modules[name] for name in names if name in module._modules), None)
+    return module if inner is None else unwrapped(inner)
+
+
+def has_parallel_style(module: nn.Module) -> bool:
+    """Whether the module has hooks that turn its inputs into DTensors, or its outputs back."""
+    for hook in (*module._forward_pre_hooks.values(), *module._forward_hooks.values()):
+        if (getattr(hook, "__module__", None) or "").startswith("torch.distributed.tensor"):
+            return True
+    return False
+
+
+def is_flat_shard(tensor: Tensor, model: nn.Module) -> bool:
+    """Whether FSDP1 has left just this rank's piece of a parameter of the model in the tensor."""
+    if not getattr(tensor, "_fsdp_flattened", False):
+        return False
+    wrappers: Any = [part for part in model.modules() if "_fsdp_wrapped_module" in part._modules]
+    return {wrapper.training_state.name for wrapper in wrappers} != {"SUMMON_FULL_PARAMS"}

@@ -1,0 +1,62 @@
+"""DTensor's placements, and the state of context parallelism.
+
+Their modules take long to import, so their names are looked up only when a program has used them.
+"""
+
+import functools
+import inspect
+import sys
+from typing import Any, NamedTuple, cast
+
+from torch import Tensor
+
+from . import explained
+from .arrays import awaited
+
+
+@explained
+def sharded_axis(placement: Any) -> tuple[int, int] | None:
+    """A placement's axis, and into how many pieces it cuts that before it shards each of them."""
+    from torch.distributed.tensor.placement_types import Shard, _StridedShard
+
+    if isinstance(placement, _StridedShard):
+        return placement.dim, cast(int, placement.split_factor)
+    return (placement.dim, 1) if isinstance(placement, Shard) else None
+
+
+def local_tensor(tensor: Tensor) -> Tensor:
+    """The very tensor that a DTensor holds, unseen by autograd; or else the tensor itself."""
+    return awaited(getattr(tensor, "_local_tensor", tensor))
+
+
+class ContextParallel(NamedTuple):
+    attention: object
+    """What context_parallel has put in the place of PyTorch's function: a new one each time."""
+    mesh: Any
+    """None, as is attention, if the model's layers were given a parallel style instead."""
+    is_balanced: bool
+
+
+def context_parallel() -> ContextParallel | None:
+    """None unless PyTorch's context parallelism is switched on."""
+    package = sys.modules.get("torch.distributed.tensor.experimental")
+    return None if package is None else _context_parallel(package)
+
+
+@functools.cache
+def _source_in(package: Any) -> Any:
+    """The private module is found by its public function, so that a new name cannot hide it."""
+    return sys.modules[inspect.unwrap(package.context_parallel).__globals__["__name__"]]
+
+
+@explained
+def _context_parallel(package: Any) -> ContextParallel | None:
+    source = _source_in(package)
+    if source.DTensor._op_dispatcher._custom_op_handlers is source.existing_custom_ops:
+        return None
+    patches = source._replaced_functions if source._dispatch_mode.name == "MONKEY_PATCH" else {}
+    patch = next(reversed(patches), None)
+    mesh = patch and patch.__closure__[patch.__code__.co_freevars.index("device_mesh")]
+    return ContextParallel(
+        patch, mesh and mesh.cell_contents, source._cp_options.enable_load_balance
+    )

@@ -1,0 +1,211 @@
+"""Step 1 of a call: a Draw names its random numbers, so that backward gets those of forward.
+
+Here a draw is made from the caller's key and placement, or from PyTorch's generator.
+_model/naming.py makes those of a converted model.
+"""
+
+import threading
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.compiler import is_compiling, is_dynamo_compiling
+
+from .._compat import arrays, compiling, eager
+from .._keys import Generator, Key, Placement
+from .._libraries.dtensor import Spans, TensorPlace, as_ids, is_dtensor, lengths_of, narrowed
+from .._libraries.pytorch import require_values
+from . import _generator, _replay
+
+PLAIN = (Tensor, torch.nn.Parameter)
+
+_SHARED = 4  # the index of shared_axes in Draw.numbers
+_LABEL_SHIFT = 32  # _native reads only the bits of shared_axes below this
+
+
+class Draw(NamedTuple):
+    """In the two kinds of argument that an operator can take."""
+
+    state: Tensor | None
+    """int64 values on the device that nobody else writes: any device key, then any ids by axis."""
+    numbers: Sequence[int]
+    """Seed, subsequence, offset and count, as int64, and the shared axes as bits. For a shard, then
+    the axes that have ids as bits, the global shape and the origin. In a graph, the call's label
+    in the log lies above the bits of the shared axes."""
+
+    def _shard(self) -> tuple[int, tuple[int, ...], tuple[int, ...]]:
+        id_axes, *entries = self.numbers[_SHARED + 1 :] or [0]
+        return id_axes, tuple(entries[: len(entries) // 2]), tuple(entries[len(entries) // 2 :])
+
+    def part(self, shape: Sequence[int], held: list[Spans], device: torch.device) -> "Draw":
+        """For the elements with these coordinates, of the tensor that the draw was made for."""
+        id_axes, global_shape, origin = self._shard()
+        axes = [axis for axis in range(len(shape)) if id_axes >> axis & 1]
+        parts, ids = [], []
+        if self.state is not None:
+            lengths = [shape[axis] for axis in axes]
+            key, *ids = self.state.split([self.state.shape[0] - sum(lengths), *lengths])
+            parts = [key]
+        by_axis = dict(zip(axes, ids, strict=True))
+        whole = TensorPlace(shape, (), global_shape or None, origin or None, by_axis)
+        place = TensorPlace(lengths_of(held), **narrowed(whole, held, device))
+        parts += [place.ids[axis] for axis in sorted(place.ids)]
+        numbers = *self.numbers[: _SHARED + 1], *_shard_numbers(place)
+        return Draw(torch.cat(parts) if parts else None, numbers)
+
+    def reaches(self, shape: Sequence[int], length: int) -> bool:
+        """Whether the last axis could have this length, and still lie within the global shape."""
+        if len(self.numbers) == _SHARED + 1:
+            return length <= shape[-1]
+        has_ids = self.numbers[_SHARED + 1] >> (len(shape) - 1) & 1
+        return not has_ids and self.numbers[-1] + length <= self.numbers[-1 - len(shape)]
+
+    def stacked(self, members: int, alike: bool) -> "Draw":
+        """For tensors with a first axis more, along which they get one mask or different ones."""
+        id_axes, global_shape, origin = self._shard()
+        numbers = (*self.numbers[:_SHARED], self.numbers[_SHARED] << 1 | alike)
+        if any(global_shape):
+            numbers += (id_axes << 1, members, *global_shape, 0, *origin)
+        return Draw(self.state, numbers)
+
+
+def received(state: Tensor | None, numbers: Sequence[int], p: float) -> Draw:
+    """The draw in an operator's arguments. A graph logs here what resolve could not."""
+    if label := numbers[_SHARED] >> _LABEL_SHIFT:
+        _replay.given(label, numbers, state, p)
+    return Draw(state if state is None else state.contiguous(), numbers)
+
+
+def _fields(key: Key) -> tuple[int, ...]:
+    unsigned = key.seed, key.subsequence, key.offset, key.count
+    return tuple([value - 2**64 if value >= 2**63 else value for value in unsigned])
+
+
+def _copy(parts: Sequence[Tensor], device: torch.device) -> Tensor:
+    moved = []
+    for part in parts:
+        if part.is_cpu and device.type == "cuda":
+            if torch.cuda.is_current_stream_capturing():
+                raise RuntimeError("a CUDA graph would freeze this key or ids: put them on the GPU")
+            part = part.clone().to(device, non_blocking=True)  # pinned memory would be read late
+        moved.append(part if part.device == device else part.to(device))
+    return torch.cat(moved).long()
+
+
+# An operator, since a compiler would replace a plain copy by its source.
+@torch.library.custom_op("isodrop::snapshot", mutates_args=())
+def _snapshot(parts: Sequence[Tensor], device: torch.device) -> Tensor:
+    for part in parts:
+        _replay.check_unchanged(part)
+    return _copy(parts, device)
+
+
+@_snapshot.register_fake
+def _(parts: Sequence[Tensor], device: torch.device) -> Tensor:
+    require_values(device, *parts)
+    return torch.empty(sum(part.shape[0] for part in parts), dtype=torch.int64, device=device)
+
+
+def _fixed(parts: list[Tensor], device: torch.device, traced: bool) -> Tensor:
+    if not eager.in_transform():
+        if traced or any(type(part) is not Tensor for part in parts):
+            return _snapshot(parts, device)  # type: ignore[no-any-return]
+        for part in parts:
+            _replay.check_unchanged(part)
+    return _copy(parts, device)
+
+
+def _key_tensor(name: str, value: Any) -> Tensor:
+    if isinstance(value, Generator):
+        raise TypeError(
+            f"{name}: a checkpoint would advance a Generator twice. "
+            "Call its take(n) outside any checkpoint, and pass that"
+        )
+    if not isinstance(value, Tensor) or is_dtensor(value):
+        raise TypeError(f"{name}: a {type(value).__name__} is neither a Key nor a plain tensor")
+    if value.dtype != torch.int64 or value.shape != (3,):
+        raise ValueError(f"{name}: a key in a tensor must be 3 int64 values")
+    return value
+
+
+def _shard_numbers(place: TensorPlace) -> tuple[int, ...]:
+    if not place.global_shape or all(length == 0 for length in place.global_shape):
+        if (place.ids and all(place.shape)) or any(start != 0 for start in place.origin):
+            raise ValueError("ids and origin need a global_shape")
+        if not place.ids:
+            return ()
+    id_axes, zeros = sum([1 << axis for axis in place.ids]), (0,) * len(place.shape)
+    return id_axes, *(place.global_shape or zeros), *(place.origin or zeros)
+
+
+def is_traced() -> bool:
+    """Whether the call must be made of operators, for a compiler or a mode to see."""
+    if is_compiling():
+        return True
+    if arrays.in_jit_trace():
+        raise RuntimeError("torch.jit.trace would repeat one mask: use torch.compile or eval()")
+    return arrays.operators_are_watched()
+
+
+class _Thread(threading.local):
+    scope: Any = None
+    """The Scope of the innermost converted module that is running eagerly."""
+
+
+thread = _Thread()
+
+
+@eager.run_while_tracing
+def has_unseen_scope() -> bool:
+    """Whether a converted module is running with no function mode that a call could defer to."""
+    return (scope := thread.scope) is not None and bool(scope.is_listening())
+
+
+def resolve(
+    like: Tensor, shape: Sequence[int], p: float, key: Key | Tensor | None, placement: Placement
+) -> Draw:
+    """The draw of a call on a tensor of this shape, and of the kind and the device of `like`."""
+    if not placement and type(like) in PLAIN and not is_dynamo_compiling() and eager.is_ordinary():
+        # The commonest calls, which have nothing to check or to log.
+        if key is None:
+            drawn = _generator.next_key_now(like.device, p, False)
+            return Draw(None, (*drawn, 0, 0)) if isinstance(drawn, tuple) else Draw(drawn, (0,) * 5)
+        if type(key) is Key:
+            return Draw(None, (*_fields(key), 0))
+    is_wrapper = type(like) not in PLAIN and not (is_dtensor(like) or eager.in_transform())
+    traced = is_traced() or is_wrapper
+    tail, parts = _placed(shape, key, placement) if placement else ((0,), [])
+    is_given = key is not None or bool(placement)
+    source = _generator.next_key(like.device, p, traced) if key is None else key
+    if isinstance(source, Key):
+        fields = _fields(source)
+    elif key is None and isinstance(source, tuple):
+        fields = (*source, 0)
+    else:
+        fields, parts = (0, 0, 0, 0), [_key_tensor("key", source), *parts]
+    if not is_given:
+        return Draw(parts[0] if parts else None, fields + tail)
+    state = _fixed(parts, like.device, traced) if parts else None
+    if label := _next_label() if traced else 0:
+        return Draw(state, (*fields, tail[0] | label << _LABEL_SHIFT, *tail[1:]))
+    _replay.given(0, fields + tail, state, p)
+    return Draw(state, fields + tail)
+
+
+@eager.run_while_tracing
+def _next_label() -> int:
+    return compiling.next_number_in_graph()
+
+
+def _placed(
+    shape: Sequence[int], key: object, placement: Placement
+) -> tuple[tuple[int, ...], list[Tensor]]:
+    """A Draw's numbers from the shared axes on, and the parts of its state."""
+    place = TensorPlace(shape, **placement)
+    parts = [as_ids(place.ids[axis], axis, shape[axis]) for axis in sorted(place.ids)]
+    if place.device_key is not None:
+        if not isinstance(key, Key):
+            raise TypeError("device_key: it is added to a Key; alone, pass it as the key")
+        parts = [_key_tensor("device_key", place.device_key), *parts]
+    return (place.shared, *_shard_numbers(place)), parts

@@ -1,0 +1,294 @@
+"""The table of the random functions that isodrop takes over.
+
+A rule gets the running Scope, and then the function's own arguments. It names a draw and runs it,
+or returns NotImplemented to leave the call to PyTorch.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple, NoReturn, TypeAlias, Unpack
+
+import torch
+from torch import Tensor
+
+from ... import _operations
+from ..._compat import eager
+from ..._keys import Placement
+from ..._libraries.dtensor import is_dtensor
+from .. import _attention, _context_parallel, _ops, _variants, functional
+from .._attention import arguments
+from .._draw import Draw
+from . import frozen, local_shards, naming, sequences
+from .state import Running
+
+aten = torch.ops.aten
+
+Rule: TypeAlias = Callable[..., Any]
+
+# By a name in torch.nn.functional, by any other function, and by the operators that those end in.
+RULES: dict[Any, Rule] = {}
+
+
+def takes_over(*functions: Any) -> Callable[[Rule], Rule]:
+    def enter(rule: Rule) -> Rule:
+        RULES.update(dict.fromkeys(functions, rule))
+        return rule
+
+    return enter
+
+
+def _refuse_placement(scope: Running, given: Placement) -> NoReturn:
+    raise TypeError(
+        f"{scope.site} passes {', '.join(given)} to isodrop with no key, but a converted model "
+        "places its masks itself. Give that call a key"
+    )
+
+
+# ---- Dropout
+
+
+def _drop(
+    scope: Running,
+    run: Callable[..., Tensor],
+    x: Tensor,
+    p: float,
+    axis: int | None,
+    by_channel: bool,
+    inplace: bool = False,
+    bias: Tensor | None = None,
+    residual: Tensor | None = None,
+) -> Tensor:
+    """Calls run with the batch axis first, and with no more axes than the formula has."""
+    site = scope.site
+    if x.is_nested:
+        raise TypeError(f"{site} drops from a nested tensor: pad the batch")
+    shape, p = x.shape, float(p)
+    rank = len(shape)
+    is_activation = rank > 0 and (type(x) is Tensor or not isinstance(x, torch.nn.Parameter))
+    axis = axis if is_activation else None
+    if axis is not None and axis >= rank:
+        raise ValueError(
+            f"{site} drops from a tensor of shape {tuple(shape)}, which lacks the batch "
+            f"axis {axis}. Tell convert its own: batch_axis={{'{site.name}': 0}}"
+        )
+    if site.run.witness and axis is not None:
+        site.run.witness(site, x, axis)
+    cut = local_shards.find(scope, x, False) if site.run.tensor_parallel else None
+    is_flattened = not by_channel and rank + (axis is None) > naming.MAX_RANK
+    if axis == 0 and not is_flattened:
+        draw = naming.draw(scope, shape, x.device, p, True, 2 if by_channel else rank, cut, True)
+        return run(x, bias, residual, draw, p, inplace)
+
+    view = _arranged(x, axis, is_flattened)
+    if cut is not None:
+        if is_flattened:
+            raise RuntimeError(f"{site} drops from a plain shard. {local_shards.REMEDY}")
+        moved = 0 if cut.axis == axis else cut.axis + (axis is None or cut.axis < axis)
+        cut = cut._replace(axis=moved)
+    shared_from = 2 + (axis is None) if by_channel else view.dim()
+    has_batch = axis is not None
+    draw = naming.draw(scope, view.shape, x.device, p, has_batch, shared_from, cut, is_activation)
+    terms = [
+        t if t is None else _arranged(t.expand_as(x), axis, is_flattened) for t in (bias, residual)
+    ]
+    y = run(view, *terms, draw, p).reshape(_arranged(x, axis, False).shape)
+    y = y.squeeze(0) if axis is None else y.movedim(0, axis)
+    return x.copy_(y) if inplace else y
+
+
+def _arranged(x: Tensor, batch_axis: int | None, is_flattened: bool) -> Tensor:
+    x = x.unsqueeze(0) if batch_axis is None else x.movedim(batch_axis, 0)
+    return x.flatten(1, 1 - naming.MAX_RANK) if is_flattened else x
+
+
+def _enter_dropout(
+    name: str, builtin: str, is_alpha: bool, by_channel: bool, rank: int = 0
+) -> None:
+    """rank is that of a batch, for the kinds that also take one sample with no batch axis."""
+    run = _variants.alpha_dropout if is_alpha else _ops.dropout
+
+    @takes_over(name, getattr(functional, name))
+    def rule(
+        scope: Running,
+        input: Tensor,
+        p: float = 0.5,
+        training: bool = not is_alpha,
+        inplace: bool = False,
+        **given: Unpack[Placement],
+    ) -> Any:
+        if not training or not 0 < p <= 1:
+            return input if p == 0 else NotImplemented
+        if given:
+            _refuse_placement(scope, given)
+        axis = scope.batch_axis
+        if rank and input.dim() != rank:
+            if input.dim() != rank - 1:
+                raise ValueError(f"input: need {rank - 1} or {rank} axes, not {input.dim()}")
+            axis = None if axis is None else 0
+            output = _drop(scope, run, input.unsqueeze(0), p, axis, True).squeeze(0)
+            return input.copy_(output) if inplace else output
+        if by_channel and input.dim() < 2:
+            raise ValueError("input: channel dropout needs a batch axis and a channel axis")
+        if by_channel and axis is not None and axis > 1:  # samples there would share their masks
+            axis = 0
+        return _drop(scope, run, input, p, axis, by_channel, inplace)
+
+    if builtin:  # torch.dropout and its like name their arguments differently
+
+        @takes_over(getattr(torch, builtin), getattr(aten, builtin).default)
+        def out_of_place(scope: Running, input: Tensor, p: float, train: bool) -> Any:
+            return rule(scope, input, p, train)
+
+        @takes_over(getattr(torch, builtin + "_"), getattr(aten, builtin + "_").default)
+        def in_place(scope: Running, input: Tensor, p: float, train: bool) -> Any:
+            return rule(scope, input, p, train, True)
+
+
+_enter_dropout("dropout", "dropout", is_alpha=False, by_channel=False)
+_enter_dropout("dropout1d", "", is_alpha=False, by_channel=True, rank=3)
+_enter_dropout("dropout2d", "feature_dropout", is_alpha=False, by_channel=True)
+_enter_dropout("dropout3d", "", is_alpha=False, by_channel=True, rank=5)
+_enter_dropout("alpha_dropout", "alpha_dropout", is_alpha=True, by_channel=False)
+_enter_dropout("feature_alpha_dropout", "feature_alpha_dropout", is_alpha=True, by_channel=True)
+
+
+@takes_over(functional.bias_dropout_add)
+def _bias_dropout_add(
+    scope: Running,
+    x: Tensor,
+    bias: Tensor | None,
+    residual: Tensor | None,
+    p: float = 0.5,
+    training: bool = True,
+    **given: Unpack[Placement],
+) -> Any:
+    if not training or not 0 < p <= 1:
+        return NotImplemented
+    if given:
+        _refuse_placement(scope, given)
+    x, bias, residual = _variants.promoted(x, bias, residual, True)
+    return _drop(scope, _ops.dropout, x, p, scope.batch_axis, False, False, bias, residual)
+
+
+# ---- Attention
+
+
+@takes_over(
+    eager.attention,
+    _attention.scaled_dot_product_attention,
+    aten.scaled_dot_product_attention.default,
+)
+def _attend(
+    scope: Running,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attn_mask: Tensor | None = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    *,
+    scale: float | None = None,
+    enable_gqa: bool = False,
+    **given: Unpack[Placement],
+) -> Any:
+    site = scope.site
+    if _context_parallel.is_split(query):
+        sequences.note_attention(query)
+    if not 0 < dropout_p <= 1:
+        return NotImplemented
+    if given:
+        _refuse_placement(scope, given)
+    if query.is_nested:
+        raise TypeError(f"{site} attends over nested tensors with dropout: pad the batch")
+    cut = local_shards.find(scope, query, True) if site.run.tensor_parallel else None
+    has_batch = scope.batch_axis is not None
+    is_raised = not has_batch or query.dim() == 2 == key.dim()
+    if is_raised:
+        rank = max(query.dim(), key.dim())
+        query, key, value = [t[(None,) * (rank + 1 - t.dim())] for t in (query, key, value)]
+        cut = None if cut is None else cut._replace(axis=cut.axis + 1)
+    problem = arguments.checked(
+        query, key, value, attn_mask, dropout_p, is_causal, scale, enable_gqa
+    )
+    shape = problem.weights_shape
+    if len(shape) > naming.MAX_RANK:
+        raise ValueError(f"{site} has attention weights of shape {shape}: merge some axes")
+    draw = naming.draw(scope, shape, query.device, problem.p, has_batch, len(shape), cut)
+    output = _attention.attend(problem, draw)
+    return output.squeeze(0) if is_raised else output
+
+
+# ---- Drop-path and layer-drop
+
+
+def _path_draw(scope: Running, out: Tensor, p: float) -> Draw | None:
+    """For one number a sample, as drop-path draws; or one for all samples, as layer-drop does.
+
+    The draw is for the tensor flattened.
+    """
+    shape = out.shape
+    axis = scope.batch_axis if shape else None
+    if len(shape) == 1 or (axis is not None and axis >= len(shape)):
+        return None
+    if any([n != 1 for at, n in enumerate(shape) if at != axis]):  # noqa: C419 (for the compiler)
+        return None
+    rows = 1 if axis is None else shape[axis]
+    return naming.draw(scope, (rows,), out.device, p, axis is not None, 1)
+
+
+@takes_over(Tensor.bernoulli_, aten.bernoulli_.float)
+def _bernoulli(scope: Running, self: Any, p: Any = 0.5, *, generator: Any = None) -> Any:
+    if generator is not None or isinstance(p, Tensor) or not 0 <= p <= 1:
+        return NotImplemented
+    if (draw := _path_draw(scope, self, 1.0 - p)) is None:
+        return NotImplemented
+    if type(self) is Tensor and self.is_floating_point() and not self.requires_grad:
+        _ops.fill(self.view(-1), "mask", draw, (1.0 - p,))
+        return self
+    kept = torch.empty(self.shape, dtype=torch.bool, device=self.device)
+    _ops.fill(kept.view(-1), "mask", draw, (1.0 - p,))
+    if is_dtensor(self):
+        mesh = self.device_mesh
+        kept = type(self).from_local(kept, mesh).redistribute(mesh, self.placements)
+    return self.copy_(kept)
+
+
+@takes_over(torch.rand)
+def _rand(scope: Running, *size: Any, dtype: Any = None, device: Any = None, **more: Any) -> Any:
+    shape = size[0] if len(size) == 1 and isinstance(size[0], list | tuple) else size
+    shape = more.pop("size", shape)
+    if more:
+        return NotImplemented
+    out = torch.empty(shape, dtype=dtype, device=device)
+    if (draw := _path_draw(scope, out, 0.0)) is None:
+        return NotImplemented
+    _ops.fill(out.view(-1), "uniform", draw, (0.0, 1.0))
+    return frozen.guarded(out)
+
+
+@takes_over(aten.rand.default)
+def _rand_operator(scope: Running, size: Any, **options: Any) -> Any:
+    """The operator is also given what the function's caller has left out."""
+    if options.get("pin_memory") or options.get("layout") not in (None, torch.strided):
+        return NotImplemented
+    return _rand(scope, size, dtype=options.get("dtype"), device=options.get("device"))
+
+
+# ---- Within initializing
+
+
+class Fill(NamedTuple):
+    function: Callable[..., Any]
+    numbers: Callable[[dict[str, Any]], dict[str, float]]
+    """The keywords of that array function, from the operator's arguments by name."""
+
+
+def _normal_numbers(given: dict[str, Any]) -> dict[str, float]:
+    parts = 2 if given["self"].is_complex() else 1  # they share the variance
+    return {"mean": given["mean"], "std": given["std"] / math.sqrt(parts)}
+
+
+FILLS = {
+    aten.uniform_.default: Fill(_operations.uniform, lambda a: {"lo": a["from"], "hi": a["to"]}),
+    aten.normal_.default: Fill(_operations.normal, _normal_numbers),
+}

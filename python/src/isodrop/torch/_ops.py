@@ -1,0 +1,343 @@
+"""Step 3 of a call: runs a Draw, as dropout with its derivatives or as a fill.
+
+There are three executors. Plain tensors in eager mode go to _native.dropout, since an operator's
+dispatch alone takes longer than PyTorch's dropout. Whatever traces or watches operators gets an
+operator. torch.func has a Function of its own, which ends in one of the first two.
+
+Dropout is y = dropout(x + bias) + residual, which is linear in all three. Everywhere, dtype is that
+of y, bias and residual, or None for that of x.
+"""
+
+import functools
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import torch
+from torch import Tensor
+from torch.compiler import is_compiling, is_exporting
+
+from .. import _native
+from .._compat import arrays, eager, transforms
+from .._keys import MAX_RANK
+from .._libraries.dtensor import is_dtensor
+from .._libraries.pytorch import require_memory, require_values
+from . import _containers
+from ._draw import PLAIN, Draw, received
+
+# The draw, p and dtype. Then None, or what else backward needs: the type of x if it is not that of
+# y, and the shapes of bias and residual. A plain tuple is quicker to make than a named one.
+_Call: TypeAlias = tuple[Draw, float, torch.dtype | None, tuple[Any, Any, Any] | None]
+
+
+def plain_layouts(*tensors: Tensor | None) -> bytes | None:
+    """None unless each tensor is just its memory, and no compiler or mode expects an operator."""
+    is_unwatched = not is_compiling() and _native.all_usual(eager.UNWATCHED)
+    return _native.layouts(*tensors) if is_unwatched else None
+
+
+def dropout(
+    x: Tensor,
+    bias: Tensor | None,
+    residual: Tensor | None,
+    draw: Draw,
+    p: float,
+    inplace: bool = False,
+    members: Tensor | None = None,
+) -> Tensor:
+    """Bias and residual have the type of the result. _Transformed explains members."""
+    if type(x) not in PLAIN and is_dtensor(x):
+        local = functools.partial(dropout, p=p)
+        y = _containers.on_dtensor(local, x, bias, residual, draw)
+        return x.copy_(y) if inplace else y
+    if inplace:
+        return _apply_in_place(x, (draw, p, None, None), members)
+    if (term := residual if bias is None else bias) is None:
+        return _apply(x, None, None, (draw, p, None, None), members)
+    dtype = None if term.dtype == x.dtype else term.dtype
+    return _apply(x, bias, residual, _call(x, bias, residual, draw, p, dtype), members)
+
+
+def _call(x: Tensor, bias: Any, residual: Any, draw: Draw, p: float, dtype: Any) -> _Call:
+    if bias is None and residual is None and dtype is None:
+        return draw, p, None, None
+    shapes = [None if term is None else term.shape for term in (bias, residual)]
+    return draw, p, dtype, (dtype and x.dtype, shapes[0], shapes[1])
+
+
+def _apply(
+    x: Tensor,
+    bias: Tensor | None,
+    residual: Tensor | None,
+    call: _Call,
+    members: Tensor | None = None,
+) -> Tensor:
+    """Chooses the executor."""
+    if is_compiling():
+        if eager.in_transform():
+            raise RuntimeError("isodrop cannot be compiled under torch.func: drop fullgraph=True")
+        if arrays.in_dual_level():
+            raise RuntimeError(_NO_TANGENT)
+        return _by_operator(x, bias, residual, call)
+    if eager.in_transform():
+        return _transformed(x, bias, residual, call, members)
+    if torch.is_grad_enabled() or arrays.in_dual_level():
+        return _record(x, bias, residual, call)
+    return _native.dropout(x, bias, residual, call)  # type: ignore[no-any-return]
+
+
+# ---- Eager mode
+
+
+def _gradients(ctx: Any, dy: Tensor, members: Tensor | None = None) -> tuple[Tensor | None, ...]:
+    """Of x, bias and residual."""
+    draw, p, _, terms = ctx.call
+    x_dtype, bias_shape, residual_shape = terms or (None, None, None)
+    needs = ctx.needs_input_grad
+    dx = dbias = dresidual = None
+    if needs[1]:  # summed before it is rounded to the type of x
+        dx = _dropped_gradient(dy, (draw, p, None, None), members)
+        dbias = _summed(dx, bias_shape)
+        dx = dx if x_dtype is None else dx.to(x_dtype)
+    elif needs[0]:
+        dx = _dropped_gradient(dy, _call(dy, None, None, draw, p, x_dtype), members)
+    if needs[2]:
+        dresidual = _summed(dy, residual_shape)
+    return dx if needs[0] else None, dbias, dresidual
+
+
+def _dropped_gradient(dy: Tensor, call: _Call, members: Tensor | None) -> Tensor:
+    if dy.layout is torch.strided:
+        return _apply(dy, None, None, call, members)
+    dx = _apply(dy.to_dense(), None, None, call, members)
+    return dx.sparse_mask(dy.coalesce()) if dy.is_sparse else dx  # as a sparse optimizer expects
+
+
+def _summed(gradient: Tensor, shape: Any) -> Tensor:
+    dense = gradient if gradient.layout is torch.strided else gradient.to_dense()
+    return dense.sum_to_size(shape)
+
+
+def _tangent(ctx: Any, tangents: Sequence[Any], members: Tensor | None = None) -> Tensor:
+    x, bias, residual = tangents[:3]
+    return _apply(x, bias, residual, _call(x, bias, residual, *ctx.call[:3]), members)
+
+
+class _Dropout(torch.autograd.Function):
+    forward = staticmethod(_native.forward)
+
+    @staticmethod
+    def backward(ctx: Any, dy: Tensor) -> Any:
+        """Compiled autograd traces this. Eager mode comes here if the native one declines."""
+        return *_gradients(ctx, dy), None
+
+    @staticmethod
+    def jvp(ctx: Any, *tangents: Any) -> Tensor:
+        return _tangent(ctx, tangents)
+
+
+def _by_operator(x: Tensor, bias: Tensor | None, residual: Tensor | None, call: _Call) -> Tensor:
+    draw, p, dtype = call[:3]
+    return _operator(x, bias, residual, draw.state, draw.numbers, p, dtype)  # type: ignore[no-any-return]
+
+
+_native_backward = _native.set_up(
+    PLAIN,
+    torch.empty_like,
+    arrays.raw_stream,
+    _by_operator,
+    _Dropout.backward,
+    eager.UNWATCHED,
+    ((torch.is_grad_enabled, False), *eager.UNWATCHED, *eager.UNTRANSFORMED),
+)
+_record = eager.bare_apply(_Dropout, _native_backward)
+
+
+class _DropoutInPlace(_Dropout):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, bias: Any, residual: Any, call: Any) -> Tensor:
+        ctx.call = call
+        ctx.mark_dirty(x)
+        _native.launch("dropout_train", call[0], (call[1],), [x, x])
+        return x
+
+
+def _apply_in_place(x: Tensor, call: _Call, members: Tensor | None) -> Tensor:
+    # Autograd refuses a Function's write only after it is made, so doubtful ones go through copy_.
+    if (
+        plain_layouts(x, call[0].state)
+        and not (x.requires_grad and (x.is_leaf or eager.is_view(x)))
+        and not (x.is_inference() or arrays.in_dual_level() or eager.in_transform())
+    ):
+        return _DropoutInPlace.apply(x, None, None, call)  # type: ignore[no-any-return]
+    y = _apply(x, None, None, call, members)
+    if eager.in_transform() or is_exporting():  # a functionalized copy_ has no derivative
+        return x.fill_(-0.0).add_(y)
+    return x.copy_(y)
+
+
+# ---- Traced code
+
+
+@torch.library.custom_op("isodrop::placed_dropout", mutates_args=())
+def _operator(
+    x: Tensor,
+    bias: Tensor | None,
+    residual: Tensor | None,
+    state: Tensor | None,
+    numbers: Sequence[int],
+    p: float,
+    dtype: torch.dtype | None,
+) -> Tensor:
+    if arrays.in_dual_level() and eager.tangents_are_visible():
+        raise RuntimeError(_NO_TANGENT)
+    for tensor in (x, bias, residual, state):
+        if tensor is not None:
+            require_memory(tensor)
+    draw, y = received(state, numbers, p), torch.empty_like(x, dtype=dtype)
+    if bias is None and residual is None:
+        _native.launch("dropout_train", draw, (p,), [x, y])
+    else:
+        _native.launch("bias_dropout_add", draw, (p,), [x, bias, residual, y])
+    return y
+
+
+@_operator.register_fake
+def _(x: Tensor, *others: Any) -> Tensor:
+    require_values(x.device, *others[:3])
+    return torch.empty_like(x, dtype=others[-1])
+
+
+# An operator would drop the tangent silently.
+_NO_TANGENT = "isodrop does not support forward-mode AD in compiled or traced code: run it eagerly"
+
+# Programs that were exported with isodrop 1.0 name this operator.
+_VERSION_1_0 = torch.library.Library("isodrop", "FRAGMENT")
+_VERSION_1_0.define(
+    "dropout(Tensor x, Tensor? bias, Tensor? residual, Tensor key, float p, SymInt shared_axes)"
+    " -> Tensor"
+)
+_VERSION_1_0.impl(
+    "dropout",
+    lambda x, bias, residual, key, p, shared: _operator(
+        x, bias, residual, key, (0, 0, 0, 0, shared), p, None
+    ),
+    "CompositeImplicitAutograd",
+)
+
+
+def _remember_operator(ctx: Any, inputs: tuple[Any, ...], output: object) -> None:
+    x, bias, residual, state, numbers, p, dtype = inputs[:7]
+    ctx.call = _call(x, bias, residual, Draw(state, numbers), p, dtype)
+
+
+_operator.register_autograd(
+    lambda ctx, dy: (*_gradients(ctx, dy), None, None, None, None), setup_context=_remember_operator
+)
+
+
+# ---- torch.func
+
+
+def _transformed(
+    x: Tensor, bias: Tensor | None, residual: Tensor | None, call: _Call, members: Tensor | None
+) -> Tensor:
+    (state, numbers), p, dtype, terms = call
+    if transforms.in_functionalize():
+        return transforms.below_functionalize(
+            lambda *t: _apply(t[0], t[1], t[2], (Draw(t[3], numbers), p, dtype, terms), t[4]),
+            *(x, bias, residual, state, members),
+        )
+    return _Transformed.apply(x, bias, residual, state, _Opaque(numbers), p, dtype, members)  # type: ignore[no-any-return]
+
+
+class _Transformed(torch.autograd.Function):
+    """For torch.func, which must see every tensor as an argument: the operator's, then members.
+
+    That is None or an empty tensor, batched by each vmap whose members get different masks.
+    """
+
+    @staticmethod
+    def forward(*inputs: Any) -> Tensor:
+        x, bias, residual, state, numbers, p, dtype, _ = inputs
+        return _native.dropout(x, bias, residual, (Draw(state, numbers.values), p, dtype))  # type: ignore[no-any-return]
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: object) -> None:
+        x, bias, residual, state, numbers, p, dtype, ctx.members = inputs
+        ctx.call = _call(x, bias, residual, Draw(state, numbers.values), p, dtype)
+
+    @staticmethod
+    def backward(ctx: Any, dy: Tensor) -> Any:
+        return *_gradients(ctx, dy, ctx.members), None, None, None, None, None
+
+    @staticmethod
+    def jvp(ctx: Any, *tangents: Any) -> Tensor:
+        return _tangent(ctx, tangents, ctx.members)
+
+    @staticmethod
+    def vmap(info: Any, axes: tuple[int | None, ...], *inputs: Any) -> tuple[Tensor, int]:
+        x, bias, residual, state, numbers, p, dtype, members = inputs
+        size, rank = info.batch_size, x.ndim - (axes[0] is not None)
+        if rank >= MAX_RANK:
+            raise ValueError(f"isodrop takes at most {MAX_RANK} axes with vmap's: flatten some")
+        terms = zip((x, bias, residual), axes[:3], strict=True)
+        x, bias, residual = (_batch_first(term, axis, size, rank) for term, axis in terms)
+        different = axes[-1] is not None
+        members = members.sum(axes[-1]) if different else members
+        if axes[3] is None:
+            draw = Draw(state, numbers.values).stacked(size, alike=not different)
+            return _apply(x, bias, residual, _call(x, bias, residual, draw, p, dtype), members), 0
+        if different:
+            raise RuntimeError("vmap: batched ids need a key, or randomness='same'")
+        results = []
+        for i, own in enumerate(state.movedim(axes[3], 0).contiguous()):
+            b, r = (t if t is None else t[i] for t in (bias, residual))
+            results.append(
+                _apply(x[i], b, r, _call(x, b, r, Draw(own, numbers.values), p, dtype), members)
+            )
+        return torch.stack(results) if results else x.to(dtype or x.dtype), 0
+
+
+class _Opaque:
+    """Keeps torch.func from taking a sequence apart."""
+
+    def __init__(self, values: Sequence[int]) -> None:
+        self.values = values
+
+
+def _batch_first(tensor: Any, axis: int | None, size: int, rank: int) -> Any:
+    """With the batch axis first, and then rank others."""
+    if tensor is None:
+        return None
+    tensor = tensor.expand(size, *tensor.shape) if axis is None else tensor.movedim(axis, 0)
+    return tensor[(slice(None), *[None] * (rank + 1 - tensor.ndim))]
+
+
+# ---- Fills
+
+
+def fill(out: Tensor, operation: str, draw: Draw, scalars: tuple[float, ...]) -> None:
+    """Writes the values of one of the library's distributions, such as "uniform" or "mask"."""
+    if plain_layouts(out, draw.state) and not (out.requires_grad or out.is_inference()):
+        _native.launch(operation, draw, scalars, [out])
+        torch.autograd.graph.increment_version(out)
+    else:
+        out.copy_(_filled(out.detach(), operation, draw.state, draw.numbers, scalars))
+
+
+@torch.library.custom_op("isodrop::fill", mutates_args=())
+def _filled(
+    like: Tensor,
+    operation: str,
+    state: Tensor | None,
+    numbers: Sequence[int],
+    scalars: Sequence[float],
+) -> Tensor:
+    out = torch.empty_like(like)
+    _native.launch(operation, received(state, numbers, 0.0), tuple(scalars), [out])
+    return out
+
+
+@_filled.register_fake
+def _(like: Tensor, *_: object) -> Tensor:
+    return torch.empty_like(like)
