@@ -35,9 +35,14 @@ class Calls(nn.Module):
 
 
 def run(function, *args, samples=SAMPLES, step=0, **options):
+    """Returns a second pass, which takes another way than the first, and must equal it."""
     model = iso.convert(function if isinstance(function, nn.Module) else Calls(function), **options)
     iso.set_batch(model, step, samples)
-    return model(*args)
+    first = model(*[x.clone() if torch.is_tensor(x) else x for x in args])
+    iso.set_batch(model, step, samples)
+    second = model(*args)
+    assert_close(second, first, rtol=0, atol=0)
+    return second
 
 
 def test_pinned_masks(device):
@@ -462,7 +467,7 @@ def test_only_what_may_draw_is_intercepted():
     model[2].function.function.function.register_forward_hook(note)
     run(model, torch.ones(3, 4))
     assert type(model[0]) is nn.Linear
-    assert depths == [0, 1]
+    assert depths == [0, 1, 0, 0]  # the second pass needs no mode
 
 
 @pytest.mark.skipif(not hasattr(torch.jit, "script"), reason="this PyTorch has no TorchScript")

@@ -136,6 +136,17 @@ def test_another_p_raises(name, kind, key, compiled):
         loss.backward()
 
 
+@pytest.mark.parametrize("key", [None, A], ids=["no key", "Key"])
+@pytest.mark.parametrize("kind", BOTH)
+@pytest.mark.parametrize(("before", "after"), [(0.3, 0), (0, 0.3)])
+def test_a_mask_in_only_one_pass_raises(before, after, kind, key):
+    p = before
+    loss = BOTH[kind](lambda t: iso.dropout(t, p, key=key).sin(), leaf("cpu", 20)).sum()
+    p = after
+    with pytest.raises(RuntimeError, match="more masks" if after else "fewer masks"):
+        loss.backward()
+
+
 @pytest.mark.parametrize("kind", BOTH)
 def test_a_generator_of_the_array_functions(kind):
     def masked(t, generator):

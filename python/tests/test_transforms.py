@@ -340,6 +340,15 @@ def test_recomputation_of_the_programs_own():
     assert_close(gradient(Blocks.apply(x), x), expected_gradient(x, *KEYS[:2]))
 
 
+def test_own_recomputation_that_does_not_restore_the_generator_raises():
+    x = leaf("cpu", 50)
+    torch.manual_seed(12345)  # so that no earlier test has drawn the next key
+    y = iso.dropout(x, 0.3)
+    y.register_hook(lambda dy: iso.dropout(dy, 0.3))
+    with pytest.raises(RuntimeError, match="restore the CPU generator"):
+        y.sum().backward()
+
+
 def recomputed_when_unpacked(function, x):
     """A non-reentrant checkpoint of a program's own, which any node may set off."""
     state, places, saved = torch.get_rng_state(), itertools.count(), []

@@ -9,6 +9,8 @@ Several functions have public forms that take too long for a call of a few micro
 
 import functools
 import importlib
+import sys
+import types
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
@@ -71,3 +73,14 @@ def explained(function: Function) -> Function:
             raise UnsupportedError(function.__module__, error) from error
 
     return cast(Function, call)
+
+
+def calls_of(*functions: Any) -> list[dict[str, Any]]:
+    """The local variables of this thread's running calls of these functions, innermost first."""
+    codes, calls = {id(function.__code__) for function in functions}, []
+    frame: types.FrameType | None = sys._getframe(1)
+    while frame is not None:
+        if id(frame.f_code) in codes:
+            calls.append(frame.f_locals)
+        frame = frame.f_back
+    return calls

@@ -1,8 +1,6 @@
 """Which checkpoints are running, and which node of autograd is."""
 
 import inspect
-import sys
-import types
 from collections.abc import Sized
 from typing import Any
 
@@ -10,7 +8,7 @@ import torch
 from torch.utils._python_dispatch import _get_current_dispatch_mode_stack
 from torch.utils.checkpoint import CheckpointFunction, _StopRecomputationError
 
-from . import explained
+from . import calls_of, explained
 from .eager import in_transform, tangents_are_visible
 
 _autograd: Any = torch._C._autograd
@@ -18,17 +16,6 @@ _running_node: Any = torch._C._current_autograd_node
 
 # A checkpoint raises this once it has recomputed every tensor that its forward pass saved.
 StoppedEarly: type[Exception] = _StopRecomputationError
-
-
-def calls_of(*functions: Any) -> list[dict[str, Any]]:
-    """The local variables of this thread's running calls of these functions, innermost first."""
-    codes, calls = {id(function.__code__) for function in functions}, []
-    frame: types.FrameType | None = sys._getframe(1)
-    while frame is not None:
-        if id(frame.f_code) in codes:
-            calls.append(frame.f_locals)
-        frame = frame.f_back
-    return calls
 
 
 def _non_reentrant() -> list[object | None]:

@@ -10,7 +10,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from .checkpointing import calls_of
+from . import calls_of
 
 _TRUNC_NORMAL_HELPERS = {
     "torch.nn.init": "_no_grad_trunc_normal_",

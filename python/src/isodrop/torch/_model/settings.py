@@ -10,13 +10,15 @@ from collections.abc import Mapping
 from types import EllipsisType
 from typing import Any, TypeAlias
 
-from torch import nn
+from torch import jit, nn
 
 from ..._keys import unsigned
 from .state import Run, Site, join, site_of
 
 BatchAxis: TypeAlias = int | Mapping[str, int | None] | None
 Modules: TypeAlias = Mapping[str, nn.Module]  # by their paths in the model, parents first
+
+_OPAQUE = nn.RNNBase, jit.ScriptModule  # their draws stay PyTorch's, though the key would see them
 
 
 def sites(
@@ -27,6 +29,7 @@ def sites(
 ) -> dict[str, Site]:
     before = {path: site for path, module in modules.items() if (site := site_of(module))}
     run = Run(_earlier_seed(before) if seed is None else unsigned("seed", seed))
+    run.needs_mode = any(isinstance(module, _OPAQUE) for module in modules.values())
     if batch_axis is ...:
         chosen = {path: site.batch_axis for path, site in before.items()}
     else:

@@ -133,7 +133,7 @@ class Run:
         return {**vars(self), "batch": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, batch=None, needs_mode=state["tensor_parallel"])
+        vars(self).update(state, batch=None, needs_mode=state.get("needs_mode", True))
 
 
 class Site:

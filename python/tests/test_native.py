@@ -1,4 +1,4 @@
-"""dropout(x, p) in eager mode runs in C. Whatever that cannot serve must reach the general code."""
+"""Eager dropout of plain tensors runs in C. Whatever that cannot serve must reach the operator."""
 
 import gc
 import sys

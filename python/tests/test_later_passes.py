@@ -1,0 +1,198 @@
+"""After its first pass, a converted model notices random calls in a quicker way.
+
+Whatever a later pass does that the first did not, it must get the numbers of the manual's formula.
+"""
+
+import pickle
+
+import pytest
+import torch
+from torch import nn
+from torch.nn import functional as F
+from torch.nn.attention.bias import causal_lower_right
+from torch.nn.attention.flex_attention import flex_attention
+from torch.overrides import TorchFunctionMode
+from torch.testing import assert_close
+from torch.utils.checkpoint import checkpoint
+
+import isodrop.torch as iso
+from model_reference import factors, keep
+from support import leaf
+
+SAMPLES = [5, 0, 70000]
+
+
+class Calls(nn.Module):
+    """Calls the function that it is given, and keeps modules for that to use."""
+
+    def __init__(self, **modules):
+        super().__init__()
+        for name, module in modules.items():
+            self.add_module(name, module)
+
+    def forward(self, x, function):
+        return function(x)
+
+
+def past_its_first_pass(**modules):
+    """With a module 'inner', and a layer 'drop'. That pass has drawn only in the layer."""
+    model = iso.convert(Calls(inner=Calls(), drop=nn.Dropout(0.3), **modules), seed=0)
+    iso.set_batch(model, 9, SAMPLES)
+    model(torch.ones(3, 2), lambda x: model.inner(x, model.drop))
+    iso.set_batch(model, 0, SAMPLES)
+    return model
+
+
+def scale(name, x, **which):
+    return factors(name, SAMPLES, x.shape[1:], 0.3, **which).to(x.device)
+
+
+def modes(_):
+    return len(torch.overrides._get_current_function_mode_stack())
+
+
+DROPOUTS = {
+    "functional": lambda x: F.dropout(x, 0.3),
+    "builtin": lambda x: torch.dropout(x, p=0.3, train=True),
+    "in place": lambda x: F.dropout(x.clone(), 0.3, inplace=True),
+    "isodrop's": lambda x: iso.dropout(x, 0.3),
+    "isodrop's layer": iso.Dropout(0.3),
+    "fused": lambda x: iso.bias_dropout_add(x, None, None, 0.3),
+    "reentrant": lambda x: checkpoint(F.dropout, x, 0.3, use_reentrant=True),
+    "checkpoint": lambda x: checkpoint(lambda t: F.dropout(t, 0.3) ** 1.0, x, use_reentrant=False),
+}
+
+
+@pytest.mark.parametrize("name", DROPOUTS)
+def test_a_module_that_draws_only_later(name, device):
+    model, x = past_its_first_pass(), leaf(device, 3, 20)
+    assert model(x, modes) == 0
+    y = model(x, lambda x: DROPOUTS[name](model.inner(x, DROPOUTS[name])))
+    y.sum().backward()
+    expected = scale("inner", x) * scale("", x)
+    assert_close((y, x.grad), (x * expected, expected))
+
+
+def test_steps_samples_and_shapes_that_come_and_go(device):
+    model = past_its_first_pass()
+    for step, samples, width in [(1, [4, 2], 5), (2, [4, 2], 5), (2, [2, 4], 5), (3, [2, 4], 6)]:
+        iso.set_batch(model, step, samples)
+        for draw in range(2):
+            kept = model(torch.ones(2, width, device=device), model.drop).cpu() != 0
+            assert torch.equal(kept, keep("drop", samples, (width,), 0.3, step=step, draw=draw))
+
+
+def test_a_module_that_runs_only_later():
+    model, x = past_its_first_pass(late=Calls()), leaf("cpu", 3, 20)
+    for draw in range(3):
+        y = model(x, lambda x: model.drop(model.late(x, DROPOUTS["functional"])))
+        assert_close(y, x * scale("late", x, draw=draw) * scale("drop", x, draw=draw))
+
+
+def test_an_exception_leaves_the_name_as_it_was():
+    def function(x):
+        with pytest.raises(ZeroDivisionError):
+            model.inner(x, lambda _: 1 / 0)
+        return F.dropout(x, 0.3)
+
+    model, x = past_its_first_pass(), leaf("cpu", 3, 20)
+    assert_close(model(x, function), x * scale("", x))
+
+
+def test_dropout_after_the_model_is_pytorchs():
+    model, x = past_its_first_pass(), torch.ones(3, 20)
+    torch.manual_seed(1)
+    expected = F.dropout(x)
+    torch.manual_seed(1)
+    model(x, model.drop)
+    assert torch.equal(F.dropout(x), expected)
+
+
+@pytest.mark.parametrize("is_loaded", [False, True])
+def test_an_lstm_that_runs_only_later_keeps_its_own_dropout(is_loaded):
+    model, x = past_its_first_pass(lstm=nn.LSTM(4, 4, 2, dropout=0.5)), leaf("cpu", 3, 3, 4)
+    if is_loaded:
+        model = pickle.loads(pickle.dumps(model))
+        iso.set_batch(model, 0, SAMPLES)
+        model(x, modes)
+    torch.manual_seed(1)
+    expected = model.lstm(x)[0] * scale("", x)
+    torch.manual_seed(1)
+    assert_close(model(x, lambda x: F.dropout(model.lstm(x)[0], 0.3)), expected)
+
+
+def test_a_scripted_function_keeps_its_own_dropout():
+    code = "def drop(x):\n    return torch.dropout(x, 0.5, True)\n"
+    model, x = iso.convert(Calls()), leaf("cpu", 3, 20)
+    drop = torch.jit.CompilationUnit(code).drop
+    for step in range(3):
+        iso.set_batch(model, step, SAMPLES)
+        y = model(x, lambda x: (drop(x), F.dropout(x, 0.3))[1])
+        assert_close(y, x * scale("", x, step=step))
+
+
+def test_a_mode_of_the_program_sees_its_calls():
+    class Noting(TorchFunctionMode):
+        def __torch_function__(self, func, types, args=(), kwargs=None):
+            seen.append(func)
+            return func(*args, **(kwargs or {}))
+
+    model, x, seen = past_its_first_pass(), leaf("cpu", 3, 20), []
+    with Noting():
+        y = model(x, model.drop)
+    assert F.dropout in seen
+    assert_close(y, x * scale("drop", x))
+
+
+@pytest.mark.parametrize("name", ["functional", "isodrop's", "checkpoint"])
+def test_a_function_that_is_compiled_only_later(name):
+    torch.compiler.reset()
+    model, x = past_its_first_pass(), leaf("cpu", 3, 20)
+    compiled = torch.compile(lambda t: DROPOUTS[name](t + 0), backend="aot_eager")
+    for draw in range(3):
+        assert_close(model(x, compiled), x * scale("", x, draw=draw))
+
+
+def test_a_function_that_was_compiled_before_it_ran_in_the_model():
+    torch.compiler.reset()
+    model, x = past_its_first_pass(), leaf("cpu", 3, 20)
+    compiled = torch.compile(lambda t: F.dropout(t + 0, 0.3), backend="aot_eager")
+    compiled(x)
+    for draw in range(2):
+        assert_close(model(x, compiled), x * scale("", x, draw=draw))
+
+
+@pytest.mark.parametrize("part", ["model", "layer"])
+def test_compiling_after_eager_passes_happens_once(part):
+    torch.compiler.reset()
+    model, x, graphs = past_its_first_pass(), leaf("cpu", 3, 20), []
+    compiled = model if part == "model" else model.drop
+    compiled.compile(backend=lambda graph, _: graphs.append(graph) or graph, fullgraph=True)
+    for step in range(4):
+        iso.set_batch(model, step, SAMPLES)
+        assert_close(model(x, model.drop), x * scale("drop", x, step=step))
+    assert len(graphs) == 1
+
+
+@pytest.mark.filterwarnings("ignore:flex_attention called without")
+def test_operators_of_higher_order():
+    torch.compiler.reset()
+    model, x = past_its_first_pass(), leaf("cpu", 3, 1, 4, 8).detach()
+    y = model(x, lambda x: model.drop(flex_attention(x, x, x)))
+    assert_close(y, F.scaled_dot_product_attention(x, x, x) * scale("drop", x))
+
+
+def test_attention_with_a_causal_bias_that_comes_only_later(device):
+    """PyTorch sends it past its usual operator on a GPU. That is an error once, and never wrong."""
+
+    def attend(x):
+        return F.scaled_dot_product_attention(x[:, :, 4:], x, x, causal_lower_right(4, 8), 0.3)
+
+    x = leaf(device, 3, 2, 8, 16).detach().half()
+    model, fresh = past_its_first_pass(), iso.convert(Calls(), seed=0)
+    iso.set_batch(fresh, 0, SAMPLES)
+    if x.is_cuda:
+        with pytest.raises(RuntimeError, match="run this pass again"):
+            model(x, attend)
+        iso.set_batch(model, 0, SAMPLES)
+    assert_close(model(x, attend), fresh(x, attend))
