@@ -140,30 +140,32 @@ def threshold(
     return cast(Array, y)
 
 
-def dropout(
-    x: Array,
-    p: float,
-    key: Source,
-    *,
-    dtype: Any = None,
-    out: Array | None = None,
-    mask: Any = None,
-    classic: bool = False,
-    multiply: bool = False,
-    **placement: Unpack[Placement],
-) -> Array:
-    """Drops a share p of x to +0, and scales the rest by 1 / (1 - p).
+class Dropping(Placement, total=False):
+    """The keywords of training and of its backward."""
 
-    out may be x. A mask, if given, is written. With classic, the rest is not scaled. With
-    multiply, a dropped element is x * 0, so that NaN and infinity give NaN. The result's type may
-    differ from that of x, where one is float32 and the other has 16 bits.
-    """
-    call = Call(x)
-    call.reads(x)
-    y = call.result(out, dtype=dtype)
+    dtype: Any
+    """The result's. It may differ from the input's if one is float32 and the other has 16 bits."""
+    out: Any
+    """It may be an input."""
+    classic: bool
+    """The kept elements are not scaled."""
+    multiply: bool
+    """A dropped element is x * 0, so that NaN and infinity give NaN."""
+
+
+def _dropped(name: str, inputs: list[Any], p: float, key: Source, how: Dropping, mask: Any) -> Any:
+    flags = _flags(how.pop("classic", False), how.pop("multiply", False))
+    call = Call(inputs[0])
+    call.reads(*inputs)
+    y = call.result(how.pop("out", None), dtype=how.pop("dtype", None))
     call.writes("mask", mask)
-    call.run_with_key("dropout_train", key, placement, (p,), _flags(classic, multiply))
-    return cast(Array, y)
+    call.run_with_key(name, key, how, (p,), flags)
+    return y
+
+
+def dropout(x: Array, p: float, key: Source, *, mask: Any = None, **how: Unpack[Dropping]) -> Array:
+    """Drops a share p of x to +0, and scales the rest by 1 / (1 - p). It writes any mask."""
+    return cast(Array, _dropped("dropout_train", [x], p, key, how, mask))
 
 
 def dropout_test(x: Array, p: float, *, out: Array | None = None, classic: bool = False) -> Array:
@@ -175,25 +177,11 @@ def dropout_test(x: Array, p: float, *, out: Array | None = None, classic: bool 
     return cast(Array, y)
 
 
-def dropout_backward(
-    dy: Array,
-    p: float,
-    key: Key,
-    *,
-    dtype: Any = None,
-    out: Array | None = None,
-    classic: bool = False,
-    multiply: bool = False,
-    **placement: Unpack[Placement],
-) -> Array:
+def dropout_backward(dy: Array, p: float, key: Key, **how: Unpack[Dropping]) -> Array:
     """The gradient of dropout, from the forward call's key and placement."""
     if isinstance(key, Generator):
         raise TypeError("key: a Generator has moved on; keep the Key that its take() returns")
-    call = Call(dy)
-    call.reads(dy)
-    dx = call.result(out, dtype=dtype)
-    call.run_with_key("dropout_backward", key, placement, (p,), _flags(classic, multiply))
-    return cast(Array, dx)
+    return cast(Array, _dropped("dropout_backward", [dy], p, key, how, None))
 
 
 def dropout_backward_masked(
@@ -221,23 +209,11 @@ def bias_dropout_add(
     p: float,
     key: Source,
     *,
-    dtype: Any = None,
-    out: Array | None = None,
     mask: Any = None,
-    classic: bool = False,
-    multiply: bool = False,
-    **placement: Unpack[Placement],
+    **how: Unpack[Dropping],
 ) -> Array:
-    """dropout(x + bias) + residual in one pass.
-
-    Bias and residual broadcast to the shape of x, and have the result's type.
-    """
-    call = Call(x)
-    call.reads(x, bias, residual)
-    y = call.result(out, dtype=dtype)
-    call.writes("mask", mask)
-    call.run_with_key("bias_dropout_add", key, placement, (p,), _flags(classic, multiply))
-    return cast(Array, y)
+    """dropout(x + bias) + residual in one pass. Both broadcast to x, and have the result's type."""
+    return cast(Array, _dropped("bias_dropout_add", [x, bias, residual], p, key, how, mask))
 
 
 def stochastic_round(

@@ -84,3 +84,8 @@ def calls_of(*functions: Any) -> list[dict[str, Any]]:
             calls.append(frame.f_locals)
         frame = frame.f_back
     return calls
+
+
+def closure(function: Any) -> dict[str, Any]:
+    cells = zip(function.__code__.co_freevars, function.__closure__, strict=True)
+    return {name: cell.cell_contents for name, cell in cells}

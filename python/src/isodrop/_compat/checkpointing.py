@@ -8,7 +8,7 @@ import torch
 from torch.utils._python_dispatch import _get_current_dispatch_mode_stack
 from torch.utils.checkpoint import CheckpointFunction, _StopRecomputationError
 
-from . import calls_of, explained
+from . import calls_of, closure, explained
 from .eager import in_transform, tangents_are_visible
 
 _autograd: Any = torch._C._autograd
@@ -32,11 +32,6 @@ def _non_reentrant() -> list[object | None]:
         if getattr(pack, "__module__", None) == "torch.utils.checkpoint"
         for own in [closure(inspect.unwrap(pack))]
     ]
-
-
-def closure(function: Any) -> dict[str, Any]:
-    cells = zip(function.__code__.co_freevars, function.__closure__, strict=True)
-    return {name: cell.cell_contents for name, cell in cells}
 
 
 @explained

@@ -70,6 +70,12 @@ key_is_on: Callable[[], bool] = functools.partial(_C._dispatch_tls_is_dispatch_k
 switch_key: Callable[[bool], None] = functools.partial(
     _C._dispatch_tls_set_dispatch_key_included, _KEY
 )
+FUSED_ATTENTION = (
+    torch.ops.aten._scaled_dot_product_flash_attention.default,
+    torch.ops.aten._flash_attention_forward.default,
+    torch.ops.aten._efficient_attention_forward.default,
+    torch.ops.aten._cudnn_attention_forward.default,
+)
 _libraries = torch.library.Library("_", "IMPL"), torch.library.Library("aten", "IMPL")
 
 

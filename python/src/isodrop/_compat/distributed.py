@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, cast
 
 from torch import Tensor
 
-from . import explained
+from . import closure, explained
 from .arrays import awaited
 
 
@@ -32,9 +32,11 @@ def local_tensor(tensor: Tensor) -> Tensor:
 class ContextParallel(NamedTuple):
     attention: object
     """What context_parallel has put in the place of PyTorch's function: a new one each time."""
-    mesh: Any
-    """None, as is attention, if the model's layers were given a parallel style instead."""
     is_balanced: bool
+    mesh: Any = None
+    """None, as is attention, if the model's layers were given a parallel style instead."""
+    ranks: int = 0
+    rank: int = 0
 
 
 def context_parallel() -> ContextParallel | None:
@@ -55,8 +57,8 @@ def _context_parallel(package: Any) -> ContextParallel | None:
     if source.DTensor._op_dispatcher._custom_op_handlers is source.existing_custom_ops:
         return None
     patches = source._replaced_functions if source._dispatch_mode.name == "MONKEY_PATCH" else {}
-    patch = next(reversed(patches), None)
-    mesh = patch and patch.__closure__[patch.__code__.co_freevars.index("device_mesh")]
-    return ContextParallel(
-        patch, mesh and mesh.cell_contents, source._cp_options.enable_load_balance
-    )
+    is_balanced = source._cp_options.enable_load_balance
+    if (patch := next(reversed(patches), None)) is None:
+        return ContextParallel(None, is_balanced)
+    mesh = closure(patch)["device_mesh"]
+    return ContextParallel(patch, is_balanced, mesh, mesh.size(), mesh.get_local_rank())

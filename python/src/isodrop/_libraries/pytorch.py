@@ -24,6 +24,11 @@ def _gpu(device: torch.device) -> int | None:
     return None if device.type != "cuda" else -1 if device.index is None else device.index
 
 
+def is_capturing() -> bool:
+    """Whether a CUDA graph is recording this thread's work."""
+    return torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing()  # type: ignore[no-untyped-call]
+
+
 def require_memory(tensor: Tensor) -> None:
     if tensor.is_nested or tensor.layout != torch.strided:
         kind = "nested" if tensor.is_nested else str(tensor.layout)

@@ -15,19 +15,20 @@ from .._libraries.dtensor import is_dtensor
 
 
 @eager.run_while_tracing
-def _is_on() -> bool:
-    return distributed.context_parallel() is not None
+def fact(name: str) -> Any:
+    """A field of distributed.ContextParallel, which compiled code takes for a constant."""
+    return getattr(distributed.context_parallel(), name, None)
 
 
 def splits_plain_tensors() -> bool:
     """Whether context_parallel has replaced PyTorch's attention."""
     # Compiled code has a guard on the function that it reads here, and so notices a change.
-    return F.scaled_dot_product_attention is not eager.attention and ranks() > 0
+    return F.scaled_dot_product_attention is not eager.attention and bool(fact("ranks"))
 
 
 def is_on() -> bool:
     """Also true if the model's layers were given a parallel style for it instead."""
-    return splits_plain_tensors() or _is_on()
+    return splits_plain_tensors() or fact("ranks") is not None
 
 
 def is_split(query: Any) -> bool:
@@ -37,32 +38,9 @@ def is_split(query: Any) -> bool:
     return query.placements[0].is_shard(query.ndim - 2) and is_on()
 
 
-@eager.run_while_tracing
-def _mesh() -> Any:
-    context = distributed.context_parallel()
-    return context and context.mesh
-
-
-@eager.run_while_tracing
-def ranks() -> int:
-    """0 if the model's layers were given a parallel style, which does not say."""
-    return 0 if _mesh() is None else int(_mesh().size())
-
-
-@eager.run_while_tracing
-def rank() -> int:
-    return int(_mesh().get_local_rank())
-
-
-@eager.run_while_tracing
-def _is_balanced() -> bool:
-    context = distributed.context_parallel()
-    return context is not None and context.is_balanced
-
-
 def spans(rank: int, ranks: int, length: int) -> list[tuple[int, int]]:
     """The blocks of a rank that holds `length` positions, in its order, as (start, length)."""
-    if length % 2 or not _is_balanced():
+    if length % 2 or not fact("is_balanced"):
         return [(rank * length, length)]
     half = length // 2
     return [(rank * half, half), ((2 * ranks - 1 - rank) * half, half)]
@@ -72,4 +50,4 @@ def as_split(tensor: Tensor) -> Tensor:
     """As context_parallel hands a plain tensor to PyTorch's attention."""
     from torch.distributed.tensor import DTensor, Shard
 
-    return DTensor.from_local(tensor, _mesh(), [Shard(2)], run_check=False)
+    return DTensor.from_local(tensor, fact("mesh"), [Shard(2)], run_check=False)

@@ -85,6 +85,8 @@ def _fields(key: Key) -> tuple[int, ...]:
 def _copy(parts: Sequence[Tensor], device: torch.device) -> Tensor:
     moved = []
     for part in parts:
+        if not eager.in_transform():
+            _replay.check_unchanged(part)
         if part.is_cpu and device.type == "cuda":
             if torch.cuda.is_current_stream_capturing():
                 raise RuntimeError("a CUDA graph would freeze this key or ids: put them on the GPU")
@@ -94,26 +96,13 @@ def _copy(parts: Sequence[Tensor], device: torch.device) -> Tensor:
 
 
 # An operator, since a compiler would replace a plain copy by its source.
-@torch.library.custom_op("isodrop::snapshot", mutates_args=())
-def _snapshot(parts: Sequence[Tensor], device: torch.device) -> Tensor:
-    for part in parts:
-        _replay.check_unchanged(part)
-    return _copy(parts, device)
+_snapshot = torch.library.custom_op("isodrop::snapshot", _copy, mutates_args=())
 
 
 @_snapshot.register_fake
 def _(parts: Sequence[Tensor], device: torch.device) -> Tensor:
     require_values(device, *parts)
     return torch.empty(sum(part.shape[0] for part in parts), dtype=torch.int64, device=device)
-
-
-def _fixed(parts: list[Tensor], device: torch.device, traced: bool) -> Tensor:
-    if not eager.in_transform():
-        if traced or any(type(part) is not Tensor for part in parts):
-            return _snapshot(parts, device)  # type: ignore[no-any-return]
-        for part in parts:
-            _replay.check_unchanged(part)
-    return _copy(parts, device)
 
 
 def _key_tensor(name: str, value: Any) -> Tensor:
@@ -186,7 +175,10 @@ def resolve(
         fields, parts = (0, 0, 0, 0), [_key_tensor("key", source), *parts]
     if not is_given:
         return Draw(parts[0] if parts else None, fields + tail)
-    state = _fixed(parts, like.device, traced) if parts else None
+    state = None
+    if parts:
+        is_seen = traced or any(type(part) is not Tensor for part in parts)
+        state = (_snapshot if is_seen and not eager.in_transform() else _copy)(parts, like.device)
     if label := _next_label() if traced else 0:
         return Draw(state, (*fields, tail[0] | label << _LABEL_SHIFT, *tail[1:]))
     _replay.given(0, fields + tail, state, p)

@@ -98,11 +98,6 @@ def _draw_key(after: Tensor, p: float = 0.0) -> Tensor:
     return torch.tensor(next_key_now(torch.device("cpu"), p), dtype=torch.int64, device="cpu")
 
 
-@_draw_key.register_fake
-def _(after: Tensor, p: float = 0.0) -> Tensor:
-    return torch.empty(3, dtype=torch.int64, device="cpu")
-
-
 # The tag keeps this out of the compiler's own CUDA graphs, which then take the key as an input.
 @torch.library.custom_op("isodrop::move_key", mutates_args=(), tags=[torch.Tag.cudagraph_unsafe])
 def _move_key(key: Tensor, device: torch.device) -> Tensor:
@@ -112,11 +107,8 @@ def _move_key(key: Tensor, device: torch.device) -> Tensor:
     return key.to(device, non_blocking=True, copy=True)
 
 
-@_move_key.register_fake
-def _(key: Tensor, device: torch.device) -> Tensor:
-    return torch.empty_like(key, device=device)
-
-
+_draw_key.register_fake(lambda *_: torch.empty(3, dtype=torch.int64, device="cpu"))
+_move_key.register_fake(lambda key, device: torch.empty_like(key, device=device))
 if compiling:
     compiling.run_once_in_order(_draw_key)
 if transforms:

@@ -338,6 +338,4 @@ def _filled(
     return out
 
 
-@_filled.register_fake
-def _(like: Tensor, *_: object) -> Tensor:
-    return torch.empty_like(like)
+_filled.register_fake(lambda like, *_: torch.empty_like(like))

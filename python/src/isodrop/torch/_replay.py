@@ -22,6 +22,7 @@ from torch import Tensor
 from torch.utils.weak import WeakIdKeyDictionary
 
 from .._compat import arrays, checkpointing, eager, transforms
+from .._libraries.pytorch import is_capturing
 
 Value = TypeVar("Value")
 
@@ -219,7 +220,11 @@ def given(label: int, numbers: Sequence[int], state: Tensor | None, p: float) ->
     """Logs the fields of a Draw, or refuses those that the forward pass did not have here."""
     if eager.is_ordinary():
         return
-    numbers, state = tuple(numbers), _readable(state)
+    numbers = tuple(numbers)
+    if state is not None and eager.in_transform():
+        state = torch.func.debug_unwrap(state)
+    if type(state) is not Tensor or state.is_meta or (state.is_cuda and is_capturing()):
+        state = None  # it has no values now
     repetition = _thread.repetition if label else _own_repetition(_KEYED)
     if repetition is not None:
         _compare(repetition, label, numbers, state, p)
@@ -228,15 +233,6 @@ def given(label: int, numbers: Sequence[int], state: Tensor | None, p: float) ->
         with eager.unobserved(), transforms.outside_transforms():
             state = state.to("cpu", non_blocking=True, copy=True)
     _record(_KEYED, (numbers, state), p, label)
-
-
-def _readable(state: Tensor | None) -> Tensor | None:
-    """The state as a plain tensor, or None if it has no values now."""
-    if state is not None and eager.in_transform():
-        state = torch.func.debug_unwrap(state)
-    if type(state) is not Tensor or state.is_meta:
-        return None
-    return None if state.is_cuda and torch.cuda.is_current_stream_capturing() else state
 
 
 def _compare(

@@ -29,7 +29,7 @@ def audit(model: nn.Module, /, *args: Any, **kwargs: Any) -> list[Finding]:
     buffers are left as they were, and so are the global generators.
     """
     gpus = {tensor.get_device() for tensor in model.parameters() if tensor.is_cuda}
-    observer = _Observer((args, kwargs), gpus)
+    observer = _Observer((args, kwargs))
     with contextlib.ExitStack() as stack:
         for name, module in named_modules(model):
             if not isinstance(module, torch.jit.ScriptModule):  # it takes no hooks
@@ -45,11 +45,11 @@ def audit(model: nn.Module, /, *args: Any, **kwargs: Any) -> list[Finding]:
 class _Observer(converting.TorchDispatchMode):
     supports_higher_order_operators = True
 
-    def __init__(self, inputs: object, gpus: set[int]) -> None:
+    def __init__(self, inputs: object) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self.findings: dict[Finding, None] = {}
         self.running = [""]
-        self.gpus, self.generators = gpus, generators.states(gpus)
+        self.generators = generators.states()
         self.folds = Folds(inputs)
 
     def follow(self, name: str, module: nn.Module, stack: contextlib.ExitStack) -> None:
@@ -65,7 +65,7 @@ class _Observer(converting.TorchDispatchMode):
         stack.enter_context(module.register_forward_hook(leave, always_call=True))
 
     def _compare_generators(self) -> None:
-        before, self.generators = self.generators, generators.states(self.gpus)
+        before, self.generators = self.generators, generators.states()
         for name, state in before.items():
             if state != self.generators[name]:
                 self.findings[Finding(self.running[-1], name)] = None
@@ -77,7 +77,7 @@ class _Observer(converting.TorchDispatchMode):
             self.findings[Finding(self.running[-1], str(func.overloadpacket))] = None
         result = func(*args, **(kwargs or {}))
         if draws:
-            self.generators = generators.states(self.gpus)
+            self.generators = generators.states()
         self.folds.note(func, args, kwargs, result)
         return result
 

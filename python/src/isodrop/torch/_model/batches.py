@@ -8,8 +8,9 @@ import torch
 from torch import Tensor, nn
 
 from ..._compat import converting
+from ..._libraries.pytorch import is_capturing
 from . import conversion, local_shards, twins
-from .state import Batch, Run, is_capturing, sites_in
+from .state import Batch, Run, sites_in
 
 
 @converting.never_compiled

@@ -11,8 +11,8 @@ import torch
 from torch import Tensor
 
 from ..._compat import eager
-from .. import _replay
-from .state import Batch, Call, Site, is_capturing
+from ..._libraries.pytorch import is_capturing
+from .state import Batch, Call, Site
 
 _ELEMENTS_KEPT = 2**16  # of each input
 _LATEST_CALLS_KEPT = 3  # and the first. Gradient caching repeats them all, so one is enough
@@ -29,7 +29,7 @@ def note_call(site: Site, tensors: Sequence[Tensor], has_gradients: bool) -> Non
     batch = site.run.batch
     if not (batch and tensors and matters(site, has_gradients)):
         return
-    if _replay.is_recomputing() or eager.in_transform() or is_capturing():
+    if eager.in_transform() or is_capturing():
         return
     with eager.unobserved():
         inputs = [(tensor.shape, _some_of(tensor)) for tensor in tensors]

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .state import is_capturing
+from ..._libraries.pytorch import is_capturing
 
 _COMPARISONS = ("lt", "le", "gt", "ge")
 

@@ -30,24 +30,19 @@ def was_just_seeded(name: str) -> bool:
     """Whether nothing has been drawn from one of those since it got an integer as its seed."""
     if name == "random":  # its seeding ends by setting this word, and the first draw changes it
         return bool(random.getstate()[1][0] == 0x80000000)
-    state: Any = (
-        numpy.random.get_state()
-    )  # its seeding starts by setting the first word to the seed
+    state: Any = numpy.random.get_state()  # its seeding sets the first word to the seed
     return bool((state[1] == numpy.random.RandomState(state[1][0]).get_state()[1]).all())  # type: ignore[index]
 
 
-def own_states() -> list[object]:
-    """Of PyTorch's, for the CPU and each GPU."""
+def own_state() -> object:
+    """Of PyTorch's, for the CPU and the GPUs. An extension's kernel shows only here."""
     with eager.unobserved():
-        on_gpus = [generator.get_offset() for generator in torch.cuda.default_generators]
-        return [torch.get_rng_state().numpy().tobytes(), *on_gpus]
+        drawn_on_gpus = sum(generator.get_offset() for generator in torch.cuda.default_generators)
+        return torch.get_rng_state().numpy().tobytes(), drawn_on_gpus
 
 
-def states(gpus: set[int]) -> dict[str, object]:
-    """Of them all. An extension's kernel shows only in that of PyTorch."""
-    with eager.unobserved():
-        own = [torch.get_rng_state(), *map(torch.cuda.get_rng_state, gpus)]
-        return {"torch.Generator": [state.numpy().tobytes() for state in own], **foreign_states()}
+def states() -> dict[str, object]:
+    return {"torch.Generator": own_state(), **foreign_states()}
 
 
 @contextlib.contextmanager

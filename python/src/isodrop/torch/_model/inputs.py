@@ -30,46 +30,35 @@ def batch_lengths(site: Site, inputs: object) -> list[int]:
     return lengths + [tensor.shape[0] for tensor in tensors]
 
 
-def _check_fit(site: Site, lengths: Sequence[int]) -> None:
-    """Further in, twice the rows would pass for a batch that the model has folded."""
-    batch = site.run.batch
-    if batch and lengths and batch.size not in lengths:
-        raise ValueError(
-            f"set_batch named {batch.size} samples, but the model got a batch of {lengths[0]}. "
-            "Call set_batch before each micro-batch, with one number for each of its rows. If the "
-            "batch is not on the first axis, tell convert with batch_axis"
-        )
-
-
-def _comparable(inputs: object) -> list[Tensor]:
-    return [t for t in tensors_in(inputs) if type(t) is Tensor and t.layout == torch.strided]
-
-
 def check(site: Site, inputs: object) -> None:
     """A part of the model may get a batch that is already folded, so only the root's must fit."""
+    is_compiling, has_gradients = torch.compiler.is_compiling(), torch.is_grad_enabled()
+    if not (site.is_root or is_compiling or caching.matters(site, has_gradients)):
+        return
     lengths = batch_lengths(site, inputs) if site.is_root else []
-    tensors, has_gradients = _comparable(inputs), torch.is_grad_enabled()
-    if not torch.compiler.is_compiling():
-        _check_now(site, lengths, tensors, has_gradients)
-    else:
+    tensors = [t for t in tensors_in(inputs) if type(t) is Tensor and t.layout == torch.strided]
+    if is_compiling:
         tensors = [tensor.detach() for tensor in tensors]
         _check_in_graph(compiling.in_order(), site.handle, lengths, tensors, has_gradients)
-
-
-def check_part(site: Site, inputs: object) -> None:
-    """As check, for an eager call of a part. In an ordinary training step it does nothing."""
-    if caching.matters(site, torch.is_grad_enabled()):
-        caching.note_call(site, _comparable(inputs), torch.is_grad_enabled())
+    else:
+        _check_now(site, lengths, tensors, has_gradients)
 
 
 @eager.never_a_frame
 def _check_now(
     site: Site, lengths: Sequence[int], tensors: Sequence[Tensor], has_gradients: bool
 ) -> None:
-    if not _replay.is_recomputing():
-        _check_fit(site, lengths)
-        twins.check(site.run)
-        caching.note_call(site, tensors, has_gradients)
+    if _replay.is_recomputing():
+        return
+    # Further in, twice the rows would pass for a batch that the model has folded.
+    if (batch := site.run.batch) and lengths and batch.size not in lengths:
+        raise ValueError(
+            f"set_batch named {batch.size} samples, but the model got a batch of {lengths[0]}. "
+            "Call set_batch before each micro-batch, with one number for each of its rows. If the "
+            "batch is not on the first axis, tell convert with batch_axis"
+        )
+    twins.check(site.run)
+    caching.note_call(site, tensors, has_gradients)
 
 
 @torch.library.custom_op(
@@ -86,10 +75,6 @@ def _check_in_graph(
     return torch.empty(0, device="cpu")
 
 
-@_check_in_graph.register_fake
-def _(*_: object) -> Tensor:
-    return torch.empty(0, device="cpu")
-
-
+_check_in_graph.register_fake(lambda *_: torch.empty(0, device="cpu"))
 if compiling:
     compiling.run_once_in_order(_check_in_graph)

@@ -13,12 +13,12 @@ from torch.compiler import is_dynamo_compiling
 
 from ..._compat import arrays, compiling, eager, transforms
 from ..._compat.distributed import context_parallel
-from ..._libraries.pytorch import is_recorded, stream_of_device
+from ..._libraries.pytorch import is_capturing, is_recorded, stream_of_device
 from .. import _context_parallel, _replay
 from .._draw import Draw, thread
 from . import caching, formula, sequences, twins
 from .local_shards import REMEDY, Cut
-from .state import Batch, Running, Site, is_capturing, site_with, unfold
+from .state import Batch, Running, Site, site_with
 
 MAX_RANK = 1 + len(formula.LENGTHS)
 
@@ -54,9 +54,8 @@ def draw(
         if cut.axis == 0:
             raise RuntimeError(f"{site} drops from a plain shard of the batch. {REMEDY}")
         whole[cut.axis], origin[cut.axis] = cut.whole, cut.start
-    part = (
-        sequences.find(site, whole, device) if has_sequence and _context_parallel.is_on() else None
-    )
+    is_split = has_sequence and _context_parallel.is_on()
+    part = sequences.find(site, whole, device) if is_split else None
     if part is not None:
         whole[part.axis] *= part.ranks
         start, origin[part.axis] = origin[part.axis], 0
@@ -116,7 +115,9 @@ def _draw_now(
     seed, batch, _, _, fold, captured = _logged(site, device, rows, period, p)
     if captured is not None:
         return Draw(captured, (0, 0, 0, 0, *tail))
-    return Draw(batch.ids(device, period, fold), (seed, batch.step, 0, 0, *tail))
+    with eager.unobserved():
+        ids = _unfold(batch.packed(device, period)[0, 3:], fold)
+    return Draw(ids, (seed, batch.step, 0, 0, *tail))
 
 
 def _logged(site: Site, device: torch.device, rows: int, period: int, p: float) -> _Ticket:
@@ -192,7 +193,12 @@ def _fold(site: Site, batch: Batch, rows: int, period: int) -> int:
 def _pack(base: Tensor, seed: int, fold: int) -> Tensor:
     """A tensor of its own with the key, then the ids."""
     packed = torch.add(*base.unbind(), alpha=seed)
-    return packed if fold == 1 else torch.cat([packed[:3], unfold(packed[3:], fold)])
+    return packed if fold == 1 else torch.cat([packed[:3], _unfold(packed[3:], fold)])
+
+
+def _unfold(ids: Tensor, fold: int) -> Tensor:
+    """The id of each row of a tensor that has fold rows for every sample."""
+    return ids if fold == 1 else (ids[:, None] + torch.arange(fold, device=ids.device)).flatten()
 
 
 @torch.library.custom_op("isodrop::take", mutates_args=(), tags=[torch.Tag.cudagraph_unsafe])

@@ -25,11 +25,12 @@ from torch.overrides import TorchFunctionMode
 from torch.utils.checkpoint import checkpoint
 
 from ..._compat import arrays, compiling, converting, eager
+from ..._libraries.pytorch import is_capturing
 from .. import _replay
 from .._draw import thread
 from . import generators, inputs, local_shards, twins
 from .rules import RULES, Rule
-from .state import Run, Site, is_capturing, site_of
+from .state import Run, Site, site_of
 
 # The compiler of PyTorch 2.11 cannot trace this method under a mode, and that of 2.16 does not find
 # it among a dictionary's keys.
@@ -203,7 +204,7 @@ def _enter(scope: Scope, args: object = None, kwargs: object = None) -> None:
     around = _running()
     _replay.note_enclosing(around)
     if around is None and args is not None and not site.is_root:
-        inputs.check_part(site, (args, kwargs))
+        inputs.check(site, (args, kwargs))
     thread.scope = scope
     # make_fx can record an operator before the key sees it.
     has_key = may_have_key and (around.has_key if around else not arrays.operators_are_watched())
@@ -215,7 +216,10 @@ def _enter(scope: Scope, args: object = None, kwargs: object = None) -> None:
         return
     if around is None or around.has_key:
         _follow_patches()
-        scope.trial = _Trial(scope) if args is not None and _Trial.is_possible(site) else None
+        is_open = args is not None and not (site.run.needs_mode or site.batch_axis)
+        is_watched = arrays.operators_are_watched() or eager.in_transform()
+        if is_open and not (is_watched or _replay.is_recomputing() or is_capturing()):
+            scope.trial = _Trial()
     else:
         scope.trial = around.trial
     # Each mode on the stack slows every operation, so this one takes the place of its caller's.
@@ -258,31 +262,19 @@ class _Trial:
     They can if the pass has left no draw to PyTorch, which shows in its generators.
     """
 
-    def __init__(self, outermost: Scope) -> None:
-        self.outermost, self.sites = outermost.site, set[Site]()
-        self.generators = generators.own_states()
-
-    @staticmethod
-    def is_possible(site: Site) -> bool:
-        is_watched = arrays.operators_are_watched() or eager.in_transform()
-        return _key_can_serve(site) and not (
-            is_watched or _replay.is_recomputing() or is_capturing()
-        )
+    def __init__(self) -> None:
+        self.sites, self.generators = set[Site](), generators.own_state()
 
     def note_finished(self, scope: Scope) -> None:
         self.sites.add(scope.site)
         if scope.outer is None or scope.outer.trial is not self:
-            needs_mode = self.outermost.run.needs_mode or self.generators != generators.own_states()
+            needs_mode = scope.site.run.needs_mode or self.generators != generators.own_state()
             for site in self.sites:
                 site.run.needs_mode |= needs_mode
-                site.is_trusted = _key_can_serve(site)
-                if site.is_trusted and site.batch_axis == 0 and not (site.is_root or site.is_added):
+                # dropout1d and MultiheadAttention move the batch to axis 0 before the key sees it.
+                site.is_trusted = not site.batch_axis
+                if site.batch_axis == 0 and not (site.is_root or site.is_added):
                     site.shares = site.run
-
-
-def _key_can_serve(site: Site) -> bool:
-    """dropout1d and MultiheadAttention move the batch to axis 0 before they call an operator."""
-    return not site.run.needs_mode and not site.batch_axis
 
 
 # ---- The mode
@@ -326,12 +318,10 @@ def _traced_within(
     return in_scope(*args, **kwargs) if is_region else checkpoint(in_scope, *args, **kwargs)
 
 
-_OPERATOR = type(torch.ops.aten.dropout.default)
-_BY_NAME: dict[str, Rule] = {name: rule for name, rule in RULES.items() if isinstance(name, str)}
+_BY_NAME = {name: rule for name, rule in RULES.items() if isinstance(name, str)}
 _BY_NAME["multi_head_attention_forward"] = _multi_head_attention
-_BY_FUNCTION: dict[Any, Rule] = {
-    f: r for f, r in RULES.items() if not isinstance(f, str | _OPERATOR)
-}
+_BY_OPERATOR = {key: rule for key, rule in RULES.items() if isinstance(key, type(_ATTENTION))}
+_BY_FUNCTION = {key: RULES[key] for key in RULES.keys() - _BY_NAME.keys() - _BY_OPERATOR.keys()}
 _follow_patches()
 if compiling:
     compiling.reveal_builtins(_BY_FUNCTION)
@@ -371,13 +361,5 @@ def _fused_attention(operator: Any, scope: Scope, /, *args: Any, **kwargs: Any) 
     return NotImplemented
 
 
-_BY_OPERATOR = {f: rule for f, rule in RULES.items() if isinstance(f, _OPERATOR)} | {
-    operator.default: functools.partial(_fused_attention, operator.default)
-    for operator in (
-        torch.ops.aten._scaled_dot_product_flash_attention,
-        torch.ops.aten._flash_attention_forward,
-        torch.ops.aten._efficient_attention_forward,
-        torch.ops.aten._cudnn_attention_forward,
-    )
-}
+_BY_OPERATOR |= {f: functools.partial(_fused_attention, f) for f in converting.FUSED_ATTENTION}
 converting.intercept({f: functools.partial(_on_key, f, rule) for f, rule in _BY_OPERATOR.items()})

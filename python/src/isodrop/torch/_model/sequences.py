@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from ..._compat import distributed, eager
+from ..._compat import eager
 from .. import _context_parallel
 from .._replay import is_recomputing
 from .state import Site
@@ -51,8 +51,7 @@ def _length_under(attention: object) -> _Length:
 
 
 def _length() -> _Length:
-    context = distributed.context_parallel()
-    return _length_under(context and context.attention)
+    return _length_under(_context_parallel.fact("attention"))
 
 
 def note_attention(query: Any) -> None:
@@ -87,14 +86,13 @@ def _length_of_queries() -> int:
 def _is_folded(site: Site, rows: int, length: int) -> bool:
     # A recomputation may follow a later set_batch, and compiled code holds no batch size.
     batch = None if torch.compiler.is_compiling() or is_recomputing() else site.run.batch
-    return (
-        length > 0 and operator.index(rows) % (length * (max(batch.size, 1) if batch else 1)) == 0
-    )
+    samples = max(batch.size, 1) if batch else 1
+    return length > 0 and operator.index(rows) % (length * samples) == 0
 
 
 def find(site: Site, shape: Sequence[int], device: torch.device) -> Part:
     """For a tensor with its rows first."""
-    ranks, length = _context_parallel.ranks(), _length_of_queries()
+    ranks, length = _context_parallel.fact("ranks"), _length_of_queries()
     if not ranks:
         raise RuntimeError(
             f"{site} drops from a plain tensor, and isodrop can tell its positions only under "
@@ -110,6 +108,6 @@ def find(site: Site, shape: Sequence[int], device: torch.device) -> Part:
             f"isodrop cannot tell which axis is the sequence. {_REMEDY}"
         )
     length = length or _assume(operator.index(shape[axes[0]]), str(site))
-    spans = _context_parallel.spans(_context_parallel.rank(), ranks, length)
+    spans = _context_parallel.spans(_context_parallel.fact("rank"), ranks, length)
     positions = torch.cat([torch.arange(start, start + n, device=device) for start, n in spans])
     return Part(axes[0], positions, ranks)

@@ -79,11 +79,6 @@ class Batch:
             self._packed[place] = packed
         return packed
 
-    def ids(self, device: torch.device, period: int, fold: int) -> Tensor:
-        """The id of each row of a tensor that has fold rows for every sample."""
-        with eager.unobserved():
-            return unfold(self.packed(device, period)[0, 3:], fold)
-
     def follow(self, last: "Batch") -> None:
         """Keeps what the batch before has made ready, and brings the graphs' inputs up to date."""
         samples, self.graph_inputs = self.samples, last.graph_inputs
@@ -99,17 +94,6 @@ class Batch:
                         graph_input.copy_(self.packed(device, period))
                     if stream_of_device(device):
                         graph_input.record_stream(torch.cuda.current_stream(device))
-
-
-def is_capturing() -> bool:
-    """Whether a CUDA graph is recording this thread's work."""
-    return torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing()  # type: ignore[no-untyped-call]
-
-
-def unfold(ids: Tensor, fold: int) -> Tensor:
-    if fold == 1:
-        return ids
-    return (ids[:, None] + torch.arange(fold, device=ids.device)).flatten()
 
 
 class Run:
