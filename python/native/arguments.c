@@ -1,12 +1,5 @@
 #include "arguments.h"
 
-static PyObject *beyond_int64; /* 2^63 */
-
-bool start_arguments(void) {
-    beyond_int64 = PyLong_FromUnsignedLongLong(1ULL << 63);
-    return beyond_int64 != NULL;
-}
-
 bool is_vector(const isodrop_tensor *tensor, isodrop_dtype dtype, int64_t length) {
     return tensor->dtype == (int32_t)dtype && tensor->rank == 1 && tensor->shape[0] == length &&
            (length <= 1 || tensor->strides[0] == 1);
@@ -105,95 +98,20 @@ bool read_draw(call *c, PyObject *tuple) {
                     read_axes(c, origin, c->draw.origin) && read_ids(c, ids));
 }
 
-/* What an operation calls its numbers, and what to do in place of giving an array for one. */
-typedef struct {
-    const char *operation, *names[4], *remedy;
-} parameters;
-
-static parameters parameters_of(const call *c) {
-    static const char *const in_parts = "make a call for each part that shares a value, with "
-                                        "global_shape and origin or ids";
-    const parameters known[] = {
-        {"uniform", {"lo", "hi"}, "draw in [0, 1), then scale and shift the result"},
-        {"uniform_int", {"lo", "hi"}, in_parts},
-        {"normal", {"mean", "std"}, "draw with mean 0 and std 1, then scale and shift the result"},
-        {"log_normal", {"mean", "std"}, "draw normal values, scale and shift them, and take exp"},
-        {"exponential", {"mean"}, "draw with mean 1, then scale the result"},
-        {"truncated_normal", {"mean", "std", "lo", "hi"}, in_parts},
-        {"threshold", {"threshold", "low", "high"}, "use where(x < threshold, low, high)"},
-        {"fill", {"value"}, "assign the array to the output"}};
-    for (size_t i = 0; i < sizeof known / sizeof known[0]; i++)
-        if (named(c, known[i].operation))
-            return known[i];
-    return (parameters){c->name, {"p"}, "make a mask with uniform(key, shape) >= p, and apply it"};
-}
-
-/* Replaces the exception of a failed conversion with one that names the parameter, unless the
- * value is a single number that has its own reason, as a tensor with no data has. */
-static bool refuse_number(const call *c, Py_ssize_t index, PyObject *value) {
-    PyObject *kind = NULL, *error = NULL, *traceback = NULL;
-    const bool wrong_type = PyErr_ExceptionMatches(PyExc_TypeError);
-    PyErr_Fetch(&kind, &error, &traceback);
-    const bool is_array = PyObject_Length(value) >= 0 && !PyUnicode_Check(value);
-    PyErr_Restore(kind, error, traceback);
-    const parameters known = parameters_of(c);
-    if (is_array)
-        PyErr_Format(
-            PyExc_TypeError,
-            "isodrop_%s: %s: must be one number, not an array; for a value that varies, %s",
-            c->name, known.names[index], known.remedy);
-    else if (wrong_type)
-        PyErr_Format(PyExc_TypeError, "isodrop_%s: %s: must be %s, not %R", c->name,
-                     known.names[index], named(c, "uniform_int") ? "an integer" : "a real number",
-                     (PyObject *)Py_TYPE(value));
-    return false;
-}
-
-/* For Python's own integers. */
-static bool read_range(call *c, PyObject *lo, PyObject *hi) {
-    int lo_overflows = 0, hi_overflows = 0;
-    c->integer[0] = PyLong_AsLongLongAndOverflow(lo, &lo_overflows);
-    c->integer[1] = PyLong_AsLongLongAndOverflow(hi, &hi_overflows);
-    c->to_the_end = hi_overflows && PyObject_RichCompareBool(hi, beyond_int64, Py_EQ) == 1;
-    const char *fault = NULL;
-    if (lo_overflows || (hi_overflows && !c->to_the_end))
-        fault = PyObject_RichCompareBool(lo, hi, Py_GE) == 1
-                    ? "is empty"
-                    : "does not fit in 64 bits, which hold [-2**63, 2**63)";
-    else if (c->to_the_end && c->operand[0]->dtype != ISODROP_I64)
-        fault = "needs the dtype int64";
-    if (fault)
-        PyErr_Format(PyExc_ValueError, "isodrop_%s: lo, hi: the range [%S, %S) %s", c->name, lo, hi,
-                     fault);
-    return !fault;
-}
-
-static bool read_integers(call *c, PyObject *tuple) {
-    PyObject *given[2] = {NULL}, *ends[2] = {NULL};
-    bool read = PyArg_ParseTuple(tuple, "OO", &given[0], &given[1]);
-    for (int i = 0; i < 2 && read; i++) {
-        ends[i] = PyNumber_Index(given[i]);
-        read = ends[i] || refuse_number(c, i, given[i]);
-    }
-    read = read && read_range(c, ends[0], ends[1]);
-    Py_XDECREF(ends[0]);
-    Py_XDECREF(ends[1]);
-    return read;
-}
-
-static bool read_reals(call *c, PyObject *tuple) {
-    const Py_ssize_t count = PyTuple_Size(tuple), most = sizeof c->real / sizeof c->real[0];
-    for (Py_ssize_t i = 0; i < count && i < most; i++) {
-        PyObject *value = PyTuple_GetItem(tuple, i);
-        c->real[i] = PyFloat_AsDouble(value);
-        if (c->real[i] == -1 && PyErr_Occurred())
-            return refuse_number(c, i, value);
-    }
-    return count >= 0;
-}
-
 bool read_numbers(call *c, PyObject *tuple) {
-    return (named(c, "uniform_int") ? read_integers : read_reals)(c, tuple);
+    int to_the_end = 0;
+    double *real = c->real;
+    if (!named(c, "uniform_int"))
+        return PyArg_ParseTuple(tuple, "|dddd", &real[0], &real[1], &real[2], &real[3]);
+    if (!PyArg_ParseTuple(tuple, "LLp", &c->integer[0], &c->integer[1], &to_the_end))
+        return false;
+    c->to_the_end = to_the_end;
+    if (!to_the_end || c->operand[0]->dtype == ISODROP_I64)
+        return true;
+    PyErr_Format(PyExc_ValueError,
+                 "isodrop_%s: lo, hi: the range [%lld, %llu) needs the dtype int64", c->name,
+                 c->integer[0], 1ULL << 63);
+    return false;
 }
 
 PyObject *unreadable(const call *c) {

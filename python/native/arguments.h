@@ -5,9 +5,6 @@
 
 #include "call.h"
 
-/* Needed once, before any other function here. */
-bool start_arguments(void);
-
 /* Whether its elements are adjacent, and it has this type and length. It sets no exception. */
 bool is_vector(const isodrop_tensor *tensor, isodrop_dtype dtype, int64_t length);
 

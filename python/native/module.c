@@ -53,7 +53,7 @@ PyMODINIT_FUNC PyInit__native(void) {
         {NULL, NULL, 0, NULL}};
     static PyModuleDef module = {PyModuleDef_HEAD_INIT, .m_name = "isodrop._native", .m_size = -1,
                                  .m_methods = methods};
-    PyObject *made = start_arguments() && start_calls() ? PyModule_Create(&module) : NULL;
+    PyObject *made = start_calls() ? PyModule_Create(&module) : NULL;
     if (made && !add_pytorch_functions(made))
         Py_CLEAR(made);
     return made;

@@ -1,14 +1,14 @@
 """One call of the C library on arrays: their stream, their capsules, and the draw."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
-from . import _native
+from . import _native, _numbers
 from ._keys import Generator, Key, Place, Placement
 from ._libraries import library_of
 
-Numbers: TypeAlias = tuple[float, ...]
+Numbers: TypeAlias = Mapping[str, Any]  # by name, in the C function's order
 
 
 @dataclasses.dataclass(frozen=True)
@@ -76,12 +76,13 @@ class Call:
         return out
 
     def run(
-        self, operation: str, numbers: Numbers = (), flags: int = 0, draw: tuple[object, ...] = ()
+        self, operation: str, numbers: Numbers, flags: int = 0, draw: tuple[object, ...] = ()
     ) -> None:
+        values = _numbers.converted(operation, numbers)
         self.library.run(
             self.x,
             len(self.operands) > 1,
-            lambda: _native.run(operation, self.stream, draw, numbers, flags, self.operands),
+            lambda: _native.run(operation, self.stream, draw, values, flags, self.operands),
         )
         if self.stream is not None and self.library.must_wait:
             _native.run("synchronize", self.stream, (), (), 0, self.operands)

@@ -50,7 +50,9 @@ def _generating(default: str, shape: Shape, dtype: Any, like: Any, out: Any) -> 
     return call
 
 
-def _drawn(name: str, default: str, key: Source, shape: Shape, how: Result, *numbers: float) -> Any:
+def _drawn(
+    name: str, default: str, key: Source, shape: Shape, how: Result, **numbers: float
+) -> Any:
     dtype, like, out = how.pop("dtype", None), how.pop("like", None), how.pop("out", None)
     call = _generating(default, shape, dtype, like, out)
     call.run_with_key(name, key, how, numbers)
@@ -66,7 +68,7 @@ def uniform(
     key: Source, shape: Shape = None, *, lo: float = 0.0, hi: float = 1.0, **how: Unpack[Result]
 ) -> Any:
     """Floats in [lo, hi), never hi; float32 by default."""
-    return _drawn("uniform", "float32", key, shape, how, lo, hi)
+    return _drawn("uniform", "float32", key, shape, how, lo=lo, hi=hi)
 
 
 def uniform_int(
@@ -76,26 +78,26 @@ def uniform_int(
 
     hi may be one more than the type's largest value, such as 2**63 for int64.
     """
-    return _drawn("uniform_int", "int64", key, shape, how, lo, hi)
+    return _drawn("uniform_int", "int64", key, shape, how, lo=lo, hi=hi)
 
 
 def normal(
     key: Source, shape: Shape = None, mean: float = 0.0, std: float = 1.0, **how: Unpack[Result]
 ) -> Any:
     """Normal values; float32 by default."""
-    return _drawn("normal", "float32", key, shape, how, mean, std)
+    return _drawn("normal", "float32", key, shape, how, mean=mean, std=std)
 
 
 def log_normal(
     key: Source, shape: Shape = None, mean: float = 0.0, std: float = 1.0, **how: Unpack[Result]
 ) -> Any:
     """exp of normal values: mean and std are those of the logarithm."""
-    return _drawn("log_normal", "float32", key, shape, how, mean, std)
+    return _drawn("log_normal", "float32", key, shape, how, mean=mean, std=std)
 
 
 def exponential(key: Source, shape: Shape = None, mean: float = 1.0, **how: Unpack[Result]) -> Any:
     """Exponential values, never 0."""
-    return _drawn("exponential", "float32", key, shape, how, mean)
+    return _drawn("exponential", "float32", key, shape, how, mean=mean)
 
 
 def truncated_normal(
@@ -112,12 +114,12 @@ def truncated_normal(
 
     Mean and std are those before truncation.
     """
-    return _drawn("truncated_normal", "float32", key, shape, how, mean, std, lo, hi)
+    return _drawn("truncated_normal", "float32", key, shape, how, mean=mean, std=std, lo=lo, hi=hi)
 
 
 def mask(key: Source, shape: Shape = None, *, p: float, **how: Unpack[Result]) -> Any:
     """The mask that dropout uses, 1 where kept: bool (the default), uint8, float or a BitMask."""
-    return _drawn("mask", "bool", key, shape, how, p)
+    return _drawn("mask", "bool", key, shape, how, p=p)
 
 
 def fill(
@@ -125,7 +127,7 @@ def fill(
 ) -> Any:
     """The value in every element, for floats; float32 by default."""
     call = _generating("float32", shape, dtype, like, out)
-    call.run("fill", (value,))
+    call.run("fill", {"value": value})
     return call.x
 
 
@@ -136,7 +138,7 @@ def threshold(
     call = Call(x)
     call.reads(x)
     y = call.result(out)
-    call.run("threshold", (threshold, low, high))
+    call.run("threshold", {"threshold": threshold, "low": low, "high": high})
     return cast(Array, y)
 
 
@@ -159,7 +161,7 @@ def _dropped(name: str, inputs: list[Any], p: float, key: Source, how: Dropping,
     call.reads(*inputs)
     y = call.result(how.pop("out", None), dtype=how.pop("dtype", None))
     call.writes("mask", mask)
-    call.run_with_key(name, key, how, (p,), flags)
+    call.run_with_key(name, key, how, {"p": p}, flags)
     return y
 
 
@@ -173,7 +175,7 @@ def dropout_test(x: Array, p: float, *, out: Array | None = None, classic: bool 
     call = Call(x)
     call.reads(x)
     y = call.result(out)
-    call.run("dropout_test", (p,), _flags(classic))
+    call.run("dropout_test", {"p": p}, _flags(classic))
     return cast(Array, y)
 
 
@@ -198,7 +200,7 @@ def dropout_backward_masked(
     call = Call(dy)
     call.reads(mask, dy)
     dx = call.result(out, dtype=dtype)
-    call.run("dropout_backward_masked", (p,), _flags(classic, multiply))
+    call.run("dropout_backward_masked", {"p": p}, _flags(classic, multiply))
     return cast(Array, dx)
 
 
@@ -234,7 +236,7 @@ def stochastic_round(
     if out is None and dtype is None:
         dtype = getattr(addend, "dtype", "bfloat16")
     y = call.result(out, dtype=dtype)
-    call.run_with_key("stochastic_round", key, placement, ())
+    call.run_with_key("stochastic_round", key, placement, {})
     return cast(Array, y)
 
 
@@ -246,4 +248,4 @@ def advance(generator: Any, count: int, *, saved: Any = None) -> None:
     call = Call(generator)
     call.writes("generator", generator)
     call.writes("saved", saved)
-    call.run("advance", draw=(0, 0, 0, unsigned("count", count)))
+    call.run("advance", {}, draw=(0, 0, 0, unsigned("count", count)))

@@ -241,34 +241,35 @@ _operator.register_autograd(
 def _transformed(
     x: Tensor, bias: Tensor | None, residual: Tensor | None, call: _Call, members: Tensor | None
 ) -> Tensor:
-    (state, numbers), p, dtype, terms = call
-    if transforms.in_functionalize():
-        return transforms.below_functionalize(
-            lambda *t: _apply(t[0], t[1], t[2], (Draw(t[3], numbers), p, dtype, terms), t[4]),
-            *(x, bias, residual, state, members),
-        )
-    return _Transformed.apply(x, bias, residual, state, _Opaque(numbers), p, dtype, members)  # type: ignore[no-any-return]
+    def call_with(state: Tensor | None) -> _Call:
+        return Draw(state, call[0].numbers), *call[1:]
+
+    tensors = x, bias, residual, call[0].state, members
+    if not transforms.in_functionalize():
+        return _Transformed.apply(*tensors, call_with)  # type: ignore[no-any-return]
+    return transforms.below_functionalize(
+        lambda *t: _apply(t[0], t[1], t[2], call_with(t[3]), t[4]), *tensors
+    )
 
 
 class _Transformed(torch.autograd.Function):
-    """For torch.func, which must see every tensor as an argument: the operator's, then members.
+    """For torch.func, which must see every tensor as an argument, also the draw's state.
 
-    That is None or an empty tensor, batched by each vmap whose members get different masks.
+    members is None or an empty tensor, batched by each vmap whose members get different masks.
     """
 
     @staticmethod
-    def forward(*inputs: Any) -> Tensor:
-        x, bias, residual, state, numbers, p, dtype, _ = inputs
-        return _native.dropout(x, bias, residual, (Draw(state, numbers.values), p, dtype))  # type: ignore[no-any-return]
+    def forward(x: Any, bias: Any, residual: Any, state: Any, members: Any, call_with: Any) -> Any:
+        return _native.dropout(x, bias, residual, call_with(state))
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: object) -> None:
-        x, bias, residual, state, numbers, p, dtype, ctx.members = inputs
-        ctx.call = _call(x, bias, residual, Draw(state, numbers.values), p, dtype)
+        state, ctx.members, call_with = inputs[3:]
+        ctx.call = call_with(state)
 
     @staticmethod
     def backward(ctx: Any, dy: Tensor) -> Any:
-        return *_gradients(ctx, dy, ctx.members), None, None, None, None, None
+        return *_gradients(ctx, dy, ctx.members), None, None, None
 
     @staticmethod
     def jvp(ctx: Any, *tangents: Any) -> Tensor:
@@ -276,33 +277,25 @@ class _Transformed(torch.autograd.Function):
 
     @staticmethod
     def vmap(info: Any, axes: tuple[int | None, ...], *inputs: Any) -> tuple[Tensor, int]:
-        x, bias, residual, state, numbers, p, dtype, members = inputs
+        x, bias, residual, state, members, call_with = inputs
+        draw, p, dtype, _ = call_with(state)
         size, rank = info.batch_size, x.ndim - (axes[0] is not None)
         if rank >= MAX_RANK:
             raise ValueError(f"isodrop takes at most {MAX_RANK} axes with vmap's: flatten some")
         terms = zip((x, bias, residual), axes[:3], strict=True)
         x, bias, residual = (_batch_first(term, axis, size, rank) for term, axis in terms)
-        different = axes[-1] is not None
-        members = members.sum(axes[-1]) if different else members
+        different = axes[4] is not None
+        members = members.sum(axes[4]) if different else members
         if axes[3] is None:
-            draw = Draw(state, numbers.values).stacked(size, alike=not different)
+            draw = draw.stacked(size, alike=not different)
             return _apply(x, bias, residual, _call(x, bias, residual, draw, p, dtype), members), 0
         if different:
             raise RuntimeError("vmap: batched ids need a key, or randomness='same'")
         results = []
         for i, own in enumerate(state.movedim(axes[3], 0).contiguous()):
             b, r = (t if t is None else t[i] for t in (bias, residual))
-            results.append(
-                _apply(x[i], b, r, _call(x, b, r, Draw(own, numbers.values), p, dtype), members)
-            )
+            results.append(_apply(x[i], b, r, _call(x, b, r, *call_with(own)[:3]), members))
         return torch.stack(results) if results else x.to(dtype or x.dtype), 0
-
-
-class _Opaque:
-    """Keeps torch.func from taking a sequence apart."""
-
-    def __init__(self, values: Sequence[int]) -> None:
-        self.values = values
 
 
 def _batch_first(tensor: Any, axis: int | None, size: int, rank: int) -> Any:

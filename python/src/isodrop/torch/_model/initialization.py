@@ -93,9 +93,10 @@ class _Fills(converting.TorchDispatchMode):
                 "initializing cannot take over this trunc_normal_. Import timm before the context "
                 f"begins, and use versions that isodrop supports: {SUPPORTED}, timm 1.0"
             )
-        if (fill := FILLS.get(func)) is not None:
-            numbers = fill.numbers(converting.arguments_of(func, args, kwargs))
-            return self.fill(func.overloadpacket.__name__, fill.function, args[0], numbers)
+        if func in FILLS:
+            draw, numbers_of = FILLS[func]
+            numbers = numbers_of(converting.arguments_of(func, args, kwargs))
+            return self.fill(func.overloadpacket.__name__, draw, args[0], numbers)
         matrix = filling.tensor_being_initialized()
         if func is aten.randperm.default and matrix is not None:  # sparse_ picks its zeros
             key = self._next_key("sparse_", matrix)[0]

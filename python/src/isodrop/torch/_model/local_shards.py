@@ -119,18 +119,15 @@ def _first_mark(values: Sequence[Any]) -> Mark | None:
 @converting.never_compiled
 def pass_on(function: Callable[..., Any], inputs: Sequence[Any], result: object) -> None:
     name = getattr(function, "__name__", "")
-    if (
-        name == "all_reduce"
-        and converting.is_collective(function)
-        and isinstance(inputs[0], Tensor)
-    ):
+    is_collective = converting.is_collective(function)
+    if name == "all_reduce" and is_collective and isinstance(inputs[0], Tensor):
         _set_mark(inputs[0], None)  # it works in place
     if name == "__setitem__":
         result = inputs[0]
     results = result if isinstance(result, list | tuple) else [result]
     outputs = [output for output in results if isinstance(output, Tensor)]
     mark = _first_mark(inputs) if outputs else None
-    if mark is None or converting.is_collective(function):
+    if mark is None or is_collective:
         return
     if name == "linear" and not _first_mark(inputs[:1]) and mark.origin is not None:
         mark = Mark(mark.shape[:1], mark.whole[:1], mark.origin[:1])  # a weight's rows are features

@@ -6,7 +6,7 @@ or returns NotImplemented to leave the call to PyTorch.
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple, NoReturn, TypeAlias, Unpack
+from typing import Any, NoReturn, TypeAlias, Unpack
 
 import torch
 from torch import Tensor
@@ -277,18 +277,13 @@ def _rand_operator(scope: Running, size: Any, **options: Any) -> Any:
 # ---- Within initializing
 
 
-class Fill(NamedTuple):
-    function: Callable[..., Any]
-    numbers: Callable[[dict[str, Any]], dict[str, float]]
-    """The keywords of that array function, from the operator's arguments by name."""
-
-
 def _normal_numbers(given: dict[str, Any]) -> dict[str, float]:
     parts = 2 if given["self"].is_complex() else 1  # they share the variance
     return {"mean": given["mean"], "std": given["std"] / math.sqrt(parts)}
 
 
-FILLS = {
-    aten.uniform_.default: Fill(_operations.uniform, lambda a: {"lo": a["from"], "hi": a["to"]}),
-    aten.normal_.default: Fill(_operations.normal, _normal_numbers),
+# An array function, and what makes its keywords from the operator's arguments by name.
+FILLS: dict[Any, tuple[Callable[..., Any], Callable[[dict[str, Any]], dict[str, float]]]] = {
+    aten.uniform_.default: (_operations.uniform, lambda a: {"lo": a["from"], "hi": a["to"]}),
+    aten.normal_.default: (_operations.normal, _normal_numbers),
 }

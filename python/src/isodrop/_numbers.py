@@ -1,0 +1,48 @@
+"""An operation's numbers, such as p or std, in the form that _native.run takes."""
+
+import math
+import operator
+from collections.abc import Mapping
+from typing import Any
+
+from ._keys import is_sequence
+
+_IN_PARTS = "make a call for each part that shares a value, with global_shape and origin or ids"
+_FOR_P = "make a mask with uniform(key, shape) >= p, and apply it"
+# What to do in place of giving an array for a number.
+_REMEDIES = {
+    "uniform": "draw in [0, 1), then scale and shift the result",
+    "normal": "draw with mean 0 and std 1, then scale and shift the result",
+    "log_normal": "draw normal values, scale and shift them, and take exp",
+    "exponential": "draw with mean 1, then scale the result",
+    "threshold": "use where(x < threshold, low, high)",
+    "fill": "assign the array to the output",
+}
+
+
+def _number(operation: str, name: str, value: Any) -> Any:
+    try:  # ldexp converts as float does, but refuses a string
+        return operator.index(value) if operation == "uniform_int" else math.ldexp(value, 0)
+    except OverflowError:
+        raise ValueError(f"isodrop_{operation}: {name}: it does not fit in 64 bits") from None
+    except (TypeError, ValueError, RuntimeError) as error:
+        if is_sequence(value) and not isinstance(value, str):
+            remedy = _FOR_P if name == "p" else _REMEDIES.get(operation, _IN_PARTS)
+            wanted = f"one number, not an array; for a value that varies, {remedy}"
+        elif isinstance(error, TypeError):
+            kind = "an integer" if operation == "uniform_int" else "a real number"
+            wanted = f"{kind}, not {type(value)}"
+        else:  # a single number has its own reason, as a tensor with no data has
+            raise
+        raise TypeError(f"isodrop_{operation}: {name}: must be {wanted}") from None
+
+
+def converted(operation: str, given: Mapping[str, Any]) -> tuple[float, ...]:
+    numbers = tuple([_number(operation, name, value) for name, value in given.items()])
+    if operation != "uniform_int":
+        return numbers
+    lo, hi = numbers
+    if not (-(2**63) <= lo < 2**63 and -(2**63) <= hi <= 2**63):
+        fault = "is empty" if lo >= hi else "does not fit in 64 bits, which hold [-2**63, 2**63)"
+        raise ValueError(f"isodrop_uniform_int: lo, hi: the range [{lo}, {hi}) {fault}")
+    return lo, min(hi, 2**63 - 1), hi == 2**63
