@@ -14,9 +14,11 @@ bool read_axes(const call *c, PyObject *tuple, int64_t *axes) {
     const Py_ssize_t rank = PyTuple_Size(tuple);
     if (rank > ISODROP_MAX_RANK)
         return refuse(c, PyExc_ValueError, "a shape or an origin has a rank above 8");
-    for (Py_ssize_t axis = 0; axis < rank && !PyErr_Occurred(); axis++)
-        axes[axis] = PyLong_AsLongLong(PyTuple_GetItem(tuple, axis));
-    return !PyErr_Occurred();
+    int overflow = 0;
+    for (Py_ssize_t axis = 0; axis < rank && !overflow && !PyErr_Occurred(); axis++)
+        axes[axis] = PyLong_AsLongLongAndOverflow(PyTuple_GetItem(tuple, axis), &overflow);
+    return overflow ? refuse(c, PyExc_ValueError, "a number does not fit in 64 bits")
+                    : !PyErr_Occurred();
 }
 
 /* (bytes, shape) or (int32 words, shape, first word) */
@@ -112,12 +114,4 @@ bool read_numbers(call *c, PyObject *tuple) {
                  "isodrop_%s: lo, hi: the range [%lld, %llu) needs the dtype int64", c->name,
                  c->integer[0], 1ULL << 63);
     return false;
-}
-
-PyObject *unreadable(const call *c) {
-    if (PyErr_ExceptionMatches(PyExc_OverflowError)) {
-        PyErr_Clear();
-        refuse(c, PyExc_ValueError, "a number does not fit in 64 bits");
-    }
-    return NULL;
 }

@@ -15,7 +15,4 @@ bool read_operands(call *c, PyObject *list);
 bool read_draw(call *c, PyObject *tuple);
 bool read_numbers(call *c, PyObject *tuple);
 
-/* Returns NULL after one of those has failed, with an OverflowError made a ValueError. */
-PyObject *unreadable(const call *c);
-
 #endif

@@ -7,7 +7,8 @@ bool refuse(const call *c, PyObject *kind, const char *cause) {
     return false;
 }
 
-isodrop_backend backend_for(DLDevice device) {
+/* ISODROP_AUTO if there is none. */
+static isodrop_backend backend_for(DLDevice device) {
     switch (device.device_type) {
     case kDLCPU:
     case kDLCUDAHost:
@@ -30,19 +31,14 @@ const DLManagedTensorVersioned *versioned(PyObject *capsule) {
     return managed && managed->major == 1 ? managed : NULL;
 }
 
-static PyObject *exchange_attribute;
-
-bool start_calls(void) {
-    exchange_attribute = PyUnicode_InternFromString("__dlpack_c_exchange_api__");
-    return exchange_attribute != NULL;
-}
+struct names names;
 
 const DLTensor *describe(PyObject *array, DLTensor *room) {
     if (PyCapsule_CheckExact(array)) {
         const DLManagedTensorVersioned *managed = versioned(array);
         return managed ? &managed->dl_tensor : PyCapsule_GetPointer(array, "dltensor");
     }
-    PyObject *table = PyObject_GetAttr((PyObject *)Py_TYPE(array), exchange_attribute);
+    PyObject *table = PyObject_GetAttr((PyObject *)Py_TYPE(array), names.exchange_api);
     const DLPackExchangeAPI *api =
         table ? PyCapsule_GetPointer(table, "dlpack_exchange_api") : NULL;
     Py_XDECREF(table);

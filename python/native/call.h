@@ -32,14 +32,13 @@ static inline bool named(const call *c, const char *name) {
     return strcmp(c->name, name) == 0;
 }
 
-/* Needed once, before any other function here. */
-bool start_calls(void);
+/* Of attributes. The module interns them when it is imported. */
+extern struct names { PyObject *exchange_api, *call, *is_neg, *storage_offset; } names;
+
+extern PyMethodDef pytorch_functions[];
 
 /* Raises `kind`, and returns false. */
 bool refuse(const call *c, PyObject *kind, const char *cause);
-
-/* ISODROP_AUTO if there is none. */
-isodrop_backend backend_for(DLDevice device);
 
 /* What a capsule of DLPack 1 holds; NULL, with no exception, for any other object. */
 const DLManagedTensorVersioned *versioned(PyObject *capsule);

@@ -1,6 +1,5 @@
 /* isodrop._native, which _native.pyi describes. */
 #include "arguments.h"
-#include "pytorch.h"
 
 static PyObject *run(PyObject *Py_UNUSED(module), PyObject *args) {
     call c = {0};
@@ -9,10 +8,9 @@ static PyObject *run(PyObject *Py_UNUSED(module), PyObject *args) {
                           &PyList_Type, &operands))
         return NULL;
     void *handle = stream == Py_None ? NULL : PyLong_AsVoidPtr(stream);
-    if (PyErr_Occurred() || !read_operands(&c, operands) || !read_draw(&c, draw) ||
-        !read_numbers(&c, numbers))
-        return unreadable(&c);
-    return perform(&c, handle) ? Py_NewRef(Py_None) : NULL;
+    const bool done = !PyErr_Occurred() && read_operands(&c, operands) && read_draw(&c, draw) &&
+                      read_numbers(&c, numbers) && perform(&c, handle);
+    return done ? Py_NewRef(Py_None) : NULL;
 }
 
 static PyObject *writable(PyObject *Py_UNUSED(module), PyObject *capsule) {
@@ -53,8 +51,13 @@ PyMODINIT_FUNC PyInit__native(void) {
         {NULL, NULL, 0, NULL}};
     static PyModuleDef module = {PyModuleDef_HEAD_INIT, .m_name = "isodrop._native", .m_size = -1,
                                  .m_methods = methods};
-    PyObject *made = start_calls() ? PyModule_Create(&module) : NULL;
-    if (made && !add_pytorch_functions(made))
+    if (!(names.exchange_api = PyUnicode_InternFromString("__dlpack_c_exchange_api__")) ||
+        !(names.call = PyUnicode_InternFromString("call")) ||
+        !(names.is_neg = PyUnicode_InternFromString("is_neg")) ||
+        !(names.storage_offset = PyUnicode_InternFromString("storage_offset")))
+        return NULL;
+    PyObject *made = PyModule_Create(&module);
+    if (made && PyModule_AddFunctions(made, pytorch_functions) != 0)
         Py_CLEAR(made);
     return made;
 }

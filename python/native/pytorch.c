@@ -1,5 +1,4 @@
-#include "pytorch.h"
-
+/* The functions of _native that take tensors of PyTorch, and draws of isodrop.torch. */
 #include "arguments.h"
 
 /* The arguments of _native.set_up, borrowed from `all`. */
@@ -12,8 +11,6 @@ static struct {
 enum { SEED, SUBSEQUENCE, OFFSET, COUNT, SHARED_AXES, ID_AXES, MOST = 6 + 2 * ISODROP_MAX_RANK };
 
 enum { KEY_LENGTH = 3, MOST_FACTS = 256 };
-
-static struct { PyObject *call, *is_neg, *storage_offset; } names;
 
 /* Calls a method that returns an integer. -1 if it fails. */
 static long long ask(PyObject *tensor, PyObject *method) {
@@ -187,10 +184,9 @@ static PyObject *launch(PyObject *Py_UNUSED(module), PyObject *args) {
     if (!PyArg_ParseTuple(args, "sO!OO!|OO", &c.name, &PyTuple_Type, &draw, &numbers, &PyList_Type,
                           &operands, &shape, &corner))
         return NULL;
-    if (!read_operands(&c, operands) || !read_placed(&c, draw, shape, corner) ||
-        !read_numbers(&c, numbers))
-        return unreadable(&c);
-    return perform_on_current_stream(&c) ? Py_NewRef(Py_None) : NULL;
+    const bool done = read_operands(&c, operands) && read_placed(&c, draw, shape, corner) &&
+                      read_numbers(&c, numbers) && perform_on_current_stream(&c);
+    return done ? Py_NewRef(Py_None) : NULL;
 }
 
 /* The arguments of dropout, and the fields of the last one. */
@@ -282,17 +278,10 @@ static PyObject *set_up(PyObject *Py_UNUSED(module), PyObject *args) {
 #define FAST(function)                                                                             \
     { #function, (PyCFunction)(void (*)(void))(function), METH_FASTCALL, NULL }
 
-bool add_pytorch_functions(PyObject *module) {
-    static PyMethodDef functions[] = {{"set_up", set_up, METH_VARARGS, NULL},
-                                      {"all_usual", all_usual, METH_O, NULL},
-                                      {"launch", launch, METH_VARARGS, NULL},
-                                      FAST(layouts),
-                                      FAST(dropout),
-                                      FAST(forward),
-                                      {NULL, NULL, 0, NULL}};
-    names.call = PyUnicode_InternFromString("call");
-    names.is_neg = PyUnicode_InternFromString("is_neg");
-    names.storage_offset = PyUnicode_InternFromString("storage_offset");
-    return names.call && names.is_neg && names.storage_offset &&
-           PyModule_AddFunctions(module, functions) == 0;
-}
+PyMethodDef pytorch_functions[] = {{"set_up", set_up, METH_VARARGS, NULL},
+                                   {"all_usual", all_usual, METH_O, NULL},
+                                   {"launch", launch, METH_VARARGS, NULL},
+                                   FAST(layouts),
+                                   FAST(dropout),
+                                   FAST(forward),
+                                   {NULL, NULL, 0, NULL}};

@@ -26,11 +26,13 @@ def _array(operand: Any) -> Any:
 class Call:
     """Gathers the operands in the C function's order, then runs it on the stream of x."""
 
-    def __init__(self, x: Any) -> None:
+    def __init__(self, x: Any, reads: Sequence[Any] = ()) -> None:
         self.x = x
         self.library = library_of(_array(x))
         self.stream = self.library.stream(_array(x))
         self.operands: list[object] = []
+        for operand in reads:
+            self.add(operand)
 
     def _export(self, operand: Any, output_name: str = "") -> object:
         if operand is None:
@@ -54,17 +56,11 @@ class Call:
             return capsule
         return capsule, Place.integers("mask: shape", operand.shape)
 
-    def _add(self, operand: Any, output_name: str = "") -> None:
+    def add(self, operand: Any, output_name: str = "") -> None:
+        """An operand with a name is written."""
         if operand is not None:
             operand = self.library.local(self.x, operand, bool(output_name))
         self.operands.append(self._export(operand, output_name))
-
-    def reads(self, *operands: Any) -> None:
-        for operand in operands:
-            self._add(operand)
-
-    def writes(self, name: str, operand: Any) -> None:
-        self._add(operand, name)
 
     def result(self, out: Any, fresh: bool = False, dtype: Any = None) -> Any:
         """Adds out, or else a new array like x. A fresh one is ours even if it claims read-only."""
@@ -72,7 +68,7 @@ class Call:
             out, fresh = self.library.empty_like(self.x, dtype), True
         elif dtype is not None:
             raise TypeError("out: it leaves no choice of dtype")
-        self._add(out, "" if fresh else "out")
+        self.add(out, "" if fresh else "out")
         return out
 
     def run(

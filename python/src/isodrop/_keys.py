@@ -47,18 +47,6 @@ class Key:
             object.__setattr__(self, name, unsigned(name, getattr(self, name)))
 
 
-# A child leaves its parent's locks alone, since the threads that hold them do not follow a fork.
-_forks = 0
-
-
-def _count_fork() -> None:
-    global _forks
-    _forks += 1
-
-
-os.register_at_fork(after_in_child=_count_fork)
-
-
 def _refuse_jax_staging() -> None:
     """JAX's public ways to ask either change between versions, or claim the GPU's memory."""
     state = getattr(sys.modules.get("jax._src.core"), "trace_ctx", None)
@@ -99,7 +87,8 @@ class Generator:
                 "key: this Generator has moved on since the checkpoint's forward pass, so the "
                 "gradient would be wrong. Call its take(n) outside the checkpoint, and pass that"
             )
-        return self._locks.setdefault(_forks, threading.RLock())
+        # A child leaves its parent's lock alone: a thread that holds it does not follow a fork.
+        return self._locks.setdefault(os.getpid(), threading.RLock())
 
     def take(self, count: int) -> Key:
         """Reserves count positions. Every rank of a sharded array passes the count of the whole."""

@@ -50,9 +50,7 @@ def _generating(default: str, shape: Shape, dtype: Any, like: Any, out: Any) -> 
     return call
 
 
-def _drawn(
-    name: str, default: str, key: Source, shape: Shape, how: Result, **numbers: float
-) -> Any:
+def _drawn(name: str, default: str, key: Source, shape: Shape, how: Result, **numbers: Any) -> Any:
     dtype, like, out = how.pop("dtype", None), how.pop("like", None), how.pop("out", None)
     call = _generating(default, shape, dtype, like, out)
     call.run_with_key(name, key, how, numbers)
@@ -135,8 +133,7 @@ def threshold(
     x: Array, threshold: float, low: float, high: float, *, out: Array | None = None
 ) -> Array:
     """low where x < threshold, compared as exact reals; else high, also for a NaN."""
-    call = Call(x)
-    call.reads(x)
+    call = Call(x, reads=[x])
     y = call.result(out)
     call.run("threshold", {"threshold": threshold, "low": low, "high": high})
     return cast(Array, y)
@@ -157,10 +154,9 @@ class Dropping(Placement, total=False):
 
 def _dropped(name: str, inputs: list[Any], p: float, key: Source, how: Dropping, mask: Any) -> Any:
     flags = _flags(how.pop("classic", False), how.pop("multiply", False))
-    call = Call(inputs[0])
-    call.reads(*inputs)
+    call = Call(inputs[0], reads=inputs)
     y = call.result(how.pop("out", None), dtype=how.pop("dtype", None))
-    call.writes("mask", mask)
+    call.add(mask, "mask")
     call.run_with_key(name, key, how, {"p": p}, flags)
     return y
 
@@ -172,8 +168,7 @@ def dropout(x: Array, p: float, key: Source, *, mask: Any = None, **how: Unpack[
 
 def dropout_test(x: Array, p: float, *, out: Array | None = None, classic: bool = False) -> Array:
     """A copy of x; with classic, x * (1 - p)."""
-    call = Call(x)
-    call.reads(x)
+    call = Call(x, reads=[x])
     y = call.result(out)
     call.run("dropout_test", {"p": p}, _flags(classic))
     return cast(Array, y)
@@ -197,8 +192,7 @@ def dropout_backward_masked(
     multiply: bool = False,
 ) -> Array:
     """The gradient of dropout, from a stored mask."""
-    call = Call(dy)
-    call.reads(mask, dy)
+    call = Call(dy, reads=[mask, dy])
     dx = call.result(out, dtype=dtype)
     call.run("dropout_backward_masked", {"p": p}, _flags(classic, multiply))
     return cast(Array, dx)
@@ -231,8 +225,7 @@ def stochastic_round(
 
     The result has the type of the addend, which may be out; with no addend, bfloat16 by default.
     """
-    call = Call(x)
-    call.reads(x, addend)
+    call = Call(x, reads=[x, addend])
     if out is None and dtype is None:
         dtype = getattr(addend, "dtype", "bfloat16")
     y = call.result(out, dtype=dtype)
@@ -246,6 +239,6 @@ def advance(generator: Any, count: int, *, saved: Any = None) -> None:
     Both arrays hold seed, subsequence and offset as int64. Pass saved as a device_key.
     """
     call = Call(generator)
-    call.writes("generator", generator)
-    call.writes("saved", saved)
+    call.add(generator, "generator")
+    call.add(saved, "saved")
     call.run("advance", {}, draw=(0, 0, 0, unsigned("count", count)))

@@ -35,19 +35,15 @@ def _non_reentrant() -> list[object | None]:
 
 
 @explained
-def open_checkpoints() -> list[tuple[object, str, Any]]:
+def open_checkpoints() -> list[tuple[object, str, Any, Sized]]:
     """For each checkpoint in its forward pass: an object, its attribute that holds the function
-    that recomputes, and that function."""
-    found = [(frame, "recompute_fn") for frame in _non_reentrant() if frame is not None]
+    that recomputes, that function, and what grows by one with each tensor that is saved."""
+    frames: list[Any] = [frame for frame in _non_reentrant() if frame is not None]
+    found = [(frame, "recompute_fn", frame.recompute_fn, frame.weak_holders) for frame in frames]
     if not tangents_are_visible() or in_transform():
-        found += [(call["ctx"], "run_function") for call in calls_of(CheckpointFunction.forward)]
-    return [(holder, attribute, getattr(holder, attribute)) for holder, attribute in found]
-
-
-@explained
-def saved_by(checkpoint: Any) -> Sized:
-    """Grows by one with each tensor that a non-reentrant checkpoint's forward pass saves."""
-    return () if isinstance(checkpoint, torch.autograd.graph.Node) else checkpoint.weak_holders
+        nodes = [call["ctx"] for call in calls_of(CheckpointFunction.forward)]
+        found += [(node, "run_function", node.run_function, ()) for node in nodes]
+    return found
 
 
 @explained

@@ -17,8 +17,8 @@ from torch.utils.checkpoint import CheckpointPolicy
 from . import explained
 
 _frames: Any = torch._C._dynamo.eval_frame
-_SKIP = _frames._FrameExecStrategy(_frames._FrameAction.SKIP, _frames._FrameAction.SKIP)
-_set_strategy = _frames.set_code_exec_strategy
+SKIP = _frames._FrameExecStrategy(_frames._FrameAction.SKIP, _frames._FrameAction.SKIP)
+set_strategy = _frames.set_code_exec_strategy
 
 # What a mode sees of a checkpoint while the compiler traces it.
 traced_checkpoint: object = tag_activation_checkpoint
@@ -26,10 +26,6 @@ traced_checkpoint: object = tag_activation_checkpoint
 traced_region: object = invoke_subgraph_placeholder
 # Raised while the compiler tries an operator on fake tensors, it leaves that call to eager mode.
 GraphBreak: Callable[[Any], Exception] = UnsupportedOperatorException
-
-
-def skip_frames_of(function: Any) -> None:
-    _set_strategy(function.__code__, _SKIP)
 
 
 def is_being_compiled() -> bool:

@@ -36,11 +36,6 @@ def function_modes() -> list[object]:
     return [torch._C._get_function_stack_at(i) for i in range(torch._C._len_torch_function_stack())]
 
 
-def innermost_function_mode() -> object:
-    depth = _C._len_torch_function_stack()
-    return _C._get_function_stack_at(depth - 1) if depth else None
-
-
 def _showing_inner_calls(function: Any) -> Callable[..., Any]:
     """A copy of a function of torch.nn.functional, which shows a mode its calls instead of itself.
 
@@ -51,9 +46,8 @@ def _showing_inner_calls(function: Any) -> Callable[..., Any]:
         return lambda *args, **kwargs: getattr(F, name)(*args, **kwargs)
 
     called = [name for name in function.__code__.co_names if inspect.isroutine(vars(F).get(name))]
-    names = (
-        vars(F) | {name: late(name) for name in called} | {"has_torch_function": lambda _: False}
-    )
+    names = vars(F) | {name: late(name) for name in called}
+    names["has_torch_function"] = lambda _: False
     del names["__name__"]  # by which the compiler of PyTorch 2.11 would go to the module's own
     return types.FunctionType(function.__code__.replace(), names, argdefs=function.__defaults__)
 

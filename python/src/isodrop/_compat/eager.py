@@ -31,9 +31,8 @@ _innermost_hooks: Callable[[bool], object] = _C._autograd._top_saved_tensors_def
 
 # The tracing modes that come before dispatch, of any thread. Looking at them is quicker than asking
 # for their dispatch key, and overlooks only the mode with which PyTorch checks its own schemas.
-_early_modes = (
-    torch._ops.mode_stack_state_for_pre_dispatch()._ModeStackStateForPreDispatch__infra_modes
-)  # type: ignore[no-untyped-call]
+_early_stack: Any = torch._ops.mode_stack_state_for_pre_dispatch()
+_early_modes = _early_stack._ModeStackStateForPreDispatch__infra_modes
 
 # For C code: functions and their usual results. These have them unless operators_are_watched.
 UNWATCHED = (
@@ -120,5 +119,5 @@ def never_a_frame(function: Function) -> Function:
     Unlike torch.compiler.disable, it costs a call nothing. Traced code must not reach the function.
     """
     if compiling:
-        compiling.skip_frames_of(function)
+        compiling.set_strategy(function.__code__, compiling.SKIP)
     return function

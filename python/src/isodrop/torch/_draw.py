@@ -128,15 +128,6 @@ def _shard_numbers(place: TensorPlace) -> tuple[int, ...]:
     return id_axes, *(place.global_shape or zeros), *(place.origin or zeros)
 
 
-def is_traced() -> bool:
-    """Whether the call must be made of operators, for a compiler or a mode to see."""
-    if is_compiling():
-        return True
-    if arrays.in_jit_trace():
-        raise RuntimeError("torch.jit.trace would repeat one mask: use torch.compile or eval()")
-    return arrays.operators_are_watched()
-
-
 class _Thread(threading.local):
     scope: Any = None
     """The Scope of the innermost converted module that is running eagerly."""
@@ -163,7 +154,10 @@ def resolve(
         if type(key) is Key:
             return Draw(None, (*_fields(key), 0))
     is_wrapper = type(like) not in PLAIN and not (is_dtensor(like) or eager.in_transform())
-    traced = is_traced() or is_wrapper
+    if not is_compiling() and arrays.in_jit_trace():
+        raise RuntimeError("torch.jit.trace would repeat one mask: use torch.compile or eval()")
+    # Whether the call must be made of operators, for a compiler or a mode to see.
+    traced = is_compiling() or arrays.operators_are_watched() or is_wrapper
     tail, parts = _placed(shape, key, placement) if placement else ((0,), [])
     is_given = key is not None or bool(placement)
     source = _generator.next_key(like.device, p, traced) if key is None else key

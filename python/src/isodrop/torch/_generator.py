@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from .._compat import checkpointing, compiling, eager, transforms
-from .._libraries.pytorch import stream_of_device
+from .._libraries.pytorch import is_capturing, stream_of_device
 from . import _replay
 
 HostKey: TypeAlias = tuple[int, ...]
@@ -57,18 +57,14 @@ def next_key_now(device: torch.device, p: float, needs_log: bool = True) -> Host
 
 def _for_device(key: HostKey, device: torch.device) -> HostKey | Tensor:
     """The key itself, unless a CUDA graph would freeze it; then one that each replay draws anew."""
-    if stream_of_device(device):  # the default stream is never captured
-        with torch.cuda.device(device):
-            if torch.cuda.is_current_stream_capturing():
-                return _for_replays(key)
-    if device.type == "cuda":
-        _captured.clear()
-    return key
-
-
-def _for_replays(key: HostKey) -> Tensor:
+    if (stream := stream_of_device(device)) is None:
+        return key
+    with torch.cuda.device(device):
+        if not (stream and is_capturing()):  # the default stream is never captured
+            _captured.clear()
+            return key
     # Also drawn when recomputing, to keep PyTorch's own random operations in step.
-    replayed = torch.zeros(3, dtype=torch.int64, device="cuda")
+    replayed = torch.zeros(3, dtype=torch.int64, device=device)
     replayed[:2].random_()
     if not _replay.is_recomputing():
         _captured[key] = replayed

@@ -211,17 +211,14 @@ def _(x: Tensor, *others: Any) -> Tensor:
 _NO_TANGENT = "isodrop does not support forward-mode AD in compiled or traced code: run it eagerly"
 
 # Programs that were exported with isodrop 1.0 name this operator.
-_VERSION_1_0 = torch.library.Library("isodrop", "FRAGMENT")
-_VERSION_1_0.define(
-    "dropout(Tensor x, Tensor? bias, Tensor? residual, Tensor key, float p, SymInt shared_axes)"
-    " -> Tensor"
+torch.library.define(
+    "isodrop::dropout",
+    "(Tensor x, Tensor? bias, Tensor? residual, Tensor key, float p, SymInt shared_axes) -> Tensor",
 )
-_VERSION_1_0.impl(
-    "dropout",
-    lambda x, bias, residual, key, p, shared: _operator(
-        x, bias, residual, key, (0, 0, 0, 0, shared), p, None
-    ),
+torch.library.impl(
+    "isodrop::dropout",
     "CompositeImplicitAutograd",
+    lambda x, bias, rest, key, p, axes: _operator(x, bias, rest, key, (0, 0, 0, 0, axes), p, None),
 )
 
 

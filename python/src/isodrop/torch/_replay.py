@@ -15,7 +15,7 @@ import threading
 import weakref
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Sequence, Sized
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
@@ -36,13 +36,6 @@ _DIFFERS = (
     "placement here, or another p. Make them outside the checkpointed function, pass them as "
     "arguments, and make the same calls in both passes"
 )  # a GPU's assertion takes 254 characters at most
-
-
-class Enclosing(Protocol):
-    """The forward of a converted module that has called a checkpoint."""
-
-    def for_later(self) -> Callable[..., Any]:
-        """What calls a function, with its arguments, as a part of that forward."""
 
 
 class _Entry(NamedTuple):
@@ -126,10 +119,9 @@ def _open_regions() -> list[Region]:
     if not eager.may_be_in_checkpoint():
         return []
     regions, outside = [], _thread.repetition.outside if _thread.repetition else ()
-    for holder, attribute, region in checkpointing.open_checkpoints():
+    for holder, attribute, region, saved in checkpointing.open_checkpoints():
         if not isinstance(region, Region):
-            region = Region(region, checkpointing.saved_by(holder))
-            setattr(holder, attribute, region)
+            setattr(holder, attribute, region := Region(region, saved))
         if region not in outside:
             regions.append(region)
     return regions
@@ -151,11 +143,11 @@ def is_recomputing() -> bool:
     return _thread.repetition is not None or arrays.current_pass() != -1
 
 
-def note_enclosing(enclosing: Enclosing | None) -> None:
-    """Says which module is running. The first to find a checkpoint open has called it."""
+def note_enclosing(scope: Any) -> None:
+    """Says which Scope is running, if any. The first to find a checkpoint open has called it."""
     for region in _open_regions():
         if region.caller is None:
-            region.caller = operator.call if enclosing is None else enclosing.for_later()
+            region.caller = operator.call if scope is None else scope.for_later()
 
 
 # ---- Draws that isodrop chooses

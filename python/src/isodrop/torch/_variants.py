@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
@@ -43,10 +44,9 @@ def require_tensor(x: object) -> None:
         raise TypeError(f"a {type(x).__name__} is not a tensor")
 
 
-def _check_broadcast(name: str, term: Tensor, x: Tensor) -> None:
-    lengths = zip(reversed(term.shape), reversed(x.shape), strict=False)
-    if term.ndim > x.ndim or any(own != length and own != 1 for own, length in lengths):
-        raise ValueError(f"{name}: {tuple(term.shape)} does not broadcast to {tuple(x.shape)}")
+def broadcasts(shape: Sequence[int], to: Sequence[int]) -> bool:
+    lengths = zip(reversed(shape), reversed(to), strict=False)
+    return len(shape) <= len(to) and all(own == length or own == 1 for own, length in lengths)
 
 
 def promoted(
@@ -61,8 +61,8 @@ def promoted(
             if widens and is_dtensor(term) and not is_dtensor(x):
                 raise TypeError("a DTensor beside a plain x: make all or none of them DTensors")
             dtype = torch.promote_types(dtype, term.dtype)
-            if not x.is_nested:
-                _check_broadcast(name, term, x)
+            if not (x.is_nested or broadcasts(term.shape, x.shape)):
+                raise ValueError(f"{name}: {(*term.shape,)} does not broadcast to {(*x.shape,)}")
     stays = widens and dtype == torch.float32 and x.dtype in (torch.float16, torch.bfloat16)
     return (
         x if stays or x.dtype == dtype else x.to(dtype),

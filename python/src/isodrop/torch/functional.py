@@ -72,9 +72,7 @@ def _drop(
         _variants.require_tensor(x)
     if x.is_nested:
         if placement:
-            raise TypeError(
-                "a nested tensor takes no placement or channel dropout: use its values()"
-            )
+            raise TypeError("a nested tensor takes no placement or channel dropout: use values()")
         y = _containers.on_nested(lambda values: _drop(run, values, p, key, {}), x)
         return x.copy_(y) if inplace else y
     # The compiler takes no sparse tensor, and refuses to read a layout in a Function's backward.

@@ -34,28 +34,28 @@ def scaled_dot_product_attention(
     """
     if not 0 <= dropout_p <= 1:
         raise ValueError(f"dropout_p: {dropout_p} is outside [0, 1]")
-    tensors = query, keys, value
+    tensors, others = (query, keys, value), (attn_mask, dropout_p, is_causal)
     options: dict[str, Any] = {"scale": scale, "enable_gqa": enable_gqa}
     if dropout_p == 0:
-        theirs = torch.nn.functional.scaled_dot_product_attention
-        return theirs(*tensors, attn_mask, 0.0, is_causal, **options)
+        return torch.nn.functional.scaled_dot_product_attention(*tensors, *others, **options)
     if not (placement or is_dtensor(query)) and _context_parallel.splits_plain_tensors():
         query, keys, value = [_context_parallel.as_split(tensor) for tensor in tensors]
-        whole: Any = scaled_dot_product_attention(
-            query, keys, value, attn_mask, dropout_p, is_causal, **options, key=key
-        )
+        whole: Any = scaled_dot_product_attention(query, keys, value, *others, **options, key=key)
         return whole.to_local()  # type: ignore[no-any-return]
     if key is None and functional.is_taken_over(query, None):
-        given = *tensors, attn_mask, dropout_p, is_causal
+        given = *tensors, *others
         return functional.defer(scaled_dot_product_attention, None, placement, *given, **options)
-    problem = arguments.checked(*tensors, attn_mask, dropout_p, is_causal, scale, enable_gqa)
+    problem = arguments.checked(*tensors, *others, scale, enable_gqa)
     draw = _draw.resolve(problem.query, problem.weights_shape, problem.p, key, placement)
     return attend(problem, draw)
 
 
 def attend(problem: Problem, draw: _draw.Draw) -> Tensor:
     """Runs a draw that was made for the whole of the problem's weights."""
-    if not any([is_dtensor(tensor) for tensor in problem[:4]]):  # noqa: C419 (for the compiler)
+    are_dtensors = [is_dtensor(tensor) for tensor in problem[:4]]
+    if not any(are_dtensors):
         return operators.apply(problem, draw)
+    if not all(are_dtensors[:3]):
+        raise TypeError("query, keys and value must all be DTensors if they or attn_mask have one")
     is_by_context = _context_parallel.is_split(problem.query)
     return (sharded.attend_by_context if is_by_context else sharded.attend)(problem, draw)

@@ -10,7 +10,7 @@ from torch import Tensor
 from ..._compat import arrays, eager
 from ..._libraries.base import derives_from
 from .._ops import plain_layouts
-from .._variants import require_tensor
+from .._variants import broadcasts, require_tensor
 from .problem import Problem, keep, kept
 
 
@@ -53,10 +53,9 @@ def _checked_mask(mask: Tensor, query: Tensor, shape: tuple[int, ...]) -> Tensor
         raise TypeError(f"attn_mask: {mask.dtype} is not bool, float32 or the query's type")
     if mask.device != query.device:
         raise ValueError("attn_mask: it is on another device than the query")
-    lacking = len(shape) - mask.dim()
-    if lacking < 0 or any(n != 1 and n != shape[lacking + a] for a, n in enumerate(mask.shape)):
+    if not broadcasts(mask.shape, shape):
         raise ValueError(f"attn_mask: {tuple(mask.shape)} does not broadcast to weights of {shape}")
-    return mask[(None,) * lacking] if lacking else mask
+    return mask if mask.dim() == len(shape) else mask[(None,) * (len(shape) - mask.dim())]
 
 
 def _in_form(

@@ -12,9 +12,6 @@ With weights W, dropout mask Z and gain g, the result is g (W * Z) V, and the sc
 g and the scale multiply only the finished sums.
 """
 
-# Triton's language is not Python's, and has no type hints.
-# mypy: ignore-errors
-
 import triton
 import triton.language as tl
 
@@ -56,7 +53,6 @@ def _weights(scores, scale, normaliser, MASK: tl.constexpr):
     return tl.exp2(exponents - normaliser[0])
 
 
-# fmt: off
 @_kernel
 def forward(
     q, k, v, mask, words, out, statistics,
@@ -64,8 +60,7 @@ def forward(
     SIZE: tl.constexpr, VALUE_SIZE: tl.constexpr, CAUSAL: tl.constexpr, MASK: tl.constexpr,
     ALIGNED: tl.constexpr, WHOLE: tl.constexpr,
     QUERIES: tl.constexpr, KEYS: tl.constexpr, STAGES: tl.constexpr,
-):
-    # fmt: on
+):  # fmt: skip
     queries, keys = lengths
     at = tiles.locate(queries, heads, QUERIES, CAUSAL)
     i, j = tl.arange(0, QUERIES)[:, None], tl.arange(0, KEYS)[None, :]
@@ -101,7 +96,6 @@ def forward(
     tiles.store_statistic(statistics, at, PEAK, queries, peak)
 
 
-# fmt: off
 @_kernel
 def backward_queries(
     q, k, v, mask, words, out, statistics, dout, means, dq, dmask,
@@ -109,8 +103,7 @@ def backward_queries(
     SIZE: tl.constexpr, VALUE_SIZE: tl.constexpr, CAUSAL: tl.constexpr, MASK: tl.constexpr,
     ALIGNED: tl.constexpr, WHOLE: tl.constexpr,
     QUERIES: tl.constexpr, KEYS: tl.constexpr, STAGES: tl.constexpr,
-):
-    # fmt: on
+):  # fmt: skip
     """Writes dq, the means, and the scores' gradient to dmask unless that is None."""
     queries, keys = lengths
     at = tiles.locate(queries, heads, QUERIES, CAUSAL)
@@ -140,7 +133,6 @@ def backward_queries(
     tiles.store(dq, at, queries, sums * (gain * scale), SIZE)
 
 
-# fmt: off
 @_kernel
 def backward_keys(
     q, k, v, mask, words, statistics, dout, means, dk, dv,
@@ -148,8 +140,7 @@ def backward_keys(
     SIZE: tl.constexpr, VALUE_SIZE: tl.constexpr, CAUSAL: tl.constexpr, MASK: tl.constexpr,
     ALIGNED: tl.constexpr, WHOLE: tl.constexpr,
     QUERIES: tl.constexpr, KEYS: tl.constexpr, STAGES: tl.constexpr,
-):
-    # fmt: on
+):  # fmt: skip
     """Writes dk and dv. Its tiles of weights have a row for each key.
 
     Nothing needs hiding at the ends: a query that does not exist has a dout of 0, and a key that

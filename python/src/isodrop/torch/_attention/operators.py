@@ -53,9 +53,8 @@ def _late(name: str) -> Any:
 
 def _received(inputs: Sequence[Any]) -> tuple[Problem, Dropout]:
     problem = Problem(*inputs[:7])
-    return problem, Dropout(
-        received(inputs[7], inputs[8], problem.p), problem.weights_shape, problem.p
-    )
+    draw = received(inputs[7], inputs[8], problem.p)
+    return problem, Dropout(draw, problem.weights_shape, problem.p)
 
 
 def _results(query: Tensor, value: Tensor) -> tuple[Tensor, Tensor]:

@@ -17,10 +17,8 @@ class _Packing:
     """Turns a boolean mask into words of bits. Axes along which it only repeats stay so."""
 
     def __init__(self, mask: Tensor) -> None:
-        *leading, keys = mask.shape
-        batch, heads, queries = (
-            n if s else 1 for n, s in zip(leading, mask.stride(), strict=False)
-        )
+        batch, heads, queries = (mask.shape[a] if mask.stride(a) else 1 for a in range(3))
+        keys = mask.shape[3]
         pitch = whole_tiles(keys) // 32
         strides = (heads * queries * pitch, queries * pitch, pitch, 1)
         self.words = (batch * heads * queries + TILE) * pitch

@@ -56,7 +56,6 @@ def _whole_axes_of_keys(query: Any, keys: Any) -> list[int]:
 def attend(problem: Problem, draw: Draw) -> Tensor:
     from torch.distributed.tensor import DTensor, Replicate
 
-    _require_dtensors(problem)
     query: Any = problem.query
     mesh, last = query.device_mesh, query.ndim - 1
     placements = [
@@ -87,7 +86,6 @@ def attend_by_context(problem: Problem, draw: Draw) -> Tensor:
     """Under context parallelism: each of the rank's blocks of queries attends to all the keys."""
     if problem.mask is not None:
         raise ValueError("attn_mask: context parallelism takes none, as in PyTorch. Use is_causal")
-    _require_dtensors(problem)
     query: Any = problem.query
     axis, own = query.ndim - 2, query.to_local()
     keys, value = (_in_true_order(tensor, query) for tensor in problem[1:3])
@@ -110,11 +108,6 @@ def _in_true_order(tensor: Any, query: Any) -> Tensor:
         return gathered
     blocks = gathered.chunk(len(starts), axis)
     return torch.cat([blocks[starts.index(start)] for start in sorted(starts)], axis)
-
-
-def _require_dtensors(problem: Problem) -> None:
-    if not all([is_dtensor(tensor) for tensor in problem[:3]]):  # noqa: C419 (for the compiler)
-        raise TypeError("query, keys and value must all be DTensors if they or attn_mask have one")
 
 
 def _placed_as(query: Any, out: Tensor) -> Tensor:

@@ -32,18 +32,15 @@ class Shortcut:
         self.readable: set[bytes | None] = set()  # the layouts of backward's tensors
 
     def masks(self, mask: Tensor | None, dropout: Dropout, like: Tensor) -> tuple[Tensor, Tensor]:
-        return self.plan.masks(
-            mask if mask is None else mask.expand(self.shape), dropout, _CORNER, like
-        )
+        mask = mask if mask is None else mask.expand(self.shape)
+        return self.plan.masks(mask, dropout, _CORNER, like)
 
 
 def find(problem: Problem, draw: Draw) -> Shortcut | None:
     """For a problem that is fused, and whose tensors are plain."""
-    query, mask = problem.query, problem.mask
-    fits = query.dim() == 4 and fused.are_readable(*problem[:3]) and fused.is_one_piece(problem, 1)
-    return (
-        Shortcut(problem, draw) if fits and (mask is None or fused.is_readable_mask(mask)) else None
-    )
+    fits = problem.query.dim() == 4 and fused.are_readable(*problem[:3])
+    fits = fits and (problem.mask is None or fused.is_readable_mask(problem.mask))
+    return Shortcut(problem, draw) if fits and fused.is_one_piece(problem, 1) else None
 
 
 class _Attention(torch.autograd.Function):

@@ -6,9 +6,6 @@ A tile's first element is found in 64 bits and the others in 32, so that the str
 must stay below 2^23.
 """
 
-# Triton's language is not Python's, and has no type hints.
-# mypy: ignore-errors
-
 import triton
 import triton.language as tl
 

@@ -3,9 +3,6 @@
 A list of GPUs would go stale: Triton 3.6 lacks gfx906 and sm_110, and 3.9 lacks gfx1030 instead.
 """
 
-# Triton's language is not Python's, and has no type hints.
-# mypy: ignore-errors
-
 import warnings
 
 import torch

@@ -58,9 +58,7 @@ def _numbers(samples: Sequence[int] | Tensor) -> Tensor:
             raise TypeError("samples: give a range, a list of integers or a tensor") from None
         samples = torch.tensor(values, dtype=torch.int64, device="cpu")
     if samples.dtype != torch.int64 or samples.dim() != 1:
-        raise TypeError(
-            f"samples: need int64 with one axis, not {samples.dtype} {tuple(samples.shape)}"
-        )
+        raise TypeError(f"samples: need int64 with one axis, not {samples.dtype} {samples.shape}")
     values = samples.tolist() if samples.is_cpu else []  # reading a GPU's would make the host wait
     if min(values, default=0) < 0:
         raise ValueError("samples: a number is negative")

@@ -103,7 +103,7 @@ def revert(model: Model) -> Model:
     """Undoes convert, in place, and returns the model."""
     for _, module in named_modules(model):
         vars(module).pop("_isodrop", None)
-        module.__class__ = _original(type(module))
+        module.__class__ = vars(type(module)).get("_isodrop_original", type(module))
         if isinstance(patch := vars(module).get("forward"), _Patch):
             vars(module)["forward"] = patch.__wrapped__
     return model
@@ -115,11 +115,6 @@ def include_containers(modules: Iterable[nn.Module]) -> None:
     for module in modules:
         if site_of(module) and list(module.children()) and _lacks_scope(module):
             module.__class__ = _subclass(type(module))  # type: ignore[arg-type]
-
-
-def _original(cls: type[nn.Module]) -> type[nn.Module]:
-    original: type[nn.Module] = vars(cls).get("_isodrop_original", cls)
-    return original
 
 
 def _may_draw(cls: type[nn.Module]) -> bool:
@@ -186,10 +181,8 @@ _subclasses: WeakKeyDictionary[type, ref[type[nn.Module]]] = WeakKeyDictionary()
 
 
 def _subclass(original: Any) -> type[nn.Module]:
-    cls = _subclasses[original]() if original in _subclasses else None
-    if cls is None:
-        cls = _new_subclass(original)
-        _subclasses[original] = ref(cls)
+    if (cls := _subclasses[original]() if original in _subclasses else None) is None:
+        _subclasses[original] = ref(cls := _new_subclass(original))
     return cls
 
 

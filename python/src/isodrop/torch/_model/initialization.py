@@ -111,9 +111,8 @@ class _Fills(converting.TorchDispatchMode):
         self, name: str, draw: Callable[..., Any], tensor: Tensor, numbers: dict[str, float]
     ) -> Tensor:
         matrix = filling.tensor_being_initialized()  # orthogonal_ fills a tensor of its own
-        key, whole = self._next_key(
-            name, self.slices.source_of(tensor if matrix is None else matrix)
-        )
+        source = self.slices.source_of(tensor if matrix is None else matrix)
+        key, whole = self._next_key(name, source)
         out = tensor
         if matrix is None and is_dtensor(whole) and not is_dtensor(tensor):
             if not tensor.is_set_to(distributed.local_tensor(whole)):

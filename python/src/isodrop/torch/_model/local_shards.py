@@ -159,15 +159,6 @@ def _cut(mark: Mark, shape: Sequence[int], is_weights: bool) -> Cut | None:
     return Cut(axis, start, whole) if is_alike else None
 
 
-class _CutOf(NamedTuple):
-    """A subject of the log."""
-
-    site: Site
-
-    def __str__(self) -> str:
-        return str(self.site)
-
-
 @converting.never_compiled
 def _find_now(scope: Running, x: Tensor, is_weights: bool) -> Cut | None:
     def look() -> Cut | None:
@@ -184,8 +175,9 @@ def _find_now(scope: Running, x: Tensor, is_weights: bool) -> Cut | None:
         return cut
 
     # A recomputation's inputs may have lost their marks, as when they were kept on the CPU.
+    # The log has them under the module's name, apart from its draws.
     _replay.note_enclosing(scope)
-    return _replay.chosen(_CutOf(scope.site), 0.0, look, scope.site.refuse_backward)
+    return _replay.chosen(str(scope.site), 0.0, look, scope.site.refuse_backward)
 
 
 def find(scope: Running, x: Tensor, is_weights: bool) -> Cut | None:

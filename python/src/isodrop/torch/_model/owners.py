@@ -94,10 +94,8 @@ class Owners:
                 places[path] = run, join(name, label)
             run, name = places[path]
             run, seed = (run, run.seed) if run and self._seed is None else (None, self._seed)
-            for label, tensor in (
-                *module.named_parameters(recurse=False),
-                *module.named_buffers(recurse=False),
-            ):
+            tensors = *module.named_parameters(recurse=False), *module.named_buffers(recurse=False)
+            for label, tensor in tensors:
                 is_dense = not nn.parameter.is_lazy(tensor) and tensor.layout == torch.strided
                 if seed is not None and is_dense:
                     own = join(name, label)
@@ -108,7 +106,5 @@ def _span(tensor: Tensor) -> tuple[int, int]:
     """The first byte in its storage, and the one after the last."""
     tensor = distributed.local_tensor(tensor)
     first = int(tensor.storage_offset())
-    last = first + sum(
-        (n - 1) * step for n, step in zip(tensor.shape, tensor.stride(), strict=True)
-    )
+    last = first + sum((n - 1) * tensor.stride(axis) for axis, n in enumerate(tensor.shape))
     return first * tensor.element_size(), (last + 1) * tensor.element_size()

@@ -207,9 +207,8 @@ def _attend(
         rank = max(query.dim(), key.dim())
         query, key, value = [t[(None,) * (rank + 1 - t.dim())] for t in (query, key, value)]
         cut = None if cut is None else cut._replace(axis=cut.axis + 1)
-    problem = arguments.checked(
-        query, key, value, attn_mask, dropout_p, is_causal, scale, enable_gqa
-    )
+    options = attn_mask, dropout_p, is_causal, scale, enable_gqa
+    problem = arguments.checked(query, key, value, *options)
     shape = problem.weights_shape
     if len(shape) > naming.MAX_RANK:
         raise ValueError(f"{site} has attention weights of shape {shape}: merge some axes")

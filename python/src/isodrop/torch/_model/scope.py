@@ -134,17 +134,13 @@ class Scope(TorchFunctionMode):
             if not self.is_traced:
                 _note_compiled_code()
             func = torch.unflatten if func is _UNFLATTEN else func
-            if (
-                func is compiling.traced_region
-                or func is compiling.traced_checkpoint
-                or func is checkpoint
-            ):
-                return _traced_within(self, func is compiling.traced_region, *args, **kwargs)
+            is_region = func is compiling.traced_region
+            if is_region or func is compiling.traced_checkpoint or func is checkpoint:
+                return _traced_within(self, is_region, *args, **kwargs)
         elif not (self.site.run.tensor_parallel or func in _BY_FUNCTION):
             return func(*args, **kwargs)
-        return func(*args, **kwargs) if self.is_over else self._call(func, types, args, kwargs)
-
-    def _call(self, func: Any, types: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if self.is_over:
+            return func(*args, **kwargs)
         result, is_eager = NotImplemented, not torch.compiler.is_compiling()
         if func in _BY_FUNCTION:
             if is_eager and any(kind is not torch.Tensor for kind in types):
@@ -171,6 +167,7 @@ class Scope(TorchFunctionMode):
             thread.scope = self
 
     def for_later(self) -> Callable[..., Any]:
+        """What calls a function, with its arguments, as a part of this module's forward."""
         site, lends_name = self.site, self.lends_name
         return lambda *args, **kwargs: _within(Scope(site, lends_name), *args, **kwargs)
 
@@ -189,7 +186,7 @@ def _running() -> Scope | None:
 
 def _innermost_mode() -> Scope | None:
     """The innermost mode, if it is a Scope, after those that are over have been taken off."""
-    while isinstance(mode := converting.innermost_function_mode(), Scope):
+    while (modes := converting.function_modes()) and isinstance(mode := modes[-1], Scope):
         if not mode.is_over:
             return mode
         converting.pop_function_mode()

@@ -72,9 +72,8 @@ def write(operator: Any, args: Any, kwargs: dict[str, Any], written: Sequence[Te
         if has_plain_inputs or (not others and kwargs.get("out") is target):
             whole = target.detach().full_tensor()
             args = [whole if value is target else value for value in args]
-            operator(
-                *args, **{n: whole if value is target else value for n, value in kwargs.items()}
-            )
+            kwargs = {name: whole if value is target else value for name, value in kwargs.items()}
+            operator(*args, **kwargs)
             _scatter(whole, target.detach())
             return target
     return operator(*args, **kwargs)

@@ -10,7 +10,6 @@ from torch import Tensor, nn
 
 from ..._compat import converting, eager
 from ..._libraries.pytorch import stream_of_device
-from .. import _replay
 from . import formula
 
 _MOST_READY = 1024
@@ -169,7 +168,7 @@ class Site:
         return f"module '{self.name}'" if self.name else "the model"
 
 
-class Running(_replay.Enclosing, Protocol):
+class Running(Protocol):
     """The forward of a module, in whose name a call draws."""
 
     site: Site
