@@ -47,7 +47,7 @@ static PyObject *layouts(PyObject *Py_UNUSED(module), PyObject *const *tensors, 
     for (Py_ssize_t i = 0; i < count; i++) {
         DLTensor room = {0};
         const DLTensor *t = tensors[i] == Py_None ? &room : describe_plain(tensors[i], &room);
-        if (!t || 4 + 2 * t->ndim > facts + MOST_FACTS - next)
+        if (!t || t->ndim > ISODROP_MAX_RANK || 4 + 2 * t->ndim > facts + MOST_FACTS - next)
             return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
         *next++ = t->ndim;
         *next++ = t->dtype.code << 8 | t->dtype.bits;

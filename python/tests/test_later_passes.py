@@ -3,8 +3,6 @@
 Whatever a later pass does that the first did not, it must get the numbers of the manual's formula.
 """
 
-import pickle
-
 import pytest
 import torch
 from torch import nn
@@ -13,7 +11,11 @@ from torch.nn.attention.bias import causal_lower_right
 from torch.nn.attention.flex_attention import flex_attention
 from torch.overrides import TorchFunctionMode
 from torch.testing import assert_close
-from torch.utils.checkpoint import checkpoint
+from torch.utils.checkpoint import (
+    CheckpointPolicy,
+    checkpoint,
+    create_selective_checkpoint_contexts,
+)
 
 import isodrop.torch as iso
 from model_reference import factors, keep
@@ -108,17 +110,70 @@ def test_dropout_after_the_model_is_pytorchs():
     assert torch.equal(F.dropout(x), expected)
 
 
-@pytest.mark.parametrize("is_loaded", [False, True])
-def test_an_lstm_that_runs_only_later_keeps_its_own_dropout(is_loaded):
-    model, x = past_its_first_pass(lstm=nn.LSTM(4, 4, 2, dropout=0.5)), leaf("cpu", 3, 3, 4)
-    if is_loaded:
-        model = pickle.loads(pickle.dumps(model))
+LSTM = nn.LSTM(4, 4, 2, dropout=0.5)
+LEFT_TO_PYTORCH = {
+    "lstm": lambda x: LSTM(x)[0],
+    "bernoulli": lambda x: x * torch.bernoulli(x.new_empty(3, 1, 1), 0.5),
+    "native_dropout": lambda x: x * torch.native_dropout(torch.ones(3, 1, 1), 0.5, True)[0],
+    "randn_like": lambda x: x + torch.randn_like(x),
+    "generator": lambda x: x * torch.rand(3, 1, 1, generator=torch.default_generator),
+}
+
+
+@pytest.mark.parametrize("name", LEFT_TO_PYTORCH)
+def test_a_later_call_that_has_no_rule_stays_pytorchs(name):
+    """Most of these end in an operator that isodrop takes over when a model calls it."""
+    model, x, theirs = past_its_first_pass(), leaf("cpu", 3, 3, 4), LEFT_TO_PYTORCH[name]
+    torch.manual_seed(1)
+    expected = theirs(x) * scale("", x)
+    torch.manual_seed(1)
+    assert_close(model(x, lambda x: F.dropout(theirs(x), 0.3)), expected)
+
+
+@pytest.mark.skipif(not hasattr(torch.jit, "script"), reason="this PyTorch has no TorchScript")
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
+@pytest.mark.parametrize("is_added", [False, True])
+def test_a_scripted_module_that_runs_only_later_keeps_its_own_dropout(is_added):
+    scripted, x = torch.jit.script(nn.Dropout()), leaf("cpu", 3, 20)
+    model = past_its_first_pass(late=None if is_added else scripted)
+    model.late = scripted
+    iso.set_batch(model, 0, SAMPLES)
+    assert_close(model(x, lambda x: (scripted(x), F.dropout(x, 0.3))[1]), x * scale("", x))
+
+
+def test_a_layer_whose_forward_a_library_has_replaced(monkeypatch):
+    model, x = past_its_first_pass(), leaf("cpu", 3, 20)
+    monkeypatch.setattr(nn.Dropout, "forward", lambda _, x: x + 1)
+    assert torch.equal(model(x, model.drop), x + 1)
+
+
+def test_tracing_with_fx_is_still_refused():
+    class Drops(nn.Module):
+        def forward(self, x):
+            return F.dropout(x)
+
+    model = iso.convert(Drops())
+    iso.set_batch(model, 0, SAMPLES)
+    model(torch.ones(3, 2))
+    with pytest.raises(torch.fx.proxy.TraceError):
+        torch.fx.symbolic_trace(model)
+
+
+def test_drop_path_in_a_checkpoint_that_saves_every_result():
+    def saving_all():
+        return create_selective_checkpoint_contexts(lambda *_, **__: CheckpointPolicy.MUST_SAVE)
+
+    def path(x):
+        return (x * torch.rand(3, 1)).sin()
+
+    model, x, gradients = iso.convert(Calls()), leaf("cpu", 3, 20), []
+    for function in (
+        lambda x: checkpoint(path, x, use_reentrant=False, context_fn=saving_all),
+        path,
+    ):
         iso.set_batch(model, 0, SAMPLES)
-        model(x, modes)
-    torch.manual_seed(1)
-    expected = model.lstm(x)[0] * scale("", x)
-    torch.manual_seed(1)
-    assert_close(model(x, lambda x: F.dropout(model.lstm(x)[0], 0.3)), expected)
+        gradients += torch.autograd.grad(model(x, function).sum(), x)
+    assert_close(*gradients)
 
 
 def test_a_scripted_function_keeps_its_own_dropout():
@@ -131,17 +186,25 @@ def test_a_scripted_function_keeps_its_own_dropout():
         assert_close(y, x * scale("", x, step=step))
 
 
-def test_a_mode_of_the_program_sees_its_calls():
-    class Noting(TorchFunctionMode):
+def test_a_mode_around_the_model_cannot_replace_its_dropout():
+    class NoDropout(TorchFunctionMode):
         def __torch_function__(self, func, types, args=(), kwargs=None):
-            seen.append(func)
-            return func(*args, **(kwargs or {}))
+            return args[0] if func is F.dropout else func(*args, **(kwargs or {}))
 
-    model, x, seen = past_its_first_pass(), leaf("cpu", 3, 20), []
-    with Noting():
+    model, x = past_its_first_pass(), leaf("cpu", 3, 20)
+    with NoDropout():
         y = model(x, model.drop)
-    assert F.dropout in seen
     assert_close(y, x * scale("drop", x))
+
+
+@pytest.mark.parametrize("name", ["functional", "isodrop's"])
+def test_a_whole_graph_that_is_compiled_only_later_raises_once(name):
+    torch.compiler.reset()
+    model, x = past_its_first_pass(), leaf("cpu", 3, 20)
+    compiled = torch.compile(DROPOUTS[name], backend="aot_eager", fullgraph=True)
+    with pytest.raises(torch._dynamo.exc.Unsupported):
+        model(x, compiled)
+    assert_close(model(x, compiled), x * scale("", x))
 
 
 @pytest.mark.parametrize("name", ["functional", "isodrop's", "checkpoint"])

@@ -52,7 +52,7 @@ def set_up(
 def layouts(*tensors: object) -> bytes | None:
     """The types, devices, shapes and strides, and whether each address is a multiple of 16.
 
-    None unless all are plain: each is None, or has one of the plain types and is just its memory.
+    None unless all are plain: each is None, or is just memory, of a plain type and rank <= 8.
     """
 
 def launch(

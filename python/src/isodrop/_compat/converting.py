@@ -3,7 +3,7 @@
 import functools
 import inspect
 import types
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from operator import attrgetter
 from typing import Any
 
@@ -64,24 +64,22 @@ key_is_on: Callable[[], bool] = functools.partial(_C._dispatch_tls_is_dispatch_k
 switch_key: Callable[[bool], None] = functools.partial(
     _C._dispatch_tls_set_dispatch_key_included, _KEY
 )
-FUSED_ATTENTION = (
-    torch.ops.aten._scaled_dot_product_flash_attention.default,
-    torch.ops.aten._flash_attention_forward.default,
-    torch.ops.aten._efficient_attention_forward.default,
-    torch.ops.aten._cudnn_attention_forward.default,
-)
 _libraries = torch.library.Library("_", "IMPL"), torch.library.Library("aten", "IMPL")
 
 
-def intercept(kernels: Mapping[Any, Callable[..., Any]]) -> None:
-    """While the key is on, these operators go to these functions. Others lose no time."""
+def intercept(kernel_for: Callable[[Any], Callable[..., Any]]) -> None:
+    """While the key is on, each random operator goes to its kernel. Others lose no time."""
     _libraries[0].fallback(torch.library.fallthrough_kernel, _KEY_NAME)
     # Higher-order operators, such as that of flex_attention, have a dispatcher of their own.
     _HIGHER_ORDER_OP_DEFAULT_FALLTHROUGH_DISPATCH_KEYS.append(_KEY)
     for operator in _higher_order_ops.values():
         operator.fallthrough(_KEY)
-    for operator, kernel in kernels.items():
-        _libraries[1].impl(operator, kernel, _KEY_NAME)
+    for name in _C._dispatch_get_all_op_names():
+        if name.startswith("aten::"):
+            packet, _, overload = name.removeprefix("aten::").partition(".")
+            operator = getattr(getattr(torch.ops.aten, packet), overload or "default")
+            if torch.Tag.nondeterministic_seeded in operator.tags:
+                _libraries[1].impl(operator, kernel_for(operator), _KEY_NAME)
 
 
 # ---- Operators and tensors

@@ -8,8 +8,7 @@ from .base import CuPy, Library, NumPy, derives_from
 
 
 def library_of(array: object) -> Library:
-    kind: type = type(array)
-    return _library_for(kind)
+    return _library_for(type(array))  # type: ignore[arg-type]
 
 
 @functools.cache

@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.compiler import is_compiling, is_dynamo_compiling
+from torch.compiler import is_compiling
 
+from .. import _native
 from .._compat import arrays, compiling, eager
 from .._keys import Generator, Key, Placement
 from .._libraries.dtensor import Spans, TensorPlace, as_ids, is_dtensor, lengths_of, narrowed
@@ -139,20 +140,31 @@ thread = _Thread()
 @eager.run_while_tracing
 def has_unseen_scope() -> bool:
     """Whether a converted module is running with no function mode that a call could defer to."""
-    return (scope := thread.scope) is not None and bool(scope.is_listening())
+    if (scope := thread.scope) is None or not scope.is_listening():
+        return False
+    scope.site.run.needs_mode |= bool(compiling and compiling.is_being_compiled())
+    return True
+
+
+@eager.never_a_frame
+def at_once(x: Tensor, p: float, key: object) -> Draw | None:
+    """As resolve, for the commonest calls, which have no placement and nothing to check or log.
+
+    Where a GPU waits for Python, each function on their way takes a microsecond or two.
+    """
+    if type(x) is Tensor and eager.is_ordinary() and _native.layouts(x):
+        if type(key) is Key:
+            return Draw(None, (*_fields(key), 0))
+        if key is None and thread.scope is None:
+            drawn = _generator.next_key_now(x.device, p, False)
+            return Draw(None, (*drawn, 0, 0)) if isinstance(drawn, tuple) else Draw(drawn, (0,) * 5)
+    return None
 
 
 def resolve(
     like: Tensor, shape: Sequence[int], p: float, key: Key | Tensor | None, placement: Placement
 ) -> Draw:
     """The draw of a call on a tensor of this shape, and of the kind and the device of `like`."""
-    if not placement and type(like) in PLAIN and not is_dynamo_compiling() and eager.is_ordinary():
-        # The commonest calls, which have nothing to check or to log.
-        if key is None:
-            drawn = _generator.next_key_now(like.device, p, False)
-            return Draw(None, (*drawn, 0, 0)) if isinstance(drawn, tuple) else Draw(drawn, (0,) * 5)
-        if type(key) is Key:
-            return Draw(None, (*_fields(key), 0))
     is_wrapper = type(like) not in PLAIN and not (is_dtensor(like) or eager.in_transform())
     if not is_compiling() and arrays.in_jit_trace():
         raise RuntimeError("torch.jit.trace would repeat one mask: use torch.compile or eval()")

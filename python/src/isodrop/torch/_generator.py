@@ -82,8 +82,7 @@ def _as_operators(device: torch.device, p: float) -> HostKey | Tensor:
     if not torch.compiler.is_compiling() and checkpointing.only_checkpoints_watch():
         with eager.unobserved():
             return next_key_now(device, p)
-    key: Tensor = _move_key(_draw_key(compiling.in_order(), p), device)
-    return key
+    return _move_key(_draw_key(compiling.in_order(), p), device)  # type: ignore[no-any-return]
 
 
 @torch.library.custom_op(

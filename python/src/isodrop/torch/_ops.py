@@ -306,25 +306,23 @@ def _batch_first(tensor: Any, axis: int | None, size: int, rank: int) -> Any:
 # ---- Fills
 
 
-def fill(out: Tensor, operation: str, draw: Draw, scalars: tuple[float, ...]) -> None:
-    """Writes the values of one of the library's distributions, such as "uniform" or "mask"."""
-    if plain_layouts(out, draw.state) and not (out.requires_grad or out.is_inference()):
-        _native.launch(operation, draw, scalars, [out])
-        torch.autograd.graph.increment_version(out)
-    else:
-        out.copy_(_filled(out.detach(), operation, draw.state, draw.numbers, scalars))
+def fill(like: Tensor, name: str, draw: Draw, *scalars: float, inplace: bool = False) -> Tensor:
+    """The values of one of the library's distributions, such as "uniform" or "mask"."""
+    if not plain_layouts(like, draw.state) or like.requires_grad or like.is_inference():
+        values: Tensor = _filled(like.detach(), name, draw.state, draw.numbers, scalars)
+        return like.copy_(values) if inplace else values
+    out = like if inplace else torch.empty_like(like)
+    _native.launch(name, draw, scalars, [out])
+    torch.autograd.graph.increment_version(out)
+    return out
 
 
 @torch.library.custom_op("isodrop::fill", mutates_args=())
 def _filled(
-    like: Tensor,
-    operation: str,
-    state: Tensor | None,
-    numbers: Sequence[int],
-    scalars: Sequence[float],
+    like: Tensor, name: str, state: Tensor | None, numbers: Sequence[int], scalars: Sequence[float]
 ) -> Tensor:
     out = torch.empty_like(like)
-    _native.launch(operation, received(state, numbers, 0.0), tuple(scalars), [out])
+    _native.launch(name, received(state, numbers, 0.0), tuple(scalars), [out])
     return out
 
 

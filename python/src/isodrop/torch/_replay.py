@@ -144,7 +144,7 @@ def is_recomputing() -> bool:
 
 
 def note_enclosing(scope: Any) -> None:
-    """Says which Scope is running, if any. The first to find a checkpoint open has called it."""
+    """Takes the running Scope, if any, for the caller of each checkpoint that has just opened."""
     for region in _open_regions():
         if region.caller is None:
             region.caller = operator.call if scope is None else scope.for_later()

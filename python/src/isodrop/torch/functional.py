@@ -124,6 +124,9 @@ def _kind(name: str, doc: str, channel_axis: Callable[[int], int] | None = None)
         key: AnyKey = None,
         **placement: Unpack[Placement],
     ) -> Tensor:
+        is_common = not (placement or channel_axis or is_dynamo_compiling()) and type(p) is float
+        if is_common and training is True and 0 < p <= 1 and (draw := _draw.at_once(input, p, key)):
+            return run(input, None, None, draw, p, inplace)
         if is_taken_over(input, key):
             return defer(function, key, placement, input, p=p, training=training, inplace=inplace)
         if not _drops(p, training):

@@ -71,10 +71,10 @@ class _Attention(torch.autograd.Function):
             own.readable.add(layouts)
         dquery, dkeys, dvalue = [query.new_empty_strided(*each) for each in own.gradients]
         means = torch.empty_like(statistics)
-        with torch.cuda.device(own.device):
-            inputs = query, keys, value, *own.masks(mask, dropout, query)
-            own.plan.backward_queries(*inputs, out, statistics, dout, means, dquery)
-            own.plan.backward_keys(*inputs, statistics, dout, means, dkeys, dvalue)
+        # Autograd has made the tensors' device the current one.
+        inputs = query, keys, value, *own.masks(mask, dropout, query)
+        own.plan.backward_queries(*inputs, out, statistics, dout, means, dquery)
+        own.plan.backward_keys(*inputs, statistics, dout, means, dkeys, dvalue)
         return dquery, dkeys, dvalue, None, None
 
 

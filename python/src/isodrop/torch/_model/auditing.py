@@ -42,6 +42,10 @@ def audit(model: nn.Module, /, *args: Any, **kwargs: Any) -> list[Finding]:
     return list(observer.findings)
 
 
+def _states() -> dict[str, object]:
+    return {"torch.Generator": generators.own_state(), **generators.foreign_states()}
+
+
 class _Observer(converting.TorchDispatchMode):
     supports_higher_order_operators = True
 
@@ -49,7 +53,7 @@ class _Observer(converting.TorchDispatchMode):
         super().__init__()  # type: ignore[no-untyped-call]
         self.findings: dict[Finding, None] = {}
         self.running = [""]
-        self.generators = generators.states()
+        self.generators = _states()
         self.folds = Folds(inputs)
 
     def follow(self, name: str, module: nn.Module, stack: contextlib.ExitStack) -> None:
@@ -65,7 +69,7 @@ class _Observer(converting.TorchDispatchMode):
         stack.enter_context(module.register_forward_hook(leave, always_call=True))
 
     def _compare_generators(self) -> None:
-        before, self.generators = self.generators, generators.states()
+        before, self.generators = self.generators, _states()
         for name, state in before.items():
             if state != self.generators[name]:
                 self.findings[Finding(self.running[-1], name)] = None
@@ -77,7 +81,7 @@ class _Observer(converting.TorchDispatchMode):
             self.findings[Finding(self.running[-1], str(func.overloadpacket))] = None
         result = func(*args, **(kwargs or {}))
         if draws:
-            self.generators = generators.states()
+            self.generators = _states()
         self.folds.note(func, args, kwargs, result)
         return result
 

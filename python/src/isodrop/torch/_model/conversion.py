@@ -92,6 +92,7 @@ def _convert_added(module: nn.Module, is_enclosed: bool = False) -> None:
             axis = settings.own_batch_axis(child, parent.batch_axis)
             site = vars(child)["_isodrop"] = Site(parent.run, join(parent.name, label), axis)
             site.is_added, site.is_enclosed = True, is_enclosed
+            parent.run.needs_mode |= isinstance(child, torch.jit.ScriptModule)
             # Other classes stay if they can, since quantization looks its layers up by their class.
             may_stay = is_enclosed or type(child).__module__.startswith("torch.ao.")
             if isinstance(child, _RANDOM_LAYERS) or not may_stay:

@@ -41,10 +41,6 @@ def own_state() -> object:
         return torch.get_rng_state().numpy().tobytes(), drawn_on_gpus
 
 
-def states() -> dict[str, object]:
-    return {"torch.Generator": own_state(), **foreign_states()}
-
-
 @contextlib.contextmanager
 def restored(gpus: set[int]) -> Iterator[None]:
     python_state, numpy_state = random.getstate(), numpy.random.get_state()

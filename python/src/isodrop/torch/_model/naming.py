@@ -142,7 +142,7 @@ def _issue(site: Site, device: torch.device, rows: int, period: int) -> _Ticket:
     fold = 1 if rows == batch.size or not period else _fold(site, batch, rows, period)
     is_captured = stream != 0 and is_capturing()
     seed = _next_seed(site, batch, is_captured)
-    if not is_captured or stream is None:  # as layer-drop's, which a graph cannot repeat
+    if not is_captured or stream is None:  # a graph holds no work of the CPU
         return _Ticket(seed, batch, rows, period, fold, None)
     base = batch.graph_inputs.get((device, batch.size, period))
     if base is None:

@@ -101,10 +101,9 @@ def _arranged(x: Tensor, batch_axis: int | None, is_flattened: bool) -> Tensor:
     return x.flatten(1, 1 - naming.MAX_RANK) if is_flattened else x
 
 
-def _enter_dropout(
-    name: str, builtin: str, is_alpha: bool, by_channel: bool, rank: int = 0
-) -> None:
+def _enter_dropout(name: str, builtin: str, by_channel: bool, rank: int = 0) -> None:
     """rank is that of a batch, for the kinds that also take one sample with no batch axis."""
+    is_alpha = "alpha" in name
     run = _variants.alpha_dropout if is_alpha else _ops.dropout
 
     @takes_over(name, getattr(functional, name))
@@ -144,12 +143,12 @@ def _enter_dropout(
             return rule(scope, input, p, train, True)
 
 
-_enter_dropout("dropout", "dropout", is_alpha=False, by_channel=False)
-_enter_dropout("dropout1d", "", is_alpha=False, by_channel=True, rank=3)
-_enter_dropout("dropout2d", "feature_dropout", is_alpha=False, by_channel=True)
-_enter_dropout("dropout3d", "", is_alpha=False, by_channel=True, rank=5)
-_enter_dropout("alpha_dropout", "alpha_dropout", is_alpha=True, by_channel=False)
-_enter_dropout("feature_alpha_dropout", "feature_alpha_dropout", is_alpha=True, by_channel=True)
+_enter_dropout("dropout", "dropout", by_channel=False)
+_enter_dropout("dropout1d", "", by_channel=True, rank=3)
+_enter_dropout("dropout2d", "feature_dropout", by_channel=True)
+_enter_dropout("dropout3d", "", by_channel=True, rank=5)
+_enter_dropout("alpha_dropout", "alpha_dropout", by_channel=False)
+_enter_dropout("feature_alpha_dropout", "feature_alpha_dropout", by_channel=True)
 
 
 @takes_over(functional.bias_dropout_add)
@@ -242,10 +241,10 @@ def _bernoulli(scope: Running, self: Any, p: Any = 0.5, *, generator: Any = None
     if (draw := _path_draw(scope, self, 1.0 - p)) is None:
         return NotImplemented
     if type(self) is Tensor and self.is_floating_point() and not self.requires_grad:
-        _ops.fill(self.view(-1), "mask", draw, (1.0 - p,))
+        _ops.fill(self.view(-1), "mask", draw, 1.0 - p, inplace=True)
         return self
-    kept = torch.empty(self.shape, dtype=torch.bool, device=self.device)
-    _ops.fill(kept.view(-1), "mask", draw, (1.0 - p,))
+    kept = torch.empty(self.numel(), dtype=torch.bool, device=self.device)
+    kept = _ops.fill(kept, "mask", draw, 1.0 - p).view(self.shape)
     if is_dtensor(self):
         mesh = self.device_mesh
         kept = type(self).from_local(kept, mesh).redistribute(mesh, self.placements)
@@ -261,8 +260,7 @@ def _rand(scope: Running, *size: Any, dtype: Any = None, device: Any = None, **m
     out = torch.empty(shape, dtype=dtype, device=device)
     if (draw := _path_draw(scope, out, 0.0)) is None:
         return NotImplemented
-    _ops.fill(out.view(-1), "uniform", draw, (0.0, 1.0))
-    return frozen.guarded(out)
+    return frozen.guarded(_ops.fill(out.view(-1), "uniform", draw, 0.0, 1.0).view(out.shape))
 
 
 @takes_over(aten.rand.default)

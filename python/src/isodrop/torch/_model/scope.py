@@ -11,17 +11,17 @@ So a module's first pass has the mode. If that shows that the key would see the 
 module is trusted, and later passes have the key.
 """
 
-import functools
 import inspect
 import sys
 import types
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
 from torch.compiler import is_dynamo_compiling
 from torch.nn import functional as F
-from torch.overrides import TorchFunctionMode
+from torch.overrides import TorchFunctionMode, has_torch_function
 from torch.utils.checkpoint import checkpoint
 
 from ..._compat import arrays, compiling, converting, eager
@@ -37,6 +37,7 @@ from .state import Run, Site, site_of
 _UNFLATTEN = torch.Tensor.unflatten
 
 _DROPOUT, _RULE_OF_DROPOUT = inspect.unwrap(F.dropout), RULES["dropout"]
+_LAYERS = inspect.getfile(torch.nn.Dropout)
 _ATTENTION = torch.ops.aten.scaled_dot_product_attention.default  # its function is quicker to call
 
 
@@ -48,12 +49,13 @@ def scoped_forward(
     torch.compile counts recompilations for each code object, so no two classes may share one. That
     is why each gets a copy of this code, and why no helper stands between it and the original.
     """
-    # The commonest layer goes straight to its rule: the way through the dispatcher is slow.
-    is_dropout = original.forward is torch.nn.Dropout.forward
+    # The commonest layer goes straight to its rule, unless a library has replaced its code.
+    known = original.forward
+    is_dropout = known is torch.nn.Dropout.forward and known.__code__.co_filename == _LAYERS
 
     def forward(self: Any, /, *args: Any, **kwargs: Any) -> Any:
         site: Site | None = getattr(self, "_isodrop", None)
-        # As a rule, the Scope of the module around this one only changes its name for a while.
+        # As a rule, this module needs no Scope of its own, and puts its Site into the running one.
         if (
             self.training
             and not is_dynamo_compiling()
@@ -65,7 +67,8 @@ def scoped_forward(
             outer = scope.site
             try:
                 scope.site = site
-                if is_dropout and len(args) == 1 and F.dropout is _DROPOUT and 0 <= self.p <= 1:
+                is_as_known = is_dropout and original.forward is known and F.dropout is _DROPOUT
+                if is_as_known and len(args) == 1 and 0 <= self.p <= 1:
                     return _RULE_OF_DROPOUT(scope, args[0], self.p, True, self.inplace)
                 return original.forward(self, *args, **kwargs)
             finally:
@@ -80,7 +83,7 @@ def scoped_forward(
             return original.forward(self, *args, **kwargs)
         if site.is_root:
             if not is_compiling and (not may_draw or site.run.batch is None):
-                catch_up(self)  # a Scope would cover new layers, and set_batch does it otherwise
+                catch_up(self)  # finds added layers that no Scope and no set_batch has seen
             inputs.check(site, (args, kwargs))
         elif is_compiling and is_users_code and _running() is None:
             inputs.check(site, (args, kwargs))  # in eager mode, _enter sees such a call
@@ -91,7 +94,7 @@ def scoped_forward(
             with scope:
                 return original.forward(self, *args, **kwargs)
         try:
-            _enter(scope, args, kwargs)
+            _enter(scope, (*args, *kwargs.values()))
             result = original.forward(self, *args, **kwargs)
             _leave(scope, True)
         except BaseException:
@@ -109,7 +112,9 @@ class Scope(TorchFunctionMode):
     has_key = False
     """Whether it has the dispatch key. It is then not on the stack of modes."""
     shared_by: Run | bool = False
-    """The conversion, if any, whose modules may put their Site into this Scope."""
+    """The conversion, if any, whose modules may put their Site into this Scope.
+
+    It is not None otherwise, since that would match Site.shares of those that may not."""
     is_over = False
     """PyTorch takes a mode off its stack while the mode handles a call. After Ctrl-C, it may put
     the mode back at any later time. So a Scope does nothing once its forward is over."""
@@ -194,14 +199,16 @@ def _innermost_mode() -> Scope | None:
 
 
 @eager.never_a_frame
-def _enter(scope: Scope, args: object = None, kwargs: object = None) -> None:
+def _enter(scope: Scope, args: tuple[Any, ...] | None = None) -> None:
     """The arguments are those of the module, or None if the Scope is for a part of its forward."""
     site = scope.site
-    may_have_key = site.is_trusted and not site.run.needs_mode
+    # Another mode, or an fx proxy, would get each call before the key does.
+    is_overridden = has_torch_function((None, *(args or ())))
+    may_have_key = site.is_trusted and not (site.run.needs_mode or is_overridden)
     around = _running()
     _replay.note_enclosing(around)
     if around is None and args is not None and not site.is_root:
-        inputs.check(site, (args, kwargs))
+        inputs.check(site, args)
     thread.scope = scope
     # make_fx can record an operator before the key sees it.
     has_key = may_have_key and (around.has_key if around else not arrays.operators_are_watched())
@@ -317,8 +324,7 @@ def _traced_within(
 
 _BY_NAME = {name: rule for name, rule in RULES.items() if isinstance(name, str)}
 _BY_NAME["multi_head_attention_forward"] = _multi_head_attention
-_BY_OPERATOR = {key: rule for key, rule in RULES.items() if isinstance(key, type(_ATTENTION))}
-_BY_FUNCTION = {key: RULES[key] for key in RULES.keys() - _BY_NAME.keys() - _BY_OPERATOR.keys()}
+_BY_FUNCTION = {f: rule for f, rule in RULES.items() if not isinstance(f, str | type(_ATTENTION))}
 _follow_patches()
 if compiling:
     compiling.reveal_builtins(_BY_FUNCTION)
@@ -329,12 +335,13 @@ if compiling:
 
 @eager.never_a_frame
 def _on_key(operator: Any, rule: Rule, /, *args: Any, **kwargs: Any) -> Any:
+    """An operator that stays PyTorch's runs with the key off, as its own calls escape a mode."""
     scope = thread.scope
     if scope is not None and scope.is_listening():
         if not (arrays.dispatch_modes() and compiling and compiling.is_being_compiled()):
             if (result := rule(scope, *args, **kwargs)) is not NotImplemented:
                 return result
-        elif generators.is_random(operator, args, kwargs):
+        elif operator in RULES and generators.is_random(operator, args, kwargs):
             # Compiled code that the module's first pass did not have. This once it runs eagerly.
             scope.site.run.needs_mode = True
             raise compiling.GraphBreak(operator)
@@ -345,9 +352,9 @@ def _on_key(operator: Any, rule: Rule, /, *args: Any, **kwargs: Any) -> Any:
         converting.switch_key(True)
 
 
-def _fused_attention(operator: Any, scope: Scope, /, *args: Any, **kwargs: Any) -> Any:
+def _no_rule(operator: Any, scope: Scope, /, *args: Any, **kwargs: Any) -> Any:
     """With a causal bias or nested tensors, PyTorch goes past the operator that has our rule."""
-    caller = sys._getframe(3).f_globals.get("__name__", "")  # of torch.ops, which called _on_key
+    caller = sys._getframe(3).f_globals.get("__name__", "")  # past _on_key and torch.ops
     is_past = caller.startswith(("torch.nn.attention", "torch.nested"))
     if is_past and generators.is_random(operator, args, kwargs):
         scope.site.run.needs_mode = True
@@ -358,5 +365,4 @@ def _fused_attention(operator: Any, scope: Scope, /, *args: Any, **kwargs: Any) 
     return NotImplemented
 
 
-_BY_OPERATOR |= {f: functools.partial(_fused_attention, f) for f in converting.FUSED_ATTENTION}
-converting.intercept({f: functools.partial(_on_key, f, rule) for f, rule in _BY_OPERATOR.items()})
+converting.intercept(lambda f: partial(_on_key, f, RULES.get(f) or partial(_no_rule, f)))

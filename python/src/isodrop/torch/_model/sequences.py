@@ -44,13 +44,11 @@ class _Length:
     """By the modules that drew before that."""
 
 
-@functools.lru_cache(maxsize=1)
-def _length_under(attention: object) -> _Length:
-    """Each context_parallel starts afresh."""
-    return _Length()
+_length_under = functools.lru_cache(maxsize=1)(lambda attention: _Length())
 
 
 def _length() -> _Length:
+    """Each context_parallel has another attention, and so starts afresh."""
     return _length_under(_context_parallel.fact("attention"))
 
 

@@ -18,8 +18,6 @@ from .state import Run, Site, join, site_of
 BatchAxis: TypeAlias = int | Mapping[str, int | None] | None
 Modules: TypeAlias = Mapping[str, nn.Module]  # by their paths in the model, parents first
 
-_OPAQUE = nn.RNNBase, jit.ScriptModule  # their draws stay PyTorch's, though the key would see them
-
 
 def sites(
     modules: Modules,
@@ -29,7 +27,7 @@ def sites(
 ) -> dict[str, Site]:
     before = {path: site for path, module in modules.items() if (site := site_of(module))}
     run = Run(_earlier_seed(before) if seed is None else unsigned("seed", seed))
-    run.needs_mode = any(isinstance(module, _OPAQUE) for module in modules.values())
+    run.needs_mode = any(isinstance(module, jit.ScriptModule) for module in modules.values())
     if batch_axis is ...:
         chosen = {path: site.batch_axis for path, site in before.items()}
     else:

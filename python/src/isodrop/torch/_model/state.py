@@ -98,7 +98,7 @@ class Batch:
 class Run:
     """What the modules of one call of convert share."""
 
-    # Pickles of version 1.1 lack this attribute, and the three of Site below.
+    # Pickles of version 1.1 lack the attributes that have defaults, here and in Site.
     has_seed = True
     """Whether the user gave the seed."""
 
