@@ -78,6 +78,13 @@ CASES = {
 }
 
 
+def checkpoint_blocks(model: Any) -> None:
+    if hasattr(model, "set_grad_checkpointing"):  # timm's
+        model.set_grad_checkpointing()
+    else:
+        model.gradient_checkpointing_enable({"use_reentrant": False})
+
+
 def training_step(model: nn.Module, loss_of: Callable[[], Tensor], samples: range | None) -> Step:
     """The samples are None for a model that is not converted."""
     trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
@@ -99,6 +106,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=CASES)
     parser.add_argument("--compile", action="store_true", help="compile both models")
+    parser.add_argument("--checkpoint", action="store_true", help="recompute each block of both")
     parser.add_argument("--smoke", action="store_true", help="tiny sizes, which need no GPU")
     options = parser.parse_args()
     if not (GPU or options.smoke):
@@ -109,8 +117,11 @@ def main() -> None:
         with torch.device(DEVICE):
             original = build(options.smoke).train()
         converted = iso.convert(copy.deepcopy(original), seed=0)
-        for model in (original, converted) if options.compile else ():
-            model.compile(dynamic=False)
+        for model in (original, converted):
+            if options.checkpoint:
+                checkpoint_blocks(model)
+            if options.compile:
+                model.compile(dynamic=False)
         for shape in [(2, 8)[: len(shapes[0])]] if options.smoke else shapes:
             steps = {
                 "isodrop": training_step(converted, loss(converted, shape), range(shape[0])),
