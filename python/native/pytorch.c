@@ -212,7 +212,7 @@ static PyObject *dropped(PyObject *const *args) {
     PyObject *const tensors[] = {args[X], has_terms ? args[BIAS] : y, args[RESIDUAL], y};
     bool read = y != NULL;
     for (int i = 0; read && i < (has_terms ? 4 : 2); i++) {
-        c.operand[i] = tensors[i] == Py_None ? NULL : &c.storage[i];
+        c.operand[i] = i != X && tensors[i] == Py_None ? NULL : &c.storage[i];
         read = !c.operand[i] || read_array(&c, tensors[i], &c.storage[i]);
     }
     if (read && read_placed(&c, PyTuple_GetItem(args[CALL], DRAW), NULL, NULL) &&
