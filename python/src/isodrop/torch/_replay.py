@@ -144,7 +144,7 @@ def is_recomputing() -> bool:
 
 
 def note_enclosing(scope: Any) -> None:
-    """Takes the running Scope, if any, for the caller of each checkpoint that has just opened."""
+    """A checkpoint that has just opened will recompute in this Scope, or in none."""
     for region in _open_regions():
         if region.caller is None:
             region.caller = operator.call if scope is None else scope.for_later()

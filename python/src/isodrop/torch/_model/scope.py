@@ -4,8 +4,8 @@ A Scope notices those functions in one of two ways, and both lead to the same ru
 
 - As a function mode it sees every call, also in compiled code, but slows each operation.
 - With a dispatch key that only the random operators implement, other operations lose no time. But
-  the key misses the calls of compiled code, and cannot tell the model's own calls from those that
-  PyTorch makes within an LSTM or a TorchScript function.
+  the key misses the calls of compiled code, and cannot tell the model's own calls from those
+  within a TorchScript function or a custom operator.
 
 So a module's first pass has the mode. If that shows that the key would see the same calls, the
 module is trusted, and later passes have the key.
@@ -37,7 +37,6 @@ from .state import Run, Site, site_of
 _UNFLATTEN = torch.Tensor.unflatten
 
 _DROPOUT, _RULE_OF_DROPOUT = inspect.unwrap(F.dropout), RULES["dropout"]
-_LAYERS = inspect.getfile(torch.nn.Dropout)
 _ATTENTION = torch.ops.aten.scaled_dot_product_attention.default  # its function is quicker to call
 
 
@@ -51,7 +50,8 @@ def scoped_forward(
     """
     # The commonest layer goes straight to its rule, unless a library has replaced its code.
     known = original.forward
-    is_dropout = known is torch.nn.Dropout.forward and known.__code__.co_filename == _LAYERS
+    is_pytorchs = getattr(known, "__globals__", None) is vars(torch.nn.modules.dropout)
+    is_dropout = is_pytorchs and known is torch.nn.Dropout.forward
 
     def forward(self: Any, /, *args: Any, **kwargs: Any) -> Any:
         site: Site | None = getattr(self, "_isodrop", None)
@@ -114,7 +114,7 @@ class Scope(TorchFunctionMode):
     shared_by: Run | bool = False
     """The conversion, if any, whose modules may put their Site into this Scope.
 
-    It is not None otherwise, since that would match Site.shares of those that may not."""
+    Otherwise False. None would equal the Site.shares of every module that may not."""
     is_over = False
     """PyTorch takes a mode off its stack while the mode handles a call. After Ctrl-C, it may put
     the mode back at any later time. So a Scope does nothing once its forward is over."""
@@ -335,7 +335,7 @@ if compiling:
 
 @eager.never_a_frame
 def _on_key(operator: Any, rule: Rule, /, *args: Any, **kwargs: Any) -> Any:
-    """An operator that stays PyTorch's runs with the key off, as its own calls escape a mode."""
+    """With no rule, an operator runs with the key off: a mode would not see the calls within it."""
     scope = thread.scope
     if scope is not None and scope.is_listening():
         if not (arrays.dispatch_modes() and compiling and compiling.is_being_compiled()):

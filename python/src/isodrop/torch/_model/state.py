@@ -116,7 +116,7 @@ class Run:
         return {**vars(self), "batch": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, batch=None, needs_mode=state.get("needs_mode", True))
+        vars(self).update({"needs_mode": state["tensor_parallel"], **state}, batch=None)
 
 
 class Site:
@@ -131,7 +131,7 @@ class Site:
     is_trusted = False
     """Whether a pass has shown that the dispatch key sees its random calls: see scope.py."""
     shares: Run | None = None
-    """Its conversion, if it is trusted and can also run in the Scope of another module of that."""
+    """Its Run, if the module needs no Scope of its own within another module of that Run."""
 
     def __init__(self, run: Run, name: str, batch_axis: int | None, is_root: bool = False) -> None:
         self.run = run
