@@ -203,7 +203,12 @@ typedef struct isodrop_draw {
     const int64_t *ids[ISODROP_MAX_RANK];
 } isodrop_draw;
 
-static inline isodrop_draw isodrop_at(uint64_t seed, uint64_t subsequence, uint64_t offset) {
+#ifndef ISODROP_DRAW_FUNCTION_ /* the library also exports these two, for other languages */
+#define ISODROP_DRAW_FUNCTION_ static inline
+#endif
+
+ISODROP_DRAW_FUNCTION_ isodrop_draw isodrop_at(uint64_t seed, uint64_t subsequence,
+                                               uint64_t offset) {
     isodrop_draw draw = {
         sizeof(isodrop_draw), 0, {seed, subsequence, offset}, 0, NULL, {0}, {0}, {NULL}};
     return draw;
@@ -211,7 +216,7 @@ static inline isodrop_draw isodrop_at(uint64_t seed, uint64_t subsequence, uint6
 
 /* A generator is a key that moves: this returns a draw at it, and advances its offset. Every rank
  * of a sharded tensor passes the count of the whole. */
-static inline isodrop_draw isodrop_take(isodrop_key *generator, uint64_t global_count) {
+ISODROP_DRAW_FUNCTION_ isodrop_draw isodrop_take(isodrop_key *generator, uint64_t global_count) {
     isodrop_draw draw = isodrop_at(generator->seed, generator->subsequence, generator->offset);
     draw.count = global_count;
     generator->offset += global_count;
@@ -227,14 +232,16 @@ isodrop_status isodrop_advance(isodrop_context *context, isodrop_key *generator,
 
 /* ---- Operations ----
  *
- * On a GPU each is one kernel on the context's stream. It does not allocate or synchronise, can be
- * captured in a graph, and leaves the caller's current device and CUDA context as they were.
+ * On a GPU each is one kernel on the context's stream, or up to three for isodrop_categorical. It
+ * does not allocate or synchronise, can be captured in a graph, and leaves the caller's current
+ * device and CUDA context as they were.
  *
  * The float types are F32, F64, F16 and BF16. Arithmetic is f64 for F64 and f32 for the rest,
  * rounded to nearest even whatever the caller's modes. Every NaN computed has all bits set but the
  * sign. The tensors of one call share a shape, but for bias and residual. Its float tensors share
  * the output's type, with one exception: in train, both backwards and bias-dropout-add, the input
  * (x or dy) and the output may differ where one is F32 and the other F16 or BF16.
+ * The calls that take tensors of parameters, from isodrop_gamma on, state their own rules.
  *
  * A mask has the data's shape, and is BIT, U8 or of the output's type. 1 is written for kept, and
  * anything but +0 and -0 is read as kept. The spare bits of a BIT mask are written as 0.
@@ -331,6 +338,70 @@ isodrop_status isodrop_bias_dropout_add(isodrop_context *context, const isodrop_
                                         double p, uint32_t flags, const isodrop_tensor *x,
                                         const isodrop_tensor *bias, const isodrop_tensor *residual,
                                         const isodrop_tensor *y, const isodrop_tensor *mask);
+
+/* ---- Values from each element's own stream ----
+ *
+ * In the next four, an element's value is the first that its stream gives in <isodrop/streams.h>.
+ *
+ * A parameter is a number and a tensor. If the tensor is not NULL, it takes the number's place, and
+ * the number is ignored. It broadcasts to the shape of `out` as in NumPy, and may have any float
+ * type. A bad number is refused. A bad element of a tensor gives NaN there, or -1 in an integer
+ * type. */
+
+/* Gamma values with the mean alpha * scale, as floats that are never 0. Both parameters must be
+ * positive and finite in the call's arithmetic, and the scale not subnormal there. */
+isodrop_status isodrop_gamma(isodrop_context *context, const isodrop_draw *draw, double alpha,
+                             const isodrop_tensor *alphas, double scale, const isodrop_tensor *out);
+
+/* Beta values with the mean a / (a + b), as floats that are never 0 or 1. Both parameters must be
+ * positive and finite in the call's arithmetic. */
+isodrop_status isodrop_beta(isodrop_context *context, const isodrop_draw *draw, double a,
+                            const isodrop_tensor *as, double b, const isodrop_tensor *bs,
+                            const isodrop_tensor *out);
+
+/* Poisson counts, for a rate from 0 to 2^51, as I32, I64, F32 or F64. The count is the same in
+ * every type, but I32 gives -1 for one that it cannot hold, and F32 rounds one above 2^24. */
+isodrop_status isodrop_poisson(isodrop_context *context, const isodrop_draw *draw, double rate,
+                               const isodrop_tensor *rates, const isodrop_tensor *out);
+
+/* The successes in `count` trials, each with the chance p, in the types of isodrop_poisson. A count
+ * is a whole number from 0 to 2^51, and `counts` may also be I32 or I64. */
+isodrop_status isodrop_binomial(isodrop_context *context, const isodrop_draw *draw, int64_t count,
+                                const isodrop_tensor *counts, double p, const isodrop_tensor *ps,
+                                const isodrop_tensor *out);
+
+/* ---- Choices and orders ----
+ *
+ * Both work on rows, which lie along the last axis. They refuse a tensor of rank 0, a last axis
+ * that is shared, and I32 where the global length of that axis is above 2^31. */
+
+/* Chooses one entry of each row of `logits`, with the chances softmax(logits / temperature). The
+ * draw places `logits`, which may have any float type. `choices` is I32 or I64, has the shape of
+ * `logits` without its last axis, and gets global coordinates.
+ *
+ * A logit of minus infinity is never chosen. A row with a NaN, plus infinity or nothing to choose
+ * gives -1. A temperature of 0 takes the first largest logit. A temperature that is negative, NaN
+ * or so small that log2(e) over it overflows is refused.
+ *
+ * Three arguments may be NULL:
+ * - `temperatures`, of any float type, broadcasts to the shape of `choices`, and takes the place of
+ *   `temperature`. A bad element gives -1.
+ * - `row_keys`, in the backend's memory, has one key for each element of `choices`, in row-major
+ *   order. Each is added to the draw's key, field by field, and its row then counts as row 0.
+ * - `scores` is F64, has the shape of `choices`, and gets the score of each choice. Where ranks
+ * hold parts of a row, the highest score wins, and of equal ones the lowest coordinate. It is minus
+ *   infinity where there is nothing to choose, and NaN for any other -1.
+ *
+ * No output may overlap another argument. */
+isodrop_status isodrop_categorical(isodrop_context *context, const isodrop_draw *draw,
+                                   const isodrop_key *row_keys, double temperature,
+                                   const isodrop_tensor *temperatures, const isodrop_tensor *logits,
+                                   const isodrop_tensor *choices, const isodrop_tensor *scores);
+
+/* Makes each row of the global tensor a permutation of 0 to n - 1, where n is the row's length, as
+ * I32 or I64. A shard or a list of ids costs only its own entries. */
+isodrop_status isodrop_permutation(isodrop_context *context, const isodrop_draw *draw,
+                                   const isodrop_tensor *out);
 
 #ifdef __cplusplus
 }

@@ -7,32 +7,7 @@
  * This text is included once for float and once for double: ISODROP_WIDTH_ is 32 or 64, and ends
  * the name of every function. A "number" is 64 random bits, passed as a high and a low word. */
 
-/* REAL_ is the type, and BITS_ its pattern, of which FRACTION_ bits follow the point. MOST_ is the
- * largest exponent. */
-#if ISODROP_WIDTH_ == 32
-#define ISODROP_REAL_ float
-#define ISODROP_BITS_ isodrop_u32
-#define ISODROP_FRACTION_ 23
-#define ISODROP_MOST_ 127
-#define ISODROP_OWN_(name) isodrop_##name##32_
-#define ISODROP_TO_BITS_ isodrop_f32_bits_
-#define ISODROP_OF_BITS_ isodrop_f32_of_
-#define ISODROP_SQRT_(x) ISODROP_CALL_(float, sqrtf, x)
-#define ISODROP_COEFFICIENTS_ ISODROP_COEFFICIENTS32_
-#else
-#define ISODROP_REAL_ double
-#define ISODROP_BITS_ isodrop_u64
-#define ISODROP_FRACTION_ 52
-#define ISODROP_MOST_ 1023
-#define ISODROP_OWN_(name) isodrop_##name##64_
-#define ISODROP_TO_BITS_ isodrop_f64_bits_
-#define ISODROP_OF_BITS_ isodrop_f64_of_
-#define ISODROP_SQRT_(x) ISODROP_CALL_(double, sqrt, x)
-#define ISODROP_COEFFICIENTS_ ISODROP_COEFFICIENTS64_
-#endif
-#define ISODROP_FMA_ ISODROP_OWN_(fma)
-#define ISODROP_MINUS_ ISODROP_OWN_(minus)
-#define ISODROP_POLYNOMIAL_(c, v) ISODROP_OWN_(horner)(c, (int)(sizeof(c) / sizeof *(c)), v)
+#include "width.h"
 
 /* a * b, whatever the flags. */
 ISODROP_INLINE ISODROP_REAL_ ISODROP_OWN_(times)(ISODROP_REAL_ a, ISODROP_REAL_ b) {
@@ -128,23 +103,26 @@ ISODROP_INLINE ISODROP_REAL_ ISODROP_OWN_(logarithm)(ISODROP_REAL_ t) {
     return ISODROP_OWN_(split_logarithm)(e, ISODROP_OWN_(shifted)(t, -e) - 1);
 }
 
-/* -log2 of a drawn number's real. Near 1 it starts from the distance to 1, so that the result is
- * never 0, and small results keep their digits. */
+/* log2(t), given also t - 1 with more digits than t has. Near 1 it starts from that. */
+ISODROP_INLINE ISODROP_REAL_ ISODROP_OWN_(close_logarithm)(ISODROP_REAL_ t,
+                                                           ISODROP_REAL_ less_one) {
+    const int e = ISODROP_OWN_(exponent)(t);
+    return ISODROP_OWN_(split_logarithm)(e, e ? ISODROP_OWN_(shifted)(t, -e) - 1 : less_one);
+}
+
+/* -log2 of a drawn number's real. It is never 0, and small results keep their digits. */
 ISODROP_INLINE ISODROP_REAL_ ISODROP_OWN_(depth)(isodrop_u32 high, isodrop_u32 low_word) {
     const isodrop_u32 low = ISODROP_OWN_(low)(low_word);
     const ISODROP_REAL_ t = ISODROP_OWN_(real)((ISODROP_REAL_)high, low);
     const ISODROP_REAL_ near_one = ISODROP_OWN_(real)((ISODROP_REAL_)(int)high, low);
-    const int e = ISODROP_OWN_(exponent)(t);
-    return -ISODROP_OWN_(split_logarithm)(e, e ? ISODROP_OWN_(shifted)(t, -e) - 1 : near_one);
+    return -ISODROP_OWN_(close_logarithm)(t, near_one);
 }
 
-/* Two standard normal values, by Box and Muller's method: the drawn number a gives the radius, and
- * b the angle. */
-ISODROP_INLINE void ISODROP_OWN_(pair)(isodrop_u32 a_high, isodrop_u32 a_low, isodrop_u32 b_high,
-                                       isodrop_u32 b_low, ISODROP_REAL_ *even, ISODROP_REAL_ *odd) {
+/* A point at the distance size * sqrt(2 ln 2) from 0, whose angle comes from the drawn number b. */
+ISODROP_INLINE void ISODROP_OWN_(turn)(ISODROP_REAL_ size, isodrop_u32 b_high, isodrop_u32 b_low,
+                                       ISODROP_REAL_ *even, ISODROP_REAL_ *odd) {
     ISODROP_COEFFICIENTS_(sine, SIN);
     ISODROP_COEFFICIENTS_(cosine, COS);
-    const ISODROP_REAL_ size = ISODROP_OWN_(root)(ISODROP_OWN_(depth)(a_high, a_low));
     const ISODROP_BITS_ sign = (ISODROP_BITS_)(b_high & 0x80000000U) << (ISODROP_WIDTH_ - 32);
     const ISODROP_REAL_ radius = ISODROP_OF_BITS_(ISODROP_TO_BITS_(size) | sign);
     const isodrop_u32 low = ISODROP_OWN_(low)(b_low);
@@ -153,6 +131,14 @@ ISODROP_INLINE void ISODROP_OWN_(pair)(isodrop_u32 a_high, isodrop_u32 a_low, is
     const ISODROP_REAL_ square = ISODROP_OWN_(times)(t, t);
     *even = ISODROP_OWN_(times)(ISODROP_OWN_(times)(radius, t), ISODROP_POLYNOMIAL_(sine, square));
     *odd = ISODROP_OWN_(times)(radius, ISODROP_POLYNOMIAL_(cosine, square));
+}
+
+/* Two standard normal values, by Box and Muller's method: the drawn number a gives the radius, and
+ * b the angle. */
+ISODROP_INLINE void ISODROP_OWN_(pair)(isodrop_u32 a_high, isodrop_u32 a_low, isodrop_u32 b_high,
+                                       isodrop_u32 b_low, ISODROP_REAL_ *even, ISODROP_REAL_ *odd) {
+    const ISODROP_REAL_ size = ISODROP_OWN_(root)(ISODROP_OWN_(depth)(a_high, a_low));
+    ISODROP_OWN_(turn)(size, b_high, b_low, even, odd);
 }
 
 /* The standard normal value of element `index`. Positions 2k and 2k + 1 make a pair from their
@@ -168,17 +154,22 @@ ISODROP_INLINE ISODROP_REAL_ ISODROP_OWN_(standard)(isodrop_key key, isodrop_u64
     return entry & 1 ? odd : even;
 }
 
+/* 2^(y - k), where *k is set to the integer nearest to y. y is less than 2^22 in size. */
+ISODROP_INLINE ISODROP_REAL_ ISODROP_OWN_(split_power)(ISODROP_REAL_ y, int *k) {
+    ISODROP_COEFFICIENTS_(c, EXP);
+    /* Adding this rounds to an integer, and leaves it in the low bits of the sum. */
+    const ISODROP_REAL_ large = (ISODROP_REAL_)((ISODROP_BITS_)3 << (ISODROP_FRACTION_ - 1));
+    const ISODROP_REAL_ sum = ISODROP_MINUS_(y, -large);
+    *k = (int)(isodrop_u32)(ISODROP_TO_BITS_(sum) - ISODROP_TO_BITS_(large));
+    return ISODROP_POLYNOMIAL_(c, ISODROP_MINUS_(y, ISODROP_MINUS_(sum, large)));
+}
+
 /* 2^y. `moderate` promises that y is less than ISODROP_MOST_ - 2 in size, which saves steps. */
 ISODROP_INLINE ISODROP_REAL_ ISODROP_OWN_(power)(ISODROP_REAL_ y, int moderate) {
-    ISODROP_COEFFICIENTS_(c, EXP);
     const ISODROP_REAL_ bound = 2 * (ISODROP_MOST_ - 2); /* beyond it the result is 0 or infinite */
     const ISODROP_REAL_ held = moderate ? y : ISODROP_OWN_(clamp)(y, -bound, bound);
-    /* Adding this rounds to an integer k, and leaves k in the low bits of the sum. */
-    const ISODROP_REAL_ large = (ISODROP_REAL_)((ISODROP_BITS_)3 << (ISODROP_FRACTION_ - 1));
-    const ISODROP_REAL_ sum = ISODROP_MINUS_(held, -large);
-    const int k = (int)(isodrop_u32)(ISODROP_TO_BITS_(sum) - ISODROP_TO_BITS_(large));
-    const ISODROP_REAL_ rest =
-        ISODROP_POLYNOMIAL_(c, ISODROP_MINUS_(held, ISODROP_MINUS_(sum, large)));
+    int k;
+    const ISODROP_REAL_ rest = ISODROP_OWN_(split_power)(held, &k);
     if (moderate)
         return ISODROP_OWN_(shifted)(rest, k);
     /* In two halves, so that only the product rounds. */
@@ -212,16 +203,4 @@ ISODROP_INLINE ISODROP_REAL_ ISODROP_OWN_(quantile)(isodrop_u64 n) {
     return ISODROP_OWN_(times)(2 * off, ratio);
 }
 
-#undef ISODROP_REAL_
-#undef ISODROP_BITS_
-#undef ISODROP_FRACTION_
-#undef ISODROP_MOST_
-#undef ISODROP_OWN_
-#undef ISODROP_TO_BITS_
-#undef ISODROP_OF_BITS_
-#undef ISODROP_COEFFICIENTS_
-#undef ISODROP_FMA_
-#undef ISODROP_MINUS_
-#undef ISODROP_SQRT_
-#undef ISODROP_POLYNOMIAL_
 #undef ISODROP_WIDTH_

@@ -1,4 +1,4 @@
-/* Private to <isodrop/distributions.h>: the coefficients of its polynomials, lowest first.
+/* Private to the inline headers: the coefficients of their polynomials, lowest first.
  * They are part of the definition of the numbers, and never change. Each decimal names exactly one
  * float or double; hexadecimal would need C++17. */
 #ifndef ISODROP_POLYNOMIALS_H
@@ -68,6 +68,13 @@
         1.3215435001110848e-06, 1.0178086773687693e-07, 7.073826046303358e-09,                     \
         4.449955477539561e-10
 
+/* n (n ln n - n + ln(2 pi) / 2 - ln k!), in 1 / n^2, where n is k + 1/2. It is fitted at the
+ * integers k from 0 on, and holds only there. */
+#define ISODROP_STIRLING64_                                                                        \
+    0.04166666666665589, -0.0024305555412306398, 0.0007688458500285703, -0.0005902938284786331,    \
+        0.0008278958870745769, -0.001649144153978788, 0.0030907609769418435,                       \
+        -0.0031008507572966204, 0.0006050274568322757
+
 /* On NVIDIA's GPUs a double literal costs two instructions, and constant memory none. */
 #if defined(__CUDACC__) && !defined(__HIP__)
 static __constant__ double isodrop_LOG_table_[] = {ISODROP_LOG64_};
@@ -76,6 +83,7 @@ static __constant__ double isodrop_COS_table_[] = {ISODROP_COS64_};
 static __constant__ double isodrop_CENTRE_table_[] = {ISODROP_CENTRE64_};
 static __constant__ double isodrop_TAIL_table_[] = {ISODROP_TAIL64_};
 static __constant__ double isodrop_EXP_table_[] = {ISODROP_EXP64_};
+static __constant__ double isodrop_STIRLING_table_[] = {ISODROP_STIRLING64_};
 #endif
 
 /* OpenACC does not take a static array to the device. */
