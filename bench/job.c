@@ -84,9 +84,9 @@ static bool add_ids(job *j) {
 /* A bias stays in the cache, so it is no traffic. A mask's bytes count, but the plain move has no
  * stream for them: it spreads all bytes evenly over the other tensors' buffers. */
 static void count_bytes(job *j) {
-    const size_t streams = 1 + j->call.given[ROLE_X] + j->call.given[ROLE_RESIDUAL];
+    const size_t streams = 1 + j->call.given[ROLE_X] + j->call.given[ROLE_B];
     for (int role = 0; role < ROLE_COUNT; role++)
-        if (j->call.given[role] && role != ROLE_BIAS)
+        if (j->call.given[role] && role != ROLE_A)
             j->bytes += ((size_t)j->elements * type_bits(j->call.tensor[role].dtype) + 7) / 8;
     j->plain.bytes = round_up(j->bytes / streams, LINE);
 }
@@ -100,10 +100,10 @@ static bool reserve_slots(job *j, bool rotate) {
         const tensor_span span = tensor_span_of(&j->call.tensor[role]);
         const size_t shift = j->what->layout->shift * type_size(j->call.tensor[role].dtype);
         size_t bytes = shift + span.bytes;
-        if (role != ROLE_BIAS && role != ROLE_MASK && bytes < j->plain.bytes)
+        if (role != ROLE_A && role != ROLE_MASK && bytes < j->plain.bytes)
             bytes = j->plain.bytes;
         j->start[role] = shift + span.before;
-        j->slot_bytes[role] = role == ROLE_BIAS ? 0 : round_up(bytes, PAGE);
+        j->slot_bytes[role] = role == ROLE_A ? 0 : round_up(bytes, PAGE);
         if (!reserve(j->on, role, (j->slots - 1) * j->slot_bytes[role] + bytes))
             return false;
     }
@@ -144,7 +144,7 @@ void job_advance(job *j) {
         slot[role] = data + -(uintptr_t)data % PAGE + j->next_slot * j->slot_bytes[role];
         j->call.tensor[role].data = slot[role] + j->start[role];
     }
-    j->plain = (plain_move){slot[ROLE_OUT], slot[ROLE_X], slot[ROLE_RESIDUAL], j->plain.bytes};
+    j->plain = (plain_move){slot[ROLE_OUT], slot[ROLE_X], slot[ROLE_B], j->plain.bytes};
     if (++j->next_slot == j->slots)
         j->next_slot = 0;
 }

@@ -36,7 +36,7 @@ static void enter_limit(field *f, const row *r) {
         enter(f, r->on->launch_nothing, &f->subject);
     else
         for (const plain_way *way = r->on->ways; way < r->on->ways + MAX_WAYS; way++)
-            if (way->run && (way->adds || !f->subject.call.given[ROLE_RESIDUAL]))
+            if (way->run && (way->adds || !f->subject.call.given[ROLE_B]))
                 enter(f, way->run, &f->subject);
     f->after_ways = f->count;
 }

@@ -1,11 +1,15 @@
 pkginclude_HEADERS = include/isodrop/isodrop.h include/isodrop/philox.h include/isodrop/dlpack.h \
-	include/isodrop/distributions.h include/isodrop/pieces.h include/isodrop/polynomials.h
+	include/isodrop/distributions.h include/isodrop/pieces.h include/isodrop/polynomials.h \
+	include/isodrop/streams.h include/isodrop/arithmetic.h include/isodrop/counts.h \
+	include/isodrop/own_words.h include/isodrop/samplers.h include/isodrop/shuffle.h \
+	include/isodrop/width.h
 
 lib_LTLIBRARIES += libisodrop.la
 libisodrop_la_SOURCES = \
 	src/core/collision.c src/core/collision.h \
 	src/core/backend.h src/core/context.c src/core/core.h src/core/draw.c src/core/element.h \
-	src/core/formulas.h src/core/table.h \
+	src/core/formulas.h src/core/table.h src/core/calls.h src/core/exports.c src/core/rows.c \
+	src/core/sampled.h src/core/scores.h src/cpu/choices.h src/cpu/lots.h src/cpu/tries.h \
 	src/core/error.c src/core/failure.h src/core/float_mode.h src/core/layout.c \
 	src/core/memory.c src/core/modules.c src/core/operations.c src/core/overlap.c \
 	src/core/plan.h src/core/tensors.c src/core/values.c src/core/views.c \

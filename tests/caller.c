@@ -22,7 +22,7 @@ static void thread_counts(test_target *target) {
         test_case c = case_variant(variant, 3, (const int64_t[]){11, 24, 1003});
         c.call.draw.key.offset = (uint64_t)variant;
         for (int role = 0; role < ROLE_COUNT; role++)
-            if (role != ROLE_BIAS)
+            if (role != ROLE_A)
                 case_lay_out(&c, role, orders[variant % 3]);
         if (!sampled(16))
             continue;

@@ -179,11 +179,11 @@ static test_case digest_case(const struct pinned *row, int x_type,
     c.call.int_hi = row->int_hi;
     if (x_type)
         case_give(&c, ROLE_X, x_type);
-    if (call_parameter(row->op, ROLE_RESIDUAL))
-        case_give(&c, ROLE_RESIDUAL, row->dtype);
-    if (call_parameter(row->op, ROLE_BIAS)) {
-        case_give(&c, ROLE_BIAS, row->dtype);
-        c.call.tensor[ROLE_BIAS].shape[0] = 1;
+    if (call_parameter(row->op, ROLE_B))
+        case_give(&c, ROLE_B, row->dtype);
+    if (call_parameter(row->op, ROLE_A)) {
+        case_give(&c, ROLE_A, row->dtype);
+        c.call.tensor[ROLE_A].shape[0] = 1;
     }
     for (int role = 0; role < ROLE_MASK; role++) {
         if (!c.call.given[role])

@@ -43,9 +43,8 @@ static void lengths_around_powers_of_two(test_target *target) {
 }
 
 static void in_place(test_target *target) {
-    static const int pairs[][2] = {{ROLE_OUT, ROLE_X},    {ROLE_OUT, ROLE_RESIDUAL},
-                                   {ROLE_OUT, ROLE_BIAS}, {ROLE_OUT, ROLE_MASK},
-                                   {ROLE_MASK, ROLE_X},   {ROLE_MASK, ROLE_RESIDUAL}};
+    static const int pairs[][2] = {{ROLE_OUT, ROLE_X},    {ROLE_OUT, ROLE_B},  {ROLE_OUT, ROLE_A},
+                                   {ROLE_OUT, ROLE_MASK}, {ROLE_MASK, ROLE_X}, {ROLE_MASK, ROLE_B}};
     static const int64_t lengths[] = {1, 13, 64, 1003, 5001};
     for (int variant = 0; variant < VARIANT_COUNT; variant++)
         for (size_t i = 0; i < LENGTH(pairs) * LENGTH(lengths); i++) {
@@ -106,7 +105,7 @@ static void empty_tensors_may_be_null(test_target *target) {
     for (int variant = 0; variant < VARIANT_COUNT; variant++)
         for (size_t i = 0; i < LENGTH(shapes); i++) {
             test_case c = case_variant(variant, 3, shapes[i]);
-            c.call.tensor[ROLE_BIAS] = c.call.tensor[ROLE_OUT];
+            c.call.tensor[ROLE_A] = c.call.tensor[ROLE_OUT];
             assert_ok(call_invoke(target->context, &c.call));
         }
     assert_ok(isodrop_synchronize(target->context));

@@ -49,7 +49,7 @@ static void device_key_joins_field_by_field(test_target *target) {
         for (uint64_t i = 0; i < 4 * LENGTH(orders); i++) {
             test_case c = case_variant(variant, 2, (const int64_t[]){16, 40});
             for (int role = 0; role < ROLE_COUNT; role++)
-                if (role != ROLE_BIAS)
+                if (role != ROLE_A)
                     case_lay_out(&c, role, orders[i / 4]);
             c.call.draw.key.offset = 8 + (uint64_t)variant % 3;
             c.has_device_key = true;

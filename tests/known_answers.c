@@ -80,10 +80,10 @@ static void known_dropout_values(test_target *target) {
         expect_answers(target, &c, known->classic_test);
 
         c = dropout_row(OP_BIAS_DROPOUT_ADD, known, true);
-        case_give(&c, ROLE_BIAS, known->dtype);
-        case_set_values(&c, ROLE_BIAS, &known->bias, 1);
-        case_give(&c, ROLE_RESIDUAL, known->dtype);
-        case_set_values(&c, ROLE_RESIDUAL, &known->residual, 1);
+        case_give(&c, ROLE_A, known->dtype);
+        case_set_values(&c, ROLE_A, &known->bias, 1);
+        case_give(&c, ROLE_B, known->dtype);
+        case_set_values(&c, ROLE_B, &known->residual, 1);
         expect_answers(target, &c, known->fused_kept);
     }
 }

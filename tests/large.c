@@ -28,10 +28,10 @@ static void large_dropout(test_target *target) {
     c = streaming_vector(OP_TRAIN, ISODROP_BF16);
     check_streaming(target, &c, 5, 3);
     c = streaming_vector(OP_BIAS_DROPOUT_ADD, ISODROP_F64);
-    case_give(&c, ROLE_RESIDUAL, ISODROP_F64);
+    case_give(&c, ROLE_B, ISODROP_F64);
     case_give(&c, ROLE_MASK, ISODROP_F64);
-    case_alias(&c, ROLE_OUT, ROLE_RESIDUAL);
-    c.operand[ROLE_RESIDUAL].shift = 1;
+    case_alias(&c, ROLE_OUT, ROLE_B);
+    c.operand[ROLE_B].shift = 1;
     check_streaming(target, &c, 1, 3);
     c = streaming_vector(OP_TRAIN, ISODROP_F32);
     case_give(&c, ROLE_X, ISODROP_BF16);

@@ -194,7 +194,7 @@ static void every_mixture_of_types(test_target *target) {
                 continue;
             x->dtype = x_type;
             if (i % 3 == 0)
-                case_alias(&c, ROLE_OUT, ROLE_RESIDUAL);
+                case_alias(&c, ROLE_OUT, ROLE_B);
             if (sampled(6))
                 expect_case(target, &c);
         }
@@ -209,12 +209,12 @@ static void broadcast_bias_and_residual(test_target *target) {
         test_case c = case_dense(OP_BIAS_DROPOUT_ADD, dtype, 3, shape);
         case_lay_out(&c, ROLE_X, orders[i / 4 % 2]);
         case_lay_out(&c, ROLE_OUT, orders[i / 4 % 2]);
-        for (int role = ROLE_BIAS; role <= ROLE_RESIDUAL; role++) {
+        for (int role = ROLE_A; role <= ROLE_B; role++) {
             int64_t own[3];
             int rank = 0;
             for (int axis = 0; axis < 3; axis++) {
-                const bool full = full_axes[role - ROLE_BIAS] >> axis & 1;
-                if (full || rank > 0 || role == ROLE_RESIDUAL)
+                const bool full = full_axes[role - ROLE_A] >> axis & 1;
+                if (full || rank > 0 || role == ROLE_B)
                     own[rank++] = full ? shape[axis] : 1;
             }
             c.call.given[role] = true;

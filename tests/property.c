@@ -99,12 +99,12 @@ static void choose_operands(uint64_t *state, test_case *c, style kind, int *axes
     if (c->call.given[ROLE_X] && call_takes_x_type(c->call.op, x_type, dtype))
         case_give(c, ROLE_X, x_type);
     if (fused)
-        c->call.given[ROLE_RESIDUAL] = !random_one_in(state, 4);
-    if (c->call.given[ROLE_RESIDUAL])
-        case_give(c, ROLE_RESIDUAL, dtype);
-    const bool own_bias = c->call.given[ROLE_BIAS] && random_one_in(state, 2);
+        c->call.given[ROLE_B] = !random_one_in(state, 4);
+    if (c->call.given[ROLE_B])
+        case_give(c, ROLE_B, dtype);
+    const bool own_bias = c->call.given[ROLE_A] && random_one_in(state, 2);
     if (own_bias)
-        case_give(c, ROLE_BIAS, dtype);
+        case_give(c, ROLE_A, dtype);
 
     char order[ORDER_SIZE];
     const bool shifted = kind != TILED && random_one_in(state, 3);
@@ -113,16 +113,16 @@ static void choose_operands(uint64_t *state, test_case *c, style kind, int *axes
             choose_axes(state, (style)random_between(state, DENSE, PERMUTED), axes, rank);
         if (role == 0 || kind >= MIXED)
             spell_order(state, kind, axes, rank, order);
-        if (role != ROLE_BIAS || own_bias)
+        if (role != ROLE_A || own_bias)
             case_lay_out(c, role, order);
         c->operand[role].shift = shifted ? (int)random_between(state, 0, 9) : 0;
     }
     if (own_bias && !random_one_in(state, 4))
-        narrow(state, &c->call.tensor[ROLE_BIAS]);
-    if (fused && c->call.given[ROLE_RESIDUAL] && random_one_in(state, 5))
-        narrow(state, &c->call.tensor[ROLE_RESIDUAL]);
+        narrow(state, &c->call.tensor[ROLE_A]);
+    if (fused && c->call.given[ROLE_B] && random_one_in(state, 5))
+        narrow(state, &c->call.tensor[ROLE_B]);
     if (random_one_in(state, 4))
-        case_alias(c, ROLE_OUT, random_one_in(state, 3) ? ROLE_RESIDUAL : ROLE_X);
+        case_alias(c, ROLE_OUT, random_one_in(state, 3) ? ROLE_B : ROLE_X);
 }
 
 static void choose_draw(uint64_t *state, test_case *c) {

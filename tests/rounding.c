@@ -16,7 +16,7 @@ static void every_exponent_rounds(test_target *target) {
         test_case c = case_vector(OP_STOCHASTIC_ROUND, ISODROP_F16 + i % 2, N);
         case_set_values(&c, ROLE_X, x, N);
         if (i / 2)
-            case_give(&c, ROLE_RESIDUAL, ISODROP_F16 + i % 2);
+            case_give(&c, ROLE_B, ISODROP_F16 + i % 2);
         expect_case(target, &c);
     }
 }

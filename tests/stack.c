@@ -69,7 +69,7 @@ static void calls_fit_the_stated_stack(test_target *target) {
         for (size_t i = 0; i < LENGTH(orders); i++) {
             test_case c = case_variant(variant, 3, (const int64_t[]){2, 17, 40});
             for (int role = 0; role < ROLE_COUNT; role++)
-                if (role != ROLE_BIAS)
+                if (role != ROLE_A)
                     case_lay_out(&c, role, orders[i]);
             c.invoke = invoke_and_measure;
             if (sampled(8))

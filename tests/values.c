@@ -48,8 +48,8 @@ static void every_16_bit_mask_and_residual(test_target *target) {
         expect_case(target, &c);
         for (int kept = 0; kept < 2; kept++) {
             c = case_vector(OP_BIAS_DROPOUT_ADD, dtype, n);
-            case_give(&c, ROLE_RESIDUAL, dtype);
-            case_set_values(&c, ROLE_RESIDUAL, all, (size_t)n);
+            case_give(&c, ROLE_B, dtype);
+            case_set_values(&c, ROLE_B, all, (size_t)n);
             share_one_number(&c, kept);
             expect_case(target, &c);
         }
@@ -65,7 +65,7 @@ static void special_values(test_target *target) {
         test_case c = case_variant(variant, 1, &(int64_t){1});
         if (!c.call.given[ROLE_X])
             continue;
-        const bool triples = c.call.given[ROLE_RESIDUAL] && !c.call.given[ROLE_MASK];
+        const bool triples = c.call.given[ROLE_B] && !c.call.given[ROLE_MASK];
         const int64_t n = triples ? TRIPLES : 4 * PAIRS;
         c = case_variant(variant, 1, &n);
         for (int role = 0, period = 1; role < ROLE_OUT; role++) {

@@ -1,9 +1,10 @@
 /* One call of any operation, as a value. The tool, the tests and the benchmark all describe their
- * calls this way, so that an operation is known to them by one row of the table in call.c. */
+ * calls this way, so that an operation is known to them by its row of src/core/calls.h. */
 #ifndef TOOLS_CALL_H
 #define TOOLS_CALL_H
 
-#include <isodrop/isodrop.h>
+#include "../src/core/calls.h"
+
 #include <stdbool.h>
 
 #ifdef __cplusplus
@@ -21,38 +22,21 @@ int type_bits(int dtype);
 size_t type_size(int dtype); /* bytes of one element; 1 for ISODROP_BIT */
 
 /* A switch over these has no default, so that the compiler names each one that lacks a case. */
-typedef enum call_op {
-    OP_BITS,
-    OP_UNIFORM,
-    OP_UNIFORM_INT,
-    OP_NORMAL,
-    OP_LOG_NORMAL,
-    OP_EXPONENTIAL,
-    OP_TRUNCATED_NORMAL,
-    OP_MASK,
-    OP_THRESHOLD,
-    OP_FILL,
-    OP_STOCHASTIC_ROUND,
-    OP_TRAIN,
-    OP_TEST,
-    OP_BACKWARD,
-    OP_BACKWARD_MASKED,
-    OP_BIAS_DROPOUT_ADD
-} call_op;
-#define OP_COUNT (OP_BIAS_DROPOUT_ADD + 1)
+#define NAME_CALL(tag, ...) OP_##tag,
+typedef enum call_op { CALL_TABLE(NAME_CALL) } call_op;
+#define COUNT_CALL(...) 1,
+#define OP_COUNT ((call_op)sizeof((const char[]){CALL_TABLE(COUNT_CALL)}))
 
-/* Inputs come first. Every operation has a ROLE_OUT, also isodrop_mask. ROLE_X is dy in backward,
- * and ROLE_RESIDUAL is the addend of stochastic rounding. */
-enum { ROLE_X, ROLE_BIAS, ROLE_RESIDUAL, ROLE_MASK, ROLE_OUT, ROLE_COUNT };
+/* Inputs come first. Every operation has a ROLE_OUT, also isodrop_mask. ROLE_X is dy in backward.
+ * ROLE_A and ROLE_B are a bias and a residual, or a sampler's parameters; ROLE_B is also the addend
+ * of stochastic rounding. In a categorical draw ROLE_X is the logits, and ROLE_MASK the scores. */
+enum { ROLE_X, ROLE_A, ROLE_B, ROLE_MASK, ROLE_OUT, ROLE_COUNT };
 
 typedef struct api_call {
     call_op op;
     isodrop_draw draw;
-    double p;
-    uint32_t flags;
-    double lo, hi; /* also a threshold's low and high; lo is a fill's value */
-    double mean, std, threshold;
-    int64_t int_lo, int_hi;
+    const isodrop_key *keys;
+    CALL_NUMBERS;           /* calls.h says which of these each parameter is */
     bool given[ROLE_COUNT]; /* false: NULL is passed */
     isodrop_tensor tensor[ROLE_COUNT];
 } api_call;

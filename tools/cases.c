@@ -28,7 +28,7 @@ static api_call call_for(const operation *op, int dtype, const walk *w) {
     call_layout layout = w->layout;
     layout.full_bias = true;
     api_call call = call_in_layout(&op->form, dtype, &layout);
-    isodrop_tensor *bias = &call.tensor[ROLE_BIAS];
+    isodrop_tensor *bias = &call.tensor[ROLE_A];
     for (int axis = 0; axis < bias->rank && !w->layout.full_bias; axis++)
         if (llabs(bias->strides[axis]) != 1)
             bias->shape[axis] = 1;
@@ -46,7 +46,7 @@ static verify_case make_case(const operation *op, int dtype, const walk *w) {
         const size_t shift = (size_t)w->layout.shift * type_size(tensor[role].dtype);
         c.start[role] = append(&c, shift + span.bytes) + shift + span.before;
     }
-    const int input = tensor[ROLE_X].dtype == dtype ? ROLE_X : ROLE_RESIDUAL;
+    const int input = tensor[ROLE_X].dtype == dtype ? ROLE_X : ROLE_B;
     if (w->in_place && c.call.given[input])
         c.start[ROLE_OUT] = c.start[input];
     for (int axis = 0; axis < w->layout.rank; axis++)

@@ -32,11 +32,11 @@ api_call call_of(const call_form *form, int dtype, int rank, const int64_t *shap
     if (form->mask)
         call_give(&call, ROLE_MASK, form->mask == OWN_TYPE ? dtype : form->mask);
     if (form->residual)
-        call_give(&call, ROLE_RESIDUAL, dtype);
+        call_give(&call, ROLE_B, dtype);
     if (form->bias)
-        call_give(&call, ROLE_BIAS, dtype);
+        call_give(&call, ROLE_A, dtype);
     if (form->bias && rank > 0)
-        call.tensor[ROLE_BIAS] = isodrop_vector(NULL, (isodrop_dtype)dtype, shape[rank - 1]);
+        call.tensor[ROLE_A] = isodrop_vector(NULL, (isodrop_dtype)dtype, shape[rank - 1]);
     return call;
 }
 
@@ -72,11 +72,11 @@ api_call call_in_layout(const call_form *form, int dtype, const call_layout *lay
     const char *side = layout->side ? layout->side : layout->out;
     call_lay_out(&call, ROLE_OUT, layout->out);
     call_lay_out(&call, ROLE_X, in);
-    call_lay_out(&call, ROLE_RESIDUAL, side);
+    call_lay_out(&call, ROLE_B, side);
     call_lay_out(&call, ROLE_MASK, side);
     if (form->bias && layout->full_bias) {
-        call_give(&call, ROLE_BIAS, dtype);
-        call_lay_out(&call, ROLE_BIAS, in);
+        call_give(&call, ROLE_A, dtype);
+        call_lay_out(&call, ROLE_A, in);
     }
     call.draw.shared_axes = layout->shared_axes;
     memcpy(call.draw.global_shape, layout->global_shape, sizeof layout->global_shape);

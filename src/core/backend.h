@@ -8,7 +8,7 @@
 /* A module serves the release that it was built with. Within a release, raise the last byte with
  * any change to this file, or to plan.h and what it includes. */
 #define BACKEND_ABI                                                                                \
-    (ISODROP_VERSION_MAJOR << 24 | ISODROP_VERSION_MINOR << 16 | ISODROP_VERSION_PATCH << 8 | 2U)
+    (ISODROP_VERSION_MAJOR << 24 | ISODROP_VERSION_MINOR << 16 | ISODROP_VERSION_PATCH << 8 | 3U)
 
 /* Where work runs: the backend's part of a context. */
 typedef struct target {

@@ -82,7 +82,8 @@ static isodrop_status check_shard(const isodrop_draw *draw, const plan *plan, bo
     return ISODROP_OK;
 }
 
-isodrop_status isodrop_plan_draw(const isodrop_draw *draw, plan *plan, failure *why) {
+isodrop_status isodrop_plan_draw(const isodrop_draw *draw, uint32_t shared, plan *plan,
+                                 failure *why) {
     bool sharded = false, overflow = false, empty = false;
     TRY(check_given(draw, "draw", why));
     TRY(check_size(draw, why));
@@ -93,7 +94,7 @@ isodrop_status isodrop_plan_draw(const isodrop_draw *draw, plan *plan, failure *
 
     uint64_t positions = 1;
     for (int axis = plan->rank - 1; axis >= 0; axis--) {
-        if (draw->shared_axes >> axis & 1)
+        if ((draw->shared_axes | shared) >> axis & 1)
             continue;
         const uint64_t global =
             sharded ? (uint64_t)draw->global_shape[axis] : plan->axes[axis].length;

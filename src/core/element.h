@@ -2,8 +2,8 @@
 #ifndef ISODROP_CORE_ELEMENT_H
 #define ISODROP_CORE_ELEMENT_H
 
-#include <isodrop/distributions.h>
 #include <isodrop/isodrop.h>
+#include <isodrop/streams.h>
 
 #include <stdbool.h>
 
@@ -19,7 +19,7 @@
 #define ELEMENT_INLINE ISODROP_INLINE __attribute__((always_inline))
 #endif
 
-/* What stands in for an absent bias or residual: adding it changes nothing, not even a zero. */
+/* What stands in for an absent input that is added: adding it changes nothing, not even a zero. */
 #define ELEMENT_ABSENT (-0.0F)
 
 #define REAL float

@@ -29,9 +29,9 @@ typedef union NAMED(constants) {
 
 /* One element's arguments. Only those that the operation's row names are set. */
 typedef struct NAMED(element) {
-    isodrop_dtype dtype;    /* of OUT */
-    REAL x, bias, residual; /* ELEMENT_ABSENT where the operand is */
-    uint64_t pattern;       /* x as it is stored */
+    isodrop_dtype dtype; /* of OUT */
+    REAL x, a, b;        /* ELEMENT_ABSENT where the operand is */
+    uint64_t pattern;    /* x as it is stored */
     bool kept;
     uint32_t w0, w1, w2, w3;
     REAL z; /* a standard normal value */
@@ -81,7 +81,7 @@ FORMULA(REAL, truncated_normal) {
 }
 
 FORMULA(uint64_t, stochastic_round) {
-    const float sum = (float)(e.x + e.residual);
+    const float sum = (float)(e.x + e.b);
     return e.dtype == ISODROP_F16 ? isodrop_word_rounds_f16(e.w0, sum)
                                   : isodrop_word_rounds_bf16(e.w0, sum);
 }
@@ -98,11 +98,11 @@ FORMULA(REAL, dropout) {
     return e.kept ? e.x * c->dropout.scale : 0;
 }
 
+/* a is the bias, and b the residual. */
 FORMULA(REAL, bias_dropout_add) {
     if (variant)
-        return PIECE(fma)(e.x + e.bias, e.kept ? c->dropout.scale : 0, e.residual);
-    return e.kept ? PIECE(fma)(e.x + e.bias, c->dropout.scale, e.residual)
-                  : e.residual + c->dropout.zero;
+        return PIECE(fma)(e.x + e.a, e.kept ? c->dropout.scale : 0, e.b);
+    return e.kept ? PIECE(fma)(e.x + e.a, c->dropout.scale, e.b) : e.b + c->dropout.zero;
 }
 
 FORMULA(REAL, masked_dropout) {

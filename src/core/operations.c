@@ -1,15 +1,15 @@
-/* The operations of the public header. Each describes its call; run() does the rest. */
+/* The operations of the public header. Each is made from its row of calls.h. */
 #include "config.h"
 
 #include "core.h"
 #include "float_mode.h"
 
-#define REQUIRED(tensor)                                                                           \
-    { tensor, #tensor, false, false }
-#define OPTIONAL(tensor)                                                                           \
-    { tensor, #tensor, true, false }
-#define BROADCAST(tensor)                                                                          \
-    { tensor, #tensor, true, true }
+static isodrop_status plan_elements(const call *call, plan *plan, failure *why) {
+    TRY(isodrop_plan_tensors(call, plan, why));
+    if (plan_has_draw(plan))
+        TRY(isodrop_plan_draw(call->draw, 0, plan, why));
+    return plan->count ? isodrop_check_overlap(plan, why) : ISODROP_OK;
+}
 
 /* Not inlined, so that none of its arithmetic moves across a change of the float mode. */
 __attribute__((noinline)) static isodrop_status plan_and_run(const isodrop_context *context,
@@ -25,16 +25,13 @@ __attribute__((noinline)) static isodrop_status plan_and_run(const isodrop_conte
     plan.device_key = NULL;
 
     TRY(check_given(context, "context", why));
-    TRY(isodrop_plan_tensors(call, &plan, why));
-    if (plan_words(&plan))
-        TRY(isodrop_plan_draw(call->draw, &plan, why));
-    if (plan.count)
-        TRY(isodrop_check_overlap(&plan, why));
-    if (call->prepare)
-        TRY(call->prepare(call, &plan, why));
+    const bool chooses = operations[plan.op].source == WHOLE_ROW;
+    TRY((chooses ? isodrop_plan_choices : plan_elements)(call, &plan, why));
+    TRY(call->prepare(call, &plan, why));
     if (!plan.count)
         return ISODROP_OK;
-    isodrop_plan_layout(&plan);
+    if (!chooses)
+        isodrop_plan_layout(&plan);
     if (context->kind == ISODROP_CPU) /* it starts its threads in the caller's mode: cpu/team.c */
         float_mode_leave(callers);
     return context->backend->run(&context->target, &plan, why);
@@ -49,192 +46,34 @@ static isodrop_status run(const char *function, const isodrop_context *context, 
     return isodrop_report(function, status, &why);
 }
 
-isodrop_status isodrop_bits(isodrop_context *context, const isodrop_draw *draw,
-                            const isodrop_tensor *out) {
-    const call call = {.op = OP_bits, .draw = draw, .tensors = {[OUT] = REQUIRED(out)}};
-    return run(__func__, context, &call);
-}
+#define DECLARE_DRAW(name, place) , const isodrop_draw *name
+#define DECLARE_KEYS(name, place) , const isodrop_key *name
+#define DECLARE_REAL(name, place) , double name
+#define DECLARE_INTEGER(name, place) , int64_t name
+#define DECLARE_FLAGS(name, place) , uint32_t name
+#define DECLARE_READS(name, place) , const isodrop_tensor *name
+#define DECLARE_WRITES DECLARE_READS
+#define DECLARE_MAY_READ DECLARE_READS
+#define DECLARE_MAY_WRITE DECLARE_READS
+#define DECLARE_BROADCASTS DECLARE_READS
 
-isodrop_status isodrop_uniform(isodrop_context *context, const isodrop_draw *draw, double lo,
-                               double hi, const isodrop_tensor *out) {
-    const call call = {.op = OP_uniform,
-                       .prepare = isodrop_prepare_uniform,
-                       .draw = draw,
-                       .lo = lo,
-                       .hi = hi,
-                       .tensors = {[OUT] = REQUIRED(out)}};
-    return run(__func__, context, &call);
-}
+#define STORE_DRAW(name, place) .place = (name),
+#define STORE_KEYS STORE_DRAW
+#define STORE_REAL STORE_DRAW
+#define STORE_INTEGER STORE_DRAW
+#define STORE_FLAGS STORE_DRAW
+#define STORE_READS(name, place) .tensors[place] = {name, #name, false, false},
+#define STORE_WRITES STORE_READS
+#define STORE_MAY_READ(name, place) .tensors[place] = {name, #name, true, false},
+#define STORE_MAY_WRITE STORE_MAY_READ
+#define STORE_BROADCASTS(name, place) .tensors[place] = {name, #name, true, true},
 
-isodrop_status isodrop_uniform_int(isodrop_context *context, const isodrop_draw *draw, int64_t lo,
-                                   int64_t hi, const isodrop_tensor *out) {
-    const call call = {.op = OP_integer,
-                       .prepare = isodrop_prepare_integer,
-                       .draw = draw,
-                       .int_lo = lo,
-                       .int_hi = hi,
-                       .tensors = {[OUT] = REQUIRED(out)}};
-    return run(__func__, context, &call);
-}
-
-isodrop_status isodrop_uniform_int_inclusive(isodrop_context *context, const isodrop_draw *draw,
-                                             int64_t first, int64_t last,
-                                             const isodrop_tensor *out) {
-    const call call = {.op = OP_integer,
-                       .prepare = isodrop_prepare_integer,
-                       .draw = draw,
-                       .int_lo = first,
-                       .int_hi = last,
-                       .includes_hi = true,
-                       .tensors = {[OUT] = REQUIRED(out)}};
-    return run(__func__, context, &call);
-}
-
-isodrop_status isodrop_normal(isodrop_context *context, const isodrop_draw *draw, double mean,
-                              double std, const isodrop_tensor *out) {
-    const call call = {.op = OP_normal,
-                       .prepare = isodrop_prepare_normal,
-                       .draw = draw,
-                       .mean = mean,
-                       .std = std,
-                       .tensors = {[OUT] = REQUIRED(out)}};
-    return run(__func__, context, &call);
-}
-
-isodrop_status isodrop_log_normal(isodrop_context *context, const isodrop_draw *draw, double mean,
-                                  double std, const isodrop_tensor *out) {
-    const call call = {.op = OP_log_normal,
-                       .prepare = isodrop_prepare_log_normal,
-                       .draw = draw,
-                       .mean = mean,
-                       .std = std,
-                       .tensors = {[OUT] = REQUIRED(out)}};
-    return run(__func__, context, &call);
-}
-
-isodrop_status isodrop_exponential(isodrop_context *context, const isodrop_draw *draw, double mean,
-                                   const isodrop_tensor *out) {
-    const call call = {.op = OP_exponential,
-                       .prepare = isodrop_prepare_exponential,
-                       .draw = draw,
-                       .mean = mean,
-                       .tensors = {[OUT] = REQUIRED(out)}};
-    return run(__func__, context, &call);
-}
-
-isodrop_status isodrop_truncated_normal(isodrop_context *context, const isodrop_draw *draw,
-                                        double mean, double std, double lo, double hi,
-                                        const isodrop_tensor *out) {
-    const call call = {.op = OP_truncated_normal,
-                       .prepare = isodrop_prepare_truncated_normal,
-                       .draw = draw,
-                       .mean = mean,
-                       .std = std,
-                       .lo = lo,
-                       .hi = hi,
-                       .tensors = {[OUT] = REQUIRED(out)}};
-    return run(__func__, context, &call);
-}
-
-isodrop_status isodrop_stochastic_round(isodrop_context *context, const isodrop_draw *draw,
-                                        const isodrop_tensor *x, const isodrop_tensor *addend,
-                                        const isodrop_tensor *y) {
-    const call call = {
-        .op = OP_stochastic_round,
-        .draw = draw,
-        .tensors = {[X] = REQUIRED(x), [RESIDUAL] = OPTIONAL(addend), [OUT] = REQUIRED(y)}};
-    return run(__func__, context, &call);
-}
-
-isodrop_status isodrop_mask(isodrop_context *context, const isodrop_draw *draw, double p,
-                            const isodrop_tensor *mask) {
-    const call call = {.op = OP_mask,
-                       .prepare = isodrop_prepare_dropout,
-                       .draw = draw,
-                       .p = p,
-                       .tensors = {[MASK] = REQUIRED(mask)}};
-    return run(__func__, context, &call);
-}
-
-isodrop_status isodrop_threshold(isodrop_context *context, double threshold, double low,
-                                 double high, const isodrop_tensor *x, const isodrop_tensor *y) {
-    const call call = {.op = OP_threshold,
-                       .prepare = isodrop_prepare_threshold,
-                       .threshold = threshold,
-                       .low = low,
-                       .high = high,
-                       .tensors = {[X] = REQUIRED(x), [OUT] = REQUIRED(y)}};
-    return run(__func__, context, &call);
-}
-
-isodrop_status isodrop_fill(isodrop_context *context, double value, const isodrop_tensor *out) {
-    const call call = {.op = OP_fill,
-                       .prepare = isodrop_prepare_fill,
-                       .value = value,
-                       .tensors = {[OUT] = REQUIRED(out)}};
-    return run(__func__, context, &call);
-}
-
-isodrop_status isodrop_dropout_train(isodrop_context *context, const isodrop_draw *draw, double p,
-                                     uint32_t flags, const isodrop_tensor *x,
-                                     const isodrop_tensor *y, const isodrop_tensor *mask) {
-    const call call = {
-        .op = OP_dropout,
-        .prepare = isodrop_prepare_dropout,
-        .draw = draw,
-        .p = p,
-        .flags = flags,
-        .tensors = {[X] = REQUIRED(x), [OUT] = REQUIRED(y), [MASK] = OPTIONAL(mask)}};
-    return run(__func__, context, &call);
-}
-
-isodrop_status isodrop_dropout_test(isodrop_context *context, double p, uint32_t flags,
-                                    const isodrop_tensor *x, const isodrop_tensor *y) {
-    const call call = {.op = flags & ISODROP_CLASSIC ? OP_scale : OP_copy,
-                       .prepare = isodrop_prepare_test,
-                       .p = p,
-                       .flags = flags,
-                       .tensors = {[X] = REQUIRED(x), [OUT] = REQUIRED(y)}};
-    return run(__func__, context, &call);
-}
-
-isodrop_status isodrop_dropout_backward(isodrop_context *context, const isodrop_draw *draw,
-                                        double p, uint32_t flags, const isodrop_tensor *dy,
-                                        const isodrop_tensor *dx) {
-    const call call = {.op = OP_dropout,
-                       .prepare = isodrop_prepare_dropout,
-                       .draw = draw,
-                       .p = p,
-                       .flags = flags,
-                       .tensors = {[X] = REQUIRED(dy), [OUT] = REQUIRED(dx)}};
-    return run(__func__, context, &call);
-}
-
-isodrop_status isodrop_dropout_backward_masked(isodrop_context *context, double p, uint32_t flags,
-                                               const isodrop_tensor *mask, const isodrop_tensor *dy,
-                                               const isodrop_tensor *dx) {
-    const call call = {
-        .op = OP_masked_dropout,
-        .prepare = isodrop_prepare_dropout,
-        .p = p,
-        .flags = flags,
-        .tensors = {[MASK] = REQUIRED(mask), [X] = REQUIRED(dy), [OUT] = REQUIRED(dx)}};
-    return run(__func__, context, &call);
-}
-
-isodrop_status isodrop_bias_dropout_add(isodrop_context *context, const isodrop_draw *draw,
-                                        double p, uint32_t flags, const isodrop_tensor *x,
-                                        const isodrop_tensor *bias, const isodrop_tensor *residual,
-                                        const isodrop_tensor *y, const isodrop_tensor *mask) {
-    const call call = {.op = bias || residual ? OP_bias_dropout_add : OP_dropout,
-                       .prepare = isodrop_prepare_dropout,
-                       .draw = draw,
-                       .p = p,
-                       .flags = flags,
-                       .tensors = {[X] = REQUIRED(x),
-                                   [BIAS] = BROADCAST(bias),
-                                   [RESIDUAL] = BROADCAST(residual),
-                                   [OUT] = REQUIRED(y),
-                                   [MASK] = OPTIONAL(mask)}};
-    return run(__func__, context, &call);
-}
+#define DEFINE_CALL(tag, name, operation, preparation, ...)                                        \
+    isodrop_status isodrop_##name(                                                                 \
+        isodrop_context *context EACH_PARAMETER(DECLARE_, __VA_ARGS__)) {                          \
+        const call call = {.op = OP_##operation,                                                   \
+                           .prepare = isodrop_prepare_##preparation,                               \
+                           EACH_PARAMETER(STORE_, __VA_ARGS__)};                                   \
+        return run(__func__, context, &call);                                                      \
+    }
+CALL_TABLE(DEFINE_CALL)

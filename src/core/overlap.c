@@ -85,9 +85,11 @@ static bool writes_over(const footprint *output, const void *data, uint64_t byte
     return spans_meet(&output->view, &read) && isodrop_views_collide(&output->view, &read, false);
 }
 
-/* Against the memory that the draw points at. */
-static isodrop_status check_draw(const plan *plan, const footprint *print, int output,
-                                 failure *why) {
+/* Against itself, and against the memory that the draw points at. */
+static isodrop_status check_output(const plan *plan, const footprint *print, int output,
+                                   failure *why) {
+    if (!print->unique)
+        return REFUSE(why, "%s: overlaps itself, judged by its strides", plan->names[output]);
     if (plan->device_key && writes_over(print, plan->device_key, sizeof *plan->device_key))
         return REFUSE(why, "%s: overlaps the draw's device_key", plan->names[output]);
     for (int axis = 0; axis < plan->rank; axis++) {
@@ -107,12 +109,40 @@ isodrop_status isodrop_check_overlap(const plan *plan, failure *why) {
     for (int output = TENSORS - 1; output >= 0; output--) {
         if (!plan->data[output] || !is_output(plan, output))
             continue;
-        if (!prints[output].unique)
-            return REFUSE(why, "%s: overlaps itself, judged by its strides", plan->names[output]);
-        TRY(check_draw(plan, &prints[output], output, why));
+        TRY(check_output(plan, &prints[output], output, why));
         for (int other = 0; other < TENSORS; other++)
             if (plan->data[other] && other != output)
                 TRY(check_pair(plan, prints, output, other, why));
+    }
+    return ISODROP_OK;
+}
+
+static bool collide(const footprint *output, const footprint *other) {
+    return spans_meet(&output->view, &other->view) &&
+           isodrop_views_collide(&output->view, &other->view, false);
+}
+
+/* A GPU keeps its work in the choices, so not even an input of the same view may be there. */
+isodrop_status isodrop_check_row_overlap(const plan *rows, const plan *logits, failure *why) {
+    footprint prints[TENSORS];
+    bool given[TENSORS];
+    for (int operand = 0; operand < TENSORS; operand++) {
+        given[operand] = logits->data[operand] && (operand != X || logits->count);
+        if (given[operand] && operand == B) {
+            prints[B] = footprint_of_bytes(logits->data[B], rows->count * sizeof(isodrop_key));
+        } else if (given[operand]) {
+            prints[operand] = footprint_of(operand == X ? logits : rows, operand);
+            prints[operand].view.rank = logits->rank; /* two views need the same axes */
+            prints[operand].view.axes = logits->axes;
+        }
+    }
+    for (int output = OUT; output <= MASK; output += MASK - OUT) {
+        if (!given[output])
+            continue;
+        TRY(check_output(logits, &prints[output], output, why));
+        for (int other = 0; other < TENSORS; other++)
+            if (given[other] && other != output && collide(&prints[output], &prints[other]))
+                return REFUSE(why, "%s: overlaps %s", logits->names[output], logits->names[other]);
     }
     return ISODROP_OK;
 }

@@ -33,11 +33,23 @@ typedef enum plan_layout {
 typedef union plan_constants {
     constants32 f32;
     constants64 f64; /* where OUT is F64 */
+    struct {
+        double a, b; /* where those operands are absent; gamma's scale is b */
+        /* The least and the greatest result, as patterns of the compute type. */
+        uint64_t first, last;
+    } sampler;
+    struct {
+        uint64_t length, origin; /* on the global tensor's last axis */
+        uint64_t first;          /* what the shard's origin has added to the key's offset */
+        double temperature;
+    } rows;
 } plan_constants;
 
 /* One more than a tensor's, for a row axis of length 1 where no other will do. */
 enum { PLAN_MAX_RANK = ISODROP_MAX_RANK + 1 };
 
+/* That of a categorical draw has no layout. Its last axis is that of the logits, of any length and
+ * maybe with ids, and only X and INDEX move along it. Its operand B is the row keys. */
 typedef struct plan {
     operation_name op;
     bool variant;       /* of the formula */
@@ -76,6 +88,16 @@ static inline int plan_words(const plan *plan) {
     return source_words(operations[plan->op].source, plan->dtypes[OUT]);
 }
 
+static inline bool plan_has_draw(const plan *plan) {
+    return operations[plan->op].source >= DRAWN_KEEP;
+}
+
+/* Of a categorical draw. */
+static inline uint64_t plan_rows(const plan *plan) {
+    const uint64_t length = plan->axes[plan->rank - 1].length;
+    return length ? plan->count / length : plan->count;
+}
+
 static inline plan_mask plan_mask_kind(const plan *plan) {
     const isodrop_dtype dtype = plan->dtypes[MASK];
     return !dtype                 ? MASK_NONE
@@ -91,13 +113,6 @@ static inline bool plan_writes_mask(const plan *plan) {
 
 static inline bool plan_writes_bits(const plan *plan) {
     return plan->dtypes[MASK] == ISODROP_BIT && plan_writes_mask(plan);
-}
-
-static inline bool plan_has_ids(const plan *plan) {
-    bool found = false;
-    for (int axis = 0; axis < plan->rank; axis++)
-        found |= plan->axes[axis].ids != NULL;
-    return found;
 }
 
 #endif

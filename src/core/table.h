@@ -1,6 +1,6 @@
 /* The table of operations. The enum, the checks of types, and every backend's dispatch and kernels
- * are made from it, so an operation is a row here, a formula in formulas.h, and an entry in
- * operations.c. */
+ * are made from it, so an operation is a row here and a formula in formulas.h. calls.h says which
+ * public functions run it. */
 #ifndef ISODROP_CORE_TABLE_H
 #define ISODROP_CORE_TABLE_H
 
@@ -8,11 +8,11 @@
 
 #include <stdbool.h>
 
-/* The operands. The element's index in the random stream is one more, with strides but no memory.
- */
-enum { OUT, X, BIAS, RESIDUAL, MASK, TENSORS, INDEX = TENSORS, OPERANDS };
+/* The operands. X, A and B are inputs, of which A and B may be absent. The element's index in the
+ * random stream is one more, with strides but no memory. */
+enum { OUT, X, A, B, MASK, TENSORS, INDEX = TENSORS, OPERANDS };
 
-/* What a formula is given besides its inputs. Those after DRAWN_KEEP make values from words. */
+/* What a formula is given besides its inputs. Those after DRAWN_KEEP make values. */
 typedef enum operation_source {
     NOTHING,
     STORED_KEEP, /* `kept`, read from MASK */
@@ -21,16 +21,14 @@ typedef enum operation_source {
     TWO_WORDS,   /* W0 and W1 */
     FOUR_WORDS,  /* W0 to W3 */
     NUMBER,      /* W0, and in f64 also W1 */
-    NORMAL       /* a standard normal value, from W2, and in f64 also W3 */
+    NORMAL,      /* a standard normal value, from W2, and in f64 also W3 */
+    OWN_STREAM,  /* the element's own stream */
+    OWN_INDEX,   /* its index in the global tensor, and the key */
+    WHOLE_ROW    /* W0 of every element of X's row; MASK is then a second result, the score */
 } operation_source;
 
-/* The inputs that a formula reads, as a set of operands. All but X may be absent. */
-enum {
-    NO_INPUT = 0,
-    X_ALONE = 1 << X,
-    X_PLUS = X_ALONE | 1 << RESIDUAL,
-    ALL_INPUTS = X_PLUS | 1 << BIAS
-};
+/* Sets of inputs. */
+enum { NO_INPUT = 0, X_ALONE = 1 << X, ALL_INPUTS = X_ALONE | 1 << A | 1 << B };
 
 /* What a formula returns. */
 typedef enum operation_result {
@@ -46,53 +44,69 @@ enum {
     FLOATS = HALVES | 1 << ISODROP_F32 | 1 << ISODROP_F64,
     WORDS = 1 << ISODROP_U32 | 1 << ISODROP_I32,
     LONGS = 1 << ISODROP_I64,
+    INDICES = LONGS | 1 << ISODROP_I32,
+    COUNTS = INDICES | 1 << ISODROP_F32 | 1 << ISODROP_F64,
     INTEGERS = WORDS | LONGS | 1 << ISODROP_U8,
     MASKS = FLOATS | 1 << ISODROP_U8 | 1 << ISODROP_BIT
 };
 
-/* The type of X, given that of OUT. */
-typedef enum operation_pairing {
+/* The types of an input, given that of OUT. */
+typedef enum input_rule {
+    NONE, /* the operation has no such input */
     SAME,
-    MIXED, /* the same, or one is F32 and the other has 16 bits */
-    FROM_F32
-} operation_pairing;
+    MIXED,  /* the same, or one is F32 and the other has 16 bits */
+    SINGLE, /* F32 */
+    FLOAT,  /* any float type */
+    WHOLE   /* those, I32 or I64 */
+} input_rule;
 
 /* Every operation has kernels for every layout. A TUNED one is worth more of them, for speed. */
 typedef enum operation_tuning { PLAIN, TUNED } operation_tuning;
 
-/* A row's last column says whether its formula has two variants, of which plan.variant picks one.
- */
+/* A row is: name, source, the rules of X, A and B, result, types, tuning, and whether its formula
+ * has two variants, of which plan.variant picks one. */
 /* clang-format off */
 #define OPERATION_TABLE(ROW)                                                                       \
-/*      name              source       inputs      result     types     pairing   tuning variants */ \
-    ROW(bits,             ONE_WORD,    NO_INPUT,   PATTERN,   WORDS,    SAME,     PLAIN, false)    \
-    ROW(integer,          TWO_WORDS,   NO_INPUT,   PATTERN,   INTEGERS, SAME,     PLAIN, false)    \
-    ROW(wide_integer,     FOUR_WORDS,  NO_INPUT,   PATTERN,   LONGS,    SAME,     PLAIN, false)    \
-    ROW(uniform,          NUMBER,      NO_INPUT,   NEVER_NAN, FLOATS,   SAME,     TUNED, true)     \
-    ROW(normal,           NORMAL,      NO_INPUT,   NEVER_NAN, FLOATS,   SAME,     TUNED, false)    \
-    ROW(log_normal,       NORMAL,      NO_INPUT,   NEVER_NAN, FLOATS,   SAME,     PLAIN, true)     \
-    ROW(exponential,      NUMBER,      NO_INPUT,   NEVER_NAN, FLOATS,   SAME,     PLAIN, false)    \
-    ROW(truncated_normal, NUMBER,      NO_INPUT,   NEVER_NAN, FLOATS,   SAME,     PLAIN, false)    \
-    ROW(stochastic_round, ONE_WORD,    X_PLUS,     PATTERN,   HALVES,   FROM_F32, PLAIN, false)    \
-    ROW(mask,             DRAWN_KEEP,  NO_INPUT,   NO_RESULT, MASKS,    SAME,     TUNED, false)    \
-    ROW(dropout,          DRAWN_KEEP,  X_ALONE,    ANY_REAL,  FLOATS,   MIXED,    TUNED, true)     \
-    ROW(bias_dropout_add, DRAWN_KEEP,  ALL_INPUTS, ANY_REAL,  FLOATS,   MIXED,    TUNED, true)     \
-    ROW(masked_dropout,   STORED_KEEP, X_ALONE,    ANY_REAL,  FLOATS,   MIXED,    PLAIN, true)     \
-    ROW(scale,            NOTHING,     X_ALONE,    ANY_REAL,  FLOATS,   SAME,     PLAIN, false)    \
-    ROW(copy,             NOTHING,     X_ALONE,    PATTERN,   FLOATS,   SAME,     PLAIN, false)    \
-    ROW(threshold,        NOTHING,     X_ALONE,    ANY_REAL,  FLOATS,   SAME,     PLAIN, false)    \
-    ROW(fill,             NOTHING,     NO_INPUT,   ANY_REAL,  FLOATS,   SAME,     PLAIN, false)
+    ROW(bits,             ONE_WORD,    NONE,   NONE,  NONE,  PATTERN,   WORDS,    PLAIN, false)    \
+    ROW(integer,          TWO_WORDS,   NONE,   NONE,  NONE,  PATTERN,   INTEGERS, PLAIN, false)    \
+    ROW(wide_integer,     FOUR_WORDS,  NONE,   NONE,  NONE,  PATTERN,   LONGS,    PLAIN, false)    \
+    ROW(uniform,          NUMBER,      NONE,   NONE,  NONE,  NEVER_NAN, FLOATS,   TUNED, true)     \
+    ROW(normal,           NORMAL,      NONE,   NONE,  NONE,  NEVER_NAN, FLOATS,   TUNED, false)    \
+    ROW(log_normal,       NORMAL,      NONE,   NONE,  NONE,  NEVER_NAN, FLOATS,   PLAIN, true)     \
+    ROW(exponential,      NUMBER,      NONE,   NONE,  NONE,  NEVER_NAN, FLOATS,   PLAIN, false)    \
+    ROW(truncated_normal, NUMBER,      NONE,   NONE,  NONE,  NEVER_NAN, FLOATS,   PLAIN, false)    \
+    ROW(stochastic_round, ONE_WORD,    SINGLE, NONE,  SAME,  PATTERN,   HALVES,   PLAIN, false)    \
+    ROW(mask,             DRAWN_KEEP,  NONE,   NONE,  NONE,  NO_RESULT, MASKS,    TUNED, false)    \
+    ROW(dropout,          DRAWN_KEEP,  MIXED,  NONE,  NONE,  ANY_REAL,  FLOATS,   TUNED, true)     \
+    ROW(bias_dropout_add, DRAWN_KEEP,  MIXED,  SAME,  SAME,  ANY_REAL,  FLOATS,   TUNED, true)     \
+    ROW(masked_dropout,   STORED_KEEP, MIXED,  NONE,  NONE,  ANY_REAL,  FLOATS,   PLAIN, true)     \
+    ROW(scale,            NOTHING,     SAME,   NONE,  NONE,  ANY_REAL,  FLOATS,   PLAIN, false)    \
+    ROW(copy,             NOTHING,     SAME,   NONE,  NONE,  PATTERN,   FLOATS,   PLAIN, false)    \
+    ROW(threshold,        NOTHING,     SAME,   NONE,  NONE,  ANY_REAL,  FLOATS,   PLAIN, false)    \
+    ROW(fill,             NOTHING,     NONE,   NONE,  NONE,  ANY_REAL,  FLOATS,   PLAIN, false)
+
+/* These are bound by arithmetic, and not by memory. So one kernel serves all their layouts, and
+ * reads the types when it runs. Their formulas are in sampled.h and scores.h. */
+#define SAMPLER_TABLE(ROW)                                                                         \
+    ROW(gamma,            OWN_STREAM,  NONE,   FLOAT, NONE,  ANY_REAL,  FLOATS,   PLAIN, false)    \
+    ROW(beta,             OWN_STREAM,  NONE,   FLOAT, FLOAT, ANY_REAL,  FLOATS,   PLAIN, false)    \
+    ROW(poisson,          OWN_STREAM,  NONE,   FLOAT, NONE,  ANY_REAL,  COUNTS,   PLAIN, false)    \
+    ROW(binomial,         OWN_STREAM,  NONE,   WHOLE, FLOAT, ANY_REAL,  COUNTS,   PLAIN, false)    \
+    ROW(permutation,      OWN_INDEX,   NONE,   NONE,  NONE,  PATTERN,   INDICES,  PLAIN, false)    \
+    ROW(categorical,      WHOLE_ROW,   FLOAT,  FLOAT, NONE,  PATTERN,   INDICES,  PLAIN, false)
 /* clang-format on */
 
 #define OPERATION_NAME(name, ...) OP_##name,
-typedef enum operation_name { OPERATION_TABLE(OPERATION_NAME) } operation_name;
+typedef enum operation_name {
+    OPERATION_TABLE(OPERATION_NAME) SAMPLER_TABLE(OPERATION_NAME)
+} operation_name;
 
 typedef struct operation {
     operation_source source;
-    unsigned inputs;
+    unsigned inputs; /* the set of those whose rule is not NONE */
+    input_rule x, a, b;
     operation_result result;
     unsigned types; /* of OUT; of MASK where there is no OUT */
-    operation_pairing pairing;
     operation_tuning tuning;
     bool variants;
 } operation;
@@ -106,8 +120,13 @@ typedef struct operation {
 #define TABLE_FUNCTION static inline
 #endif
 
-#define OPERATION_ROW(name, ...) {__VA_ARGS__},
-TABLE_DATA operation operations[] = {OPERATION_TABLE(OPERATION_ROW)};
+#define OPERATION_ROW(name, source, x, a, b, ...)                                                  \
+    {source, ((x) != NONE) << X | ((a) != NONE) << A | ((b) != NONE) << B, x, a, b, __VA_ARGS__},
+TABLE_DATA operation operations[] = {OPERATION_TABLE(OPERATION_ROW) SAMPLER_TABLE(OPERATION_ROW)};
+
+TABLE_FUNCTION bool is_sampler(operation row) {
+    return row.source >= OWN_STREAM;
+}
 
 /* In bytes; 1 for ISODROP_BIT, which is its alignment. */
 TABLE_FUNCTION size_t dtype_size(int dtype) {
@@ -118,11 +137,14 @@ TABLE_FUNCTION size_t dtype_size(int dtype) {
                                                          : 4;
 }
 
-/* The set of types that X may have beside an OUT of this one. */
-TABLE_FUNCTION unsigned paired_types(operation_pairing pairing, int out) {
+/* The set of types that an input may have beside an OUT of this one. An absent X counts as of
+ * OUT's type. */
+TABLE_FUNCTION unsigned paired_types(input_rule rule, int out) {
+    if (rule == FLOAT || rule == WHOLE)
+        return FLOATS | (rule == WHOLE ? (unsigned)INDICES : 0);
     const unsigned same = 1U << out, single = 1U << ISODROP_F32;
     const unsigned others = same == single ? (unsigned)HALVES : same & HALVES ? single : 0;
-    return pairing == SAME ? same : pairing == MIXED ? same | others : single;
+    return rule == SINGLE ? single : rule == MIXED ? same | others : same;
 }
 
 /* An element reads source_words() of its words, from word source_first() on. */
@@ -130,9 +152,12 @@ TABLE_FUNCTION int source_words(operation_source source, int out) {
     switch (source) {
     case NOTHING:
     case STORED_KEEP:
+    case OWN_STREAM:
+    case OWN_INDEX:
         return 0;
     case DRAWN_KEEP:
     case ONE_WORD:
+    case WHOLE_ROW:
         return 1;
     case TWO_WORDS:
         return 2;

@@ -63,12 +63,11 @@ static isodrop_status take_shape(const tensor_argument *argument, plan *plan, fa
 }
 
 /* An axis of length 1 keeps stride 0, which is also how it broadcasts. */
-static isodrop_status take_strides(const tensor_argument *argument, int operand, plan *plan,
-                                   failure *why) {
+static isodrop_status take_strides(const tensor_argument *argument, int operand, const char *other,
+                                   plan *plan, failure *why) {
     const isodrop_tensor *tensor = argument->tensor;
     const bool broadcasts = argument->broadcasts;
     const char *verb = broadcasts ? "broadcast to" : "match";
-    const char *other = plan->names[broadcasts ? X : plan_lead(plan)];
     const int skipped = plan->rank - tensor->rank;
     if (broadcasts ? skipped < 0 : skipped != 0)
         return REFUSE(why, "%s: a shape of rank %d does not %s that of %s, of rank %d",
@@ -123,14 +122,36 @@ static isodrop_status check_memory(const tensor_argument *argument, failure *why
 
 /* The set of types that an operand may have beside the output. */
 static unsigned types_beside(const plan *plan, int operand) {
+    const operation *row = &operations[plan->op];
     const isodrop_dtype out = plan->dtypes[OUT];
-    if (operand == X)
-        return paired_types(operations[plan->op].pairing, out);
-    return 1U << out | (operand == MASK ? 1U << ISODROP_BIT | 1U << ISODROP_U8 : 0);
+    if (operand != MASK)
+        return paired_types(operand == X ? row->x : operand == A ? row->a : row->b, out);
+    return row->source == WHOLE_ROW ? 1U << ISODROP_F64
+                                    : 1U << out | 1U << ISODROP_BIT | 1U << ISODROP_U8;
+}
+
+/* `other` names the tensor whose shape it must fit. */
+static isodrop_status take_operand(const tensor_argument *argument, int operand, const char *other,
+                                   plan *plan, failure *why) {
+    TRY(take_strides(argument, operand, other, plan, why));
+    if (plan->count)
+        TRY(check_memory(argument, why));
+    plan->data[operand] = argument->tensor->data;
+    plan->dtypes[operand] = (isodrop_dtype)argument->tensor->dtype;
+    return ISODROP_OK;
+}
+
+isodrop_status isodrop_plan_input(const tensor_argument *x, unsigned dtypes, plan *plan,
+                                  failure *why) {
+    plan->names[X] = x->name;
+    TRY(check_header(x, dtypes, "the call", why));
+    TRY(take_shape(x, plan, why));
+    return take_operand(x, X, x->name, plan, why);
 }
 
 isodrop_status isodrop_plan_tensors(const call *call, plan *plan, failure *why) {
     const int lead = plan_lead(plan);
+    const char *const lead_name = call->tensors[lead].name, *const x_name = call->tensors[X].name;
     TRY(check_header(&call->tensors[lead], operations[plan->op].types, "the call", why));
     TRY(take_shape(&call->tensors[lead], plan, why));
 
@@ -142,12 +163,10 @@ isodrop_status isodrop_plan_tensors(const call *call, plan *plan, failure *why) 
         if (!argument->name || (argument->optional && !argument->tensor))
             continue;
         if (operand != lead)
-            TRY(check_header(argument, types_beside(plan, operand), call->tensors[lead].name, why));
-        TRY(take_strides(argument, operand, plan, why));
-        if (plan->count)
-            TRY(check_memory(argument, why));
-        plan->data[operand] = argument->tensor->data;
-        plan->dtypes[operand] = (isodrop_dtype)argument->tensor->dtype;
+            TRY(check_header(argument, types_beside(plan, operand),
+                             is_sampler(operations[plan->op]) ? "the call" : lead_name, why));
+        TRY(take_operand(argument, operand, argument->broadcasts && x_name ? x_name : lead_name,
+                         plan, why));
     }
     return ISODROP_OK;
 }

@@ -14,6 +14,17 @@ static int digits_of(double value) {
     return strtod(text, NULL) == value ? DBL_DIG : DBL_DECIMAL_DIG;
 }
 
+isodrop_status isodrop_refuse_number(const char *name, double value, const char *cause,
+                                     failure *why) {
+    return isnan(value) ? REFUSE(why, "%s: is NaN", name)
+                        : REFUSE(why, "%s: %.*g %s", name, digits_of(value), value, cause);
+}
+
+isodrop_status isodrop_prepare_nothing(const call *call, plan *plan, failure *why) {
+    (void)call, (void)plan, (void)why;
+    return ISODROP_OK;
+}
+
 /* Sets a constant of the plan, rounded to its compute type. */
 #define SET(plan, field, to)                                                                       \
     ((plan)->dtypes[OUT] == ISODROP_F64 ? (void)((plan)->constants.f64.field = (to))               \
@@ -66,11 +77,9 @@ typedef enum parameter_sign { ANY_SIGN, NOT_NEGATIVE, POSITIVE } parameter_sign;
 /* For a parameter that the formula uses times `factor`. */
 static isodrop_status check_parameter(const plan *plan, const char *name, double value,
                                       double factor, parameter_sign sign, failure *why) {
-    if (isnan(value))
-        return REFUSE(why, "%s: is NaN", name);
-    if ((sign == NOT_NEGATIVE && value < 0) || (sign == POSITIVE && value <= 0))
-        return REFUSE(why, "%s: %.*g is %s", name, digits_of(value), value,
-                      sign == POSITIVE ? "not positive" : "negative");
+    if (isnan(value) || (sign == NOT_NEGATIVE && value < 0) || (sign == POSITIVE && value <= 0))
+        return isodrop_refuse_number(name, value,
+                                     sign == POSITIVE ? "is not positive" : "is negative", why);
     if (!fits(compute_type(plan), value * factor))
         return REFUSE(why, "%s: %.*g is not finite in the call's %s arithmetic", name,
                       digits_of(value), value, isodrop_dtype_name(compute_type(plan)));
@@ -96,11 +105,13 @@ isodrop_status isodrop_prepare_log_normal(const call *call, plan *plan, failure 
     return prepare_scaled_normal(call, ISODROP_LOG2E_, plan, why);
 }
 
+/* Each type's smallest positive value. */
+static const double least[] = {[ISODROP_F32] = 0x1p-149,
+                               [ISODROP_F64] = 0x1p-1074,
+                               [ISODROP_F16] = 0x1p-24,
+                               [ISODROP_BF16] = 0x1p-133};
+
 isodrop_status isodrop_prepare_exponential(const call *call, plan *plan, failure *why) {
-    static const double least[] = {[ISODROP_F32] = 0x1p-149,
-                                   [ISODROP_F64] = 0x1p-1074,
-                                   [ISODROP_F16] = 0x1p-24,
-                                   [ISODROP_BF16] = 0x1p-133};
     TRY(check_parameter(plan, "mean", call->mean, ISODROP_LN2_, POSITIVE, why));
     SET(plan, exponential.scale, call->mean * ISODROP_LN2_);
     SET(plan, exponential.least, least[plan->dtypes[OUT]]);
@@ -136,7 +147,8 @@ isodrop_status isodrop_prepare_truncated_normal(const call *call, plan *plan, fa
     return check_truncation(call, plan, made.first <= made.last, made.window_, why);
 }
 
-isodrop_status isodrop_prepare_integer(const call *call, plan *plan, failure *why) {
+static isodrop_status prepare_integers(const call *call, bool includes_hi, plan *plan,
+                                       failure *why) {
     static const struct {
         int64_t least, most;
     } limits[] = {[ISODROP_I32] = {INT32_MIN, INT32_MAX},
@@ -144,12 +156,12 @@ isodrop_status isodrop_prepare_integer(const call *call, plan *plan, failure *wh
                   [ISODROP_U32] = {0, UINT32_MAX},
                   [ISODROP_U8] = {0, UINT8_MAX}};
     const int64_t lo = call->int_lo, hi = call->int_hi;
-    const char *names = call->includes_hi ? "first, last" : "lo, hi";
-    const char bracket = call->includes_hi ? ']' : ')';
-    if (call->includes_hi ? lo > hi : lo >= hi)
+    const char *names = includes_hi ? "first, last" : "lo, hi";
+    const char bracket = includes_hi ? ']' : ')';
+    if (includes_hi ? lo > hi : lo >= hi)
         return REFUSE(why, "%s: the range [%" PRId64 ", %" PRId64 "%c is empty", names, lo, hi,
                       bracket);
-    const int64_t last = call->includes_hi ? hi : hi - 1;
+    const int64_t last = includes_hi ? hi : hi - 1;
     if (lo < limits[plan->dtypes[OUT]].least || last > limits[plan->dtypes[OUT]].most)
         return REFUSE(why, "%s: %s cannot hold the range [%" PRId64 ", %" PRId64 "%c", names,
                       isodrop_dtype_name(plan->dtypes[OUT]), lo, hi, bracket);
@@ -161,11 +173,20 @@ isodrop_status isodrop_prepare_integer(const call *call, plan *plan, failure *wh
     return ISODROP_OK;
 }
 
+isodrop_status isodrop_prepare_integer(const call *call, plan *plan, failure *why) {
+    return prepare_integers(call, false, plan, why);
+}
+
+isodrop_status isodrop_prepare_inclusive_integer(const call *call, plan *plan, failure *why) {
+    return prepare_integers(call, true, plan, why);
+}
+
+static isodrop_status check_p(double p, failure *why) {
+    return p >= 0 && p <= 1 ? ISODROP_OK : isodrop_refuse_number("p", p, "is outside [0, 1]", why);
+}
+
 static isodrop_status check_dropout(const call *call, failure *why) {
-    if (isnan(call->p))
-        return REFUSE(why, "p: is NaN");
-    if (call->p < 0 || call->p > 1)
-        return REFUSE(why, "p: %.*g is outside [0, 1]", digits_of(call->p), call->p);
+    TRY(check_p(call->p, why));
     if (call->flags & ~(uint32_t)(ISODROP_CLASSIC | ISODROP_MULTIPLY))
         return REFUSE(why, "flags: %#" PRIx32 " has unknown bits", call->flags);
     return ISODROP_OK;
@@ -176,7 +197,9 @@ isodrop_status isodrop_prepare_dropout(const call *call, plan *plan, failure *wh
     plan->threshold = isodrop_keep_threshold(call->p);
     plan->variant = call->flags & ISODROP_MULTIPLY;
     SET(plan, dropout.scale, call->flags & ISODROP_CLASSIC ? 1 : isodrop_inverted_scale(call->p));
-    SET(plan, dropout.zero, plan->data[RESIDUAL] ? -0.0 : 0.0);
+    SET(plan, dropout.zero, plan->data[B] ? -0.0 : 0.0);
+    if (plan->op == OP_bias_dropout_add && !plan->dtypes[A] && !plan->dtypes[B])
+        plan->op = OP_dropout;
     if (plan->op == OP_masked_dropout &&
         call->p == 1) { /* no draw keeps anything, so any will do */
         plan->op = OP_dropout;
@@ -189,6 +212,8 @@ isodrop_status isodrop_prepare_dropout(const call *call, plan *plan, failure *wh
 isodrop_status isodrop_prepare_test(const call *call, plan *plan, failure *why) {
     TRY(check_dropout(call, why));
     SET(plan, value, isodrop_classic_scale(call->p));
+    if (!(call->flags & ISODROP_CLASSIC))
+        plan->op = OP_copy;
     const bool in_place = plan->op == OP_copy && plan->data[X] == plan->data[OUT];
     if (in_place) /* the overlap check has refused any other view of the same address */
         plan->count = 0;
@@ -198,8 +223,8 @@ isodrop_status isodrop_prepare_test(const call *call, plan *plan, failure *why) 
 isodrop_status isodrop_prepare_threshold(const call *call, plan *plan, failure *why) {
     (void)why;
     SET(plan, threshold.limit, call->threshold);
-    SET(plan, threshold.low, call->low);
-    SET(plan, threshold.high, call->high);
+    SET(plan, threshold.low, call->lo);
+    SET(plan, threshold.high, call->hi);
     /* A float is below a real number exactly when it is below that number rounded up. */
     float *limit = &plan->constants.f32.threshold.limit;
     if (compute_type(plan) == ISODROP_F32 && *limit < call->threshold)
@@ -209,6 +234,65 @@ isodrop_status isodrop_prepare_threshold(const call *call, plan *plan, failure *
 
 isodrop_status isodrop_prepare_fill(const call *call, plan *plan, failure *why) {
     (void)why;
-    SET(plan, value, call->value);
+    SET(plan, value, call->lo);
+    return ISODROP_OK;
+}
+
+/* ---- Samplers. A parameter's number is not checked where a tensor takes its place. ---- */
+
+static isodrop_status check_shape(const plan *plan, int operand, const char *name, double value,
+                                  failure *why) {
+    if (plan->dtypes[operand])
+        return ISODROP_OK;
+    TRY(check_parameter(plan, name, value, 1, POSITIVE, why));
+    if (compute_type(plan) == ISODROP_F32 && (float)value == 0)
+        return isodrop_refuse_number(name, value, "is 0 in the call's F32 arithmetic", why);
+    return ISODROP_OK;
+}
+
+static void set_sampler(plan *plan, double a, double b, double first, double last) {
+    const bool wide = compute_type(plan) == ISODROP_F64;
+    plan->constants.sampler.a = a;
+    plan->constants.sampler.b = b;
+    plan->constants.sampler.first =
+        wide ? isodrop_f64_bits_(first) : isodrop_f32_bits_((float)first);
+    plan->constants.sampler.last = wide ? isodrop_f64_bits_(last) : isodrop_f32_bits_((float)last);
+}
+
+isodrop_status isodrop_prepare_gamma(const call *call, plan *plan, failure *why) {
+    TRY(check_shape(plan, A, "alpha", call->a, why));
+    TRY(check_parameter(plan, "scale", call->b, 1, POSITIVE, why));
+    if (call->b < (compute_type(plan) == ISODROP_F64 ? DBL_MIN : FLT_MIN))
+        return isodrop_refuse_number("scale", call->b, "is subnormal in the call's arithmetic",
+                                     why);
+    set_sampler(plan, call->a, call->b, least[plan->dtypes[OUT]], INFINITY);
+    return ISODROP_OK;
+}
+
+isodrop_status isodrop_prepare_beta(const call *call, plan *plan, failure *why) {
+    static const double step_below_one[] = {[ISODROP_F32] = 0x1p-24,
+                                            [ISODROP_F64] = 0x1p-53,
+                                            [ISODROP_F16] = 0x1p-11,
+                                            [ISODROP_BF16] = 0x1p-8};
+    const isodrop_dtype dtype = plan->dtypes[OUT];
+    TRY(check_shape(plan, A, "a", call->a, why));
+    TRY(check_shape(plan, B, "b", call->b, why));
+    set_sampler(plan, call->a, call->b, least[dtype], 1 - step_below_one[dtype]);
+    return ISODROP_OK;
+}
+
+isodrop_status isodrop_prepare_poisson(const call *call, plan *plan, failure *why) {
+    if (!plan->dtypes[A] && !isodrop_is_law_(false, call->a, 0))
+        return isodrop_refuse_number("rate", call->a, "is outside [0, 2^51]", why);
+    set_sampler(plan, call->a, 0, 0, 0);
+    return ISODROP_OK;
+}
+
+isodrop_status isodrop_prepare_binomial(const call *call, plan *plan, failure *why) {
+    if (!plan->dtypes[A] && !isodrop_is_law_(true, (double)call->count, 0))
+        return REFUSE(why, "count: %" PRId64 " is outside [0, 2^51]", call->count);
+    if (!plan->dtypes[B])
+        TRY(check_p(call->p, why));
+    set_sampler(plan, (double)call->count, call->p, 0, 0);
     return ISODROP_OK;
 }

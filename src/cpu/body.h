@@ -47,6 +47,7 @@ enum {
 typedef union buffer {
     _Alignas(LINE) uint32_t u32[SEGMENT];
     float f32[SEGMENT];
+    double f64[SEGMENT / 2];
     uint8_t u8[4 * SEGMENT];
 } buffer;
 

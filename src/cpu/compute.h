@@ -28,12 +28,12 @@ ALWAYS_INLINE isodrop_dtype loop_type(isodrop_dtype dtype) {
 ALWAYS_INLINE isodrop_dtype x_type(form f) {
     if (f.mixed)
         return f.out == ISODROP_F32 ? ISODROP_BF16 : ISODROP_F32;
-    return f.row.pairing == FROM_F32 ? ISODROP_F32 : loop_type(f.out);
+    return f.row.x == SINGLE ? ISODROP_F32 : loop_type(f.out);
 }
 
 /* Whether the formula takes x as it is stored, and not as a value. */
 ALWAYS_INLINE bool reads_patterns(operation row) {
-    return row.inputs && row.result == PATTERN && row.pairing == SAME;
+    return row.result == PATTERN && row.x == SAME;
 }
 
 /* The type that the plan's loop writes, and the set of those that a row's loops may. */

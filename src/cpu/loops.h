@@ -21,10 +21,10 @@ ALWAYS_INLINE NAMED(element) NAMED(element_at)(form f, const arguments *a, size_
     }
     if (f.row.inputs >> X & 1)
         e.x = NAMED(load_real)(a->inputs[X], i, x_type(f));
-    if (f.row.inputs >> BIAS & 1)
-        e.bias = NAMED(load_real)(a->inputs[BIAS], i, loop_type(f.out));
-    if (f.row.inputs >> RESIDUAL & 1)
-        e.residual = NAMED(load_real)(a->inputs[RESIDUAL], i, loop_type(f.out));
+    if (f.row.inputs >> A & 1)
+        e.a = NAMED(load_real)(a->inputs[A], i, loop_type(f.out));
+    if (f.row.inputs >> B & 1)
+        e.b = NAMED(load_real)(a->inputs[B], i, loop_type(f.out));
     return e;
 }
 
@@ -55,14 +55,14 @@ ALWAYS_INLINE NAMED(element) NAMED(element_at)(form f, const arguments *a, size_
     }
 
 /* It copies its arguments, so that the compiler sees that no store changes them. */
-#define DEFINE_LOOP(name, source, inputs, result, types, pairing, tuning, variants)                \
+#define DEFINE_LOOP(name, source, x, a_rule, b_rule, result, types, tuning, variants)              \
     ALWAYS_INLINE void NAMED(each_##name)(form f, const NAMED(constants) * c, const arguments *a,  \
                                           void *out) {                                             \
         EACH(i, a->count)                                                                          \
         STORE(f, out, i, NAMED(formula_##name)(c, NAMED(element_at)(f, a, i), f.variant));         \
     }                                                                                              \
     FLATTEN static void NAMED(loop_##name)(const plan *plan, const arguments *a, void *out) {      \
-        enum { out_types = MADE_TYPES(result, types), may_mix = (pairing) == MIXED };              \
+        enum { out_types = MADE_TYPES(result, types), may_mix = (x) == MIXED };                    \
         enum { has_variants = (variants) };                                                        \
         const NAMED(constants) c = plan->constants.REALS;                                          \
         const arguments own = *a;                                                                  \

@@ -9,6 +9,7 @@
 
 #include "compute.h"
 #include "draw.h"
+#include "lots.h"
 
 /* What a thread keeps from one segment to the next. */
 typedef struct worker {
@@ -28,6 +29,8 @@ typedef struct worker {
 
 /* The most elements of the plan that the buffers hold. */
 static inline size_t segment_room(const plan *plan) {
+    if (is_sampler(operations[plan->op]))
+        return LOT;
     const size_t words = plan_words(plan) * sizeof(uint32_t);
     const size_t size = plan_element_size(plan, plan_lead(plan));
     return words > 8 ? SEGMENT / 4 : words > 4 || size > 4 ? SEGMENT / 2 : SEGMENT;
@@ -49,7 +52,7 @@ static void sort_operands(worker *w, const plan *plan) {
     }
     w->inputs = w->given & operations[plan->op].inputs;
     w->outputs = w->given & (1U << OUT | plan_writes_mask(plan) << MASK);
-    if (plan->count < beyond_l2)
+    if (plan->count < beyond_l2 || is_sampler(operations[plan->op]))
         return;
     EACH_OPERAND(operand, w->given) {
         const bool again = operand != OUT && plan->data[operand] == plan->data[OUT];
@@ -68,8 +71,8 @@ static void worker_start(worker *w, const plan *plan) {
     w->arguments.threshold = row.source == STORED_KEEP ? STORED_THRESHOLD : plan->threshold;
     w->errands = no_errands(&w->errand_room);
     drawer_start(&w->drawer, plan, &w->errands);
-    for (int operand = BIAS; operand <= RESIDUAL; operand++) {
-        if (plan->data[operand] || !(row.inputs >> operand & 1))
+    for (int operand = A; operand <= B; operand++) {
+        if (plan->data[operand] || !(row.inputs >> operand & 1) || is_sampler(row))
             continue;
         w->arguments.inputs[operand] = &w->operands[operand];
         WITH_SIZE(dtype_size(loop_type(plan->dtypes[OUT])), fill_absent, &w->operands[operand],
@@ -153,9 +156,45 @@ static void write_output(worker *w, const segment *s, int operand) {
         deliver(s, operand, w->sizes[operand], own, streamed ? &w->errands : NULL);
 }
 
+static double *read_parameters(worker *w, const segment *s, int operand, double number) {
+    double *own = w->operands[operand].f64;
+    if (w->plan->data[operand]) {
+        const void *from = fetch(w->plan, s, operand, &w->spare);
+        WITH_TYPE(w->plan->dtypes[operand], widen_parameters, own, from, s->count);
+    } else {
+        EACH(i, s->count) own[i] = number;
+    }
+    return own;
+}
+
+/* A sampler draws for itself, so it borrows the drawer's buffers. */
+NO_INLINE static void sample_segment(worker *w, const segment *s) {
+    const plan *plan = w->plan;
+    drawer *d = &w->drawer;
+    d->starts[0] = s->at[INDEX];
+    size_t count = 1;
+    for (int a = 0; a < s->rank; count *= s->axes[a++].length)
+        spread_starts(d->starts, count, &s->axes[a], INDEX);
+    const sampling all = {plan,
+                          count,
+                          d->starts,
+                          read_parameters(w, s, A, plan->constants.sampler.a),
+                          read_parameters(w, s, B, plan->constants.sampler.b),
+                          (any64 *)&w->operands[X],
+                          {d->joined.u32, d->ordered.u32}};
+    const bool direct = has(s->dense, OUT);
+    sample(&all, direct ? (void *)s->addresses[OUT] : &w->operands[OUT]);
+    if (!direct)
+        deliver(s, OUT, w->sizes[OUT], &w->operands[OUT], NULL);
+}
+
 /* Every input is read before the mask is written, since either output may be an input. */
 static void run_segment(worker *w, const segment *s) {
     const plan *plan = w->plan;
+    if (is_sampler(operations[plan->op])) {
+        sample_segment(w, s);
+        return;
+    }
     w->arguments.count = s->count;
     if (has_stream(plan) && !has(s->repeats, w->drawer.operand))
         draw(&w->drawer, s, w->arguments.words);

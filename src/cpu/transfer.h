@@ -44,7 +44,7 @@ static inline const void *fetch(const plan *plan, const segment *s, int operand,
 static inline bool outgrows_caches(const plan *plan, int operand) {
     enum { beyond_caches = 32 << 20 };
     return STREAMS && plan->count >= beyond_caches / plan_element_size(plan, operand) &&
-           plan->data[operand] != plan->data[X] && plan->data[operand] != plan->data[RESIDUAL];
+           plan->data[operand] != plan->data[X] && plan->data[operand] != plan->data[B];
 }
 
 /* Only whole lines can skip the caches, so a segment must be one piece, or rows that are mostly

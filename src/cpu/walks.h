@@ -6,6 +6,8 @@
 #include "body.h"
 #include "segment.h"
 
+#include "choices.h"
+
 typedef struct walker {
     int rank;
     /* From the innermost outwards. None has length 1, unless it is alone. */
@@ -215,7 +217,7 @@ static partner find_partner(const walker *w, const plan *plan) {
     for (int operand = X; operand < TENSORS; operand++)
         if (plan->data[operand] && nearest_axis(w, operand))
             return (partner){nearest_axis(w, operand), INPUT_HEIGHT};
-    const bool skips = w->axes[0].strides[INDEX] > 1 || w->axes[0].ids;
+    const bool skips = plan_words(plan) && (w->axes[0].strides[INDEX] > 1 || w->axes[0].ids);
     for (int a = 1; skips && a < w->rank; a++)
         if (w->axes[a].strides[INDEX] == 1)
             return (partner){a, starts_blocks(w, plan, a) ? BLOCK_HEIGHT : RAGGED_HEIGHT};
@@ -304,11 +306,19 @@ static void walk_data_then_bits(walker *w, const plan *both, uint64_t part, uint
     walk(w, part, parts);
 }
 
-void WALK(const plan *plan, uint64_t part, uint64_t parts) {
+NO_INLINE static void walk_elements(const plan *plan, uint64_t part, uint64_t parts) {
     walker w; /* not cleared: it is mostly buffers */
     walker_start(&w, plan);
     if (plan_writes_bits(plan) && !suits_bits(&w, plan))
         walk_data_then_bits(&w, plan, part, parts);
     else
         walk(&w, part, parts);
+}
+
+void WALK(const plan *plan, uint64_t part, uint64_t parts) {
+    if (operations[plan->op].source == WHOLE_ROW)
+        choose_in_rows(plan, share(plan_rows(plan), part, parts),
+                       share(plan_rows(plan), part + 1, parts));
+    else
+        walk_elements(plan, part, parts);
 }

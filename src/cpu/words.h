@@ -133,19 +133,9 @@ ALWAYS_INLINE void replace_chains(const generator *restrict g, cursor *at, int c
     }
 }
 
-/* Word k in `depth` blocks down each column, from the block that holds element starts[column]. */
-NO_INLINE static void blocks_across(const generator *restrict g, const uint64_t *starts,
-                                    size_t width, size_t depth, int k, uint32_t *rows,
-                                    errands *pending) {
-    const isodrop_key key = g->key;
-    for (size_t b = 0; b < depth; b++) {
-        uint32_t *low = rows + 4 * b * width, *high = low + width;
-        EACH(i, width / LANES * LANES) {
-            const uint64_t block = isodrop_block_of(key, starts[i] + 4 * b, k);
-            low[i] = (uint32_t)block;
-            high[i] = (uint32_t)(block >> 32);
-        }
-    }
+/* The same for `depth` blocks down each column. */
+NO_INLINE static void replace_blocks(const generator *restrict g, uint32_t *rows, size_t width,
+                                     size_t depth, errands *pending) {
     errands e = *pending;
     cursor at = {rows, 0, width};
     size_t left = depth * width / LANES;
@@ -156,4 +146,19 @@ NO_INLINE static void blocks_across(const generator *restrict g, const uint64_t 
     for (; left; left--)
         replace_chains(g, &at, 1, &e);
     *pending = e;
+}
+
+/* Word k in `depth` blocks down each column, from the block that holds element starts[column]. */
+static void blocks_across(const generator *restrict g, const uint64_t *starts, size_t width,
+                          size_t depth, int k, uint32_t *rows, errands *pending) {
+    const isodrop_key key = g->key;
+    for (size_t b = 0; b < depth; b++) {
+        uint32_t *low = rows + 4 * b * width, *high = low + width;
+        EACH(i, width / LANES * LANES) {
+            const uint64_t block = isodrop_block_of(key, starts[i] + 4 * b, k);
+            low[i] = (uint32_t)block;
+            high[i] = (uint32_t)(block >> 32);
+        }
+    }
+    replace_blocks(g, rows, width, depth, pending);
 }

@@ -17,7 +17,7 @@ struct Job {
 
     /* A stored bit may pass for a word of 0 or of all ones, which a threshold of 1 tells apart. */
     OUT_OF_LINE explicit Job(const plan &plan)
-        : data{plan.data[OUT], plan.data[X], plan.data[BIAS], plan.data[RESIDUAL], plan.data[MASK]},
+        : data{plan.data[OUT], plan.data[X], plan.data[A], plan.data[B], plan.data[MASK]},
           key(plan.key), device_key(plan.device_key), constants(plan.constants),
           mask(plan_mask_kind(&plan)),
           threshold(operations[plan.op].source == STORED_KEEP ? 1 : plan.threshold),

@@ -63,7 +63,7 @@ inline int kernel_type(int dtype) {
 
 template <operation_name Name, isodrop_dtype Lead>
 vendor::Error launch_paired(const target &target, const plan &plan, gpu_walk walk) {
-    return with_constant<paired_types(operations[Name].pairing, Lead)>(
+    return with_constant<paired_types(operations[Name].x, Lead)>(
         kernel_type(plan_x_type(&plan)), [&](auto x) {
             return launch_walk<Operation<Name, Lead, isodrop_dtype(decltype(x)::value)>>(
                 target, plan, walk);

@@ -54,7 +54,7 @@ struct Operation {
     template <int N>
     struct Inputs {
         Pack<typename Type<XType>::Bits, N> x;
-        Data<N> bias, residual, float_mask;
+        Data<N> a, b, float_mask;
         Pack<uint8_t, N> byte_mask;
     };
 
@@ -63,10 +63,10 @@ struct Operation {
         Inputs<N> in = {};
         if constexpr (inputs >> X & 1)
             in.x = decltype(in.x)::load(job.data, run, X);
-        if constexpr (inputs >> BIAS & 1)
-            in.bias = load_optional(job, run, BIAS);
-        if constexpr (inputs >> RESIDUAL & 1)
-            in.residual = load_optional(job, run, RESIDUAL);
+        if constexpr (inputs >> A & 1)
+            in.a = load_optional(job, run, A);
+        if constexpr (inputs >> B & 1)
+            in.b = load_optional(job, run, B);
         if (source == STORED_KEEP && job.mask == MASK_FLOAT)
             in.float_mask = Data<N>::load(job.data, run, MASK);
         if (source == STORED_KEEP && job.mask == MASK_BYTE)
@@ -153,8 +153,8 @@ private:
         if constexpr (inputs != NO_INPUT) {
             e.pattern = in.x.get(i);
             e.x = Type<XType>::widen(in.x.get(i));
-            e.bias = Lead::widen(in.bias.get(i));
-            e.residual = Lead::widen(in.residual.get(i));
+            e.a = Lead::widen(in.a.get(i));
+            e.b = Lead::widen(in.b.get(i));
         }
         e.kept = drawn.keeps(i, job.threshold);
         e.w0 = drawn.word(0, i);

@@ -130,7 +130,7 @@ static uint64_t dropped_out(const api_call *call, bool kept, uint64_t value[ROLE
     if (call_writes(call, ROLE_MASK))
         value[ROLE_MASK] = ref_mask_value(call->tensor[ROLE_MASK].dtype, kept);
     return ref_train(call->tensor[ROLE_OUT].dtype, kept, call->p, call->flags, x_of(call, value),
-                     if_given(call, value, ROLE_BIAS), if_given(call, value, ROLE_RESIDUAL));
+                     if_given(call, value, ROLE_A), if_given(call, value, ROLE_B));
 }
 
 static uint64_t output_of(const api_call *call, const call_constants *constants, uint64_t index,
@@ -161,7 +161,7 @@ static uint64_t output_of(const api_call *call, const call_constants *constants,
         return ref_fill(dtype, call->lo);
     case OP_STOCHASTIC_ROUND:
         return ref_stochastic_round(dtype, ref_word(key, index, 0), x_of(call, value),
-                                    if_given(call, value, ROLE_RESIDUAL));
+                                    if_given(call, value, ROLE_B));
     case OP_TEST:
         return ref_test(dtype, call->p, call->flags, value[ROLE_X]);
     case OP_BACKWARD_MASKED:

@@ -59,7 +59,7 @@ int kernels_missed(void) {
     for (int op = 0; op < OPERATIONS; op++)
         for (int lead = 0; lead < TYPES; lead++)
             for (int x = 0; x < TYPES && operations[op].types >> lead & 1; x++)
-                if (paired_types(operations[op].pairing, lead) >> x & 1)
+                if (paired_types(operations[op].x, lead) >> x & 1)
                     missed += walks_missed(op, lead, x);
     memset(reached, 0, sizeof reached);
     return missed;

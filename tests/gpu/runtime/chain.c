@@ -32,8 +32,8 @@ static api_call library_link(link_kind kind, chain *m, float *from, float *to, i
         call.tensor[ROLE_X].data = from + CHAIN_N - 1;
         call.tensor[ROLE_X].strides[0] = -1;
     } else if (kind == ADD_NOISE) {
-        call.given[ROLE_RESIDUAL] = true;
-        call.tensor[ROLE_RESIDUAL] = isodrop_vector(from, ISODROP_F32, CHAIN_N);
+        call.given[ROLE_B] = true;
+        call.tensor[ROLE_B] = isodrop_vector(from, ISODROP_F32, CHAIN_N);
     } else if (kind == DRAW_MASK) {
         call.tensor[ROLE_OUT] = mask;
     } else if (kind == DROP_NOISE || kind == APPLY_MASK) {

@@ -47,7 +47,7 @@ static void each_operation_is_one_kernel_even_at_first_use(void **state) {
             test_case c = case_variant(variant, 4, shape);
             c.invoke = invoke_in_graph;
             case_lay_out(&c, ROLE_X, layouts[i].in);
-            case_lay_out(&c, ROLE_RESIDUAL, layouts[i].in);
+            case_lay_out(&c, ROLE_B, layouts[i].in);
             case_lay_out(&c, ROLE_MASK, layouts[i].out);
             case_lay_out(&c, ROLE_OUT, layouts[i].out);
             c.operand[ROLE_X].shift = c.operand[ROLE_OUT].shift = layouts[i].shift;

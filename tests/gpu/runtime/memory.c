@@ -81,8 +81,8 @@ static int unless_refused(isodrop_status status, const char *argument) {
 static int faults_in_refusing(void *host) {
     static unsigned char found[BYTES];
     test_case c = case_vector(OP_BIAS_DROPOUT_ADD, ISODROP_F32, N);
-    case_give(&c, ROLE_BIAS, ISODROP_F32);
-    case_give(&c, ROLE_RESIDUAL, ISODROP_F32);
+    case_give(&c, ROLE_A, ISODROP_F32);
+    case_give(&c, ROLE_B, ISODROP_F32);
     case_give(&c, ROLE_MASK, ISODROP_BIT);
     case_image image = image_make(&c);
     void *device = target_arena(&gpu, BYTES);

@@ -1,0 +1,206 @@
+/* Runs a sampler over a segment.
+ *
+ * All elements make their first try together. Those that were rejected are gathered into a smaller
+ * *lot* for their second, and so on. Try n of every element reads the same block of its own stream,
+ * so a lot shares Philox's key, and differs only in the counter. */
+#include "body.h"
+#include "tries.h"
+
+/* A segment's elements. The arrays have room for LOT, and belong to the worker. */
+typedef struct sampling {
+    const plan *plan;
+    size_t count;
+    uint64_t *indices; /* whose streams they read */
+    double *a, *b;
+    any64 *values;
+    uint32_t *words[2];
+} sampling;
+
+/* How a sampler reads its stream. */
+typedef struct method {
+    try_loop *loop;
+    int blocks;     /* that a try reads */
+    uint64_t tries; /* that read the same blocks */
+} method;
+
+#define PENDING ((uint64_t)1 << 63) /* a negative double, and one less is NaN */
+
+static void draw_own_blocks(const plan *plan, const uint64_t *indices, size_t count, uint64_t block,
+                            uint32_t *rows) {
+    generator g;
+    isodrop_key key = plan->key;
+    key.seed = isodrop_own_seed_(key.seed, block);
+    generator_start(&g, key);
+    EACH(i, count) {
+        rows[i] = (uint32_t)(key.offset + indices[i]);
+        rows[count + i] = (uint32_t)((key.offset + indices[i]) >> 32);
+    }
+    errands none = {0};
+    replace_blocks(&g, rows, count, 1, &none);
+}
+
+/* Keeps the slots whose values are `limit` or more, and returns how many they are. */
+static size_t still_pending(const any64 *values, uint64_t limit, uint16_t *slots, size_t count) {
+    size_t kept = 0;
+    for (size_t i = 0; i < count; i++) {
+        const uint16_t slot = slots[kept] = slots[i];
+        kept += values[slot] >= limit;
+    }
+    return kept;
+}
+
+static inline bool all_pending(const sampling *s, uint64_t limit) {
+    int64_t any_done = 0;
+#pragma omp simd reduction(| : any_done)
+    for (size_t i = 0; i < s->count; i++)
+        any_done |= s->values[i] < limit;
+    return !any_done;
+}
+
+/* Tries until every value is below `limit`. With `all`, each has a first try whatever it is. */
+NO_INLINE static void try_until_below(const sampling *s, method m, uint64_t limit, bool all) {
+    uint16_t slots[LOT];
+    uint64_t indices[LOT];
+    double a[LOT], b[LOT];
+    any64 tried[LOT];
+    EACH(i, s->count) slots[i] = (uint16_t)i;
+    size_t count =
+        all || all_pending(s, limit) ? s->count : still_pending(s->values, limit, slots, s->count);
+    for (uint64_t turn = 0; count; turn++) {
+        const bool whole = count == s->count;
+        lot l = {round_up(count, LANES), {s->words[0], s->words[1]}, s->a, s->b, s->values, turn};
+        for (size_t i = 0; !whole && i < l.count; i++) {
+            const size_t slot = slots[i < count ? i : 0];
+            indices[i] = s->indices[slot], a[i] = s->a[slot], b[i] = s->b[slot];
+            tried[i] = s->values[slot];
+        }
+        if (!whole)
+            l.a = a, l.b = b, l.before = tried;
+        for (int block = 0; block < m.blocks; block++)
+            draw_own_blocks(s->plan, whole ? s->indices : indices, l.count,
+                            ISODROP_FIRST_BLOCK_ + turn / m.tries * m.blocks + block,
+                            s->words[block]);
+        m.loop(s->plan, l, whole ? s->values : tried);
+        for (size_t i = 0; !whole && i < count; i++)
+            s->values[slots[i]] = tried[i];
+        count = still_pending(s->values, limit, slots, count);
+    }
+}
+
+/* Calls a function with the type as one more argument, and as a constant. */
+#define WITH_TYPE(dtype, function, ...)                                                            \
+    ((dtype) == ISODROP_F32    ? function(__VA_ARGS__, ISODROP_F32)                                \
+     : (dtype) == ISODROP_F64  ? function(__VA_ARGS__, ISODROP_F64)                                \
+     : (dtype) == ISODROP_F16  ? function(__VA_ARGS__, ISODROP_F16)                                \
+     : (dtype) == ISODROP_BF16 ? function(__VA_ARGS__, ISODROP_BF16)                               \
+     : (dtype) == ISODROP_I32  ? function(__VA_ARGS__, ISODROP_I32)                                \
+                               : function(__VA_ARGS__, ISODROP_I64))
+
+ALWAYS_INLINE void widen_parameters(double *to, const void *from, size_t count,
+                                    isodrop_dtype dtype) {
+    EACH(i, count) to[i] = real64_of(load_pattern(from, (ptrdiff_t)i, dtype_size(dtype)), dtype);
+}
+
+/* ---- Gamma and beta ---- */
+
+ALWAYS_INLINE bool is_shape(double x, bool wide) {
+    return wide ? isodrop_is_positive64_(x) : isodrop_is_positive32_((float)x);
+}
+
+ALWAYS_INLINE void store_reals(const sampling *s, void *out, isodrop_dtype dtype) {
+    const uint64_t first = s->plan->constants.sampler.first, last = s->plan->constants.sampler.last;
+    const any64 *values = s->values;
+    EACH(i, s->count) {
+        const double value = isodrop_f64_of_(values[i]);
+        const float narrow = isodrop_held32_((float)value, (uint32_t)first, (uint32_t)last);
+        const uint64_t pattern = dtype == ISODROP_F64
+                                     ? isodrop_f64_bits_(isodrop_held64_(value, first, last))
+                                     : pattern_of_real32(narrow, dtype);
+        const uint64_t nan = UINT64_MAX >> (65 - 8 * dtype_size(dtype));
+        store_pattern(out, (ptrdiff_t)i, dtype_size(dtype), value == value ? pattern : nan);
+    }
+}
+
+FLATTEN static void sample_reals(const sampling *s, void *out) {
+    const bool wide = s->plan->dtypes[OUT] == ISODROP_F64, beta = s->plan->op == OP_beta;
+    const double *a = s->a, *b = beta ? s->b : s->a;
+    any64 *values = s->values;
+    if (wide) {
+        EACH(i, s->count) values[i] = PENDING - !(is_shape(a[i], true) & is_shape(b[i], true));
+    } else {
+        EACH(i, s->count) values[i] = PENDING - !(is_shape(a[i], false) & is_shape(b[i], false));
+    }
+    try_loop *const loop = beta ? wide ? try_beta64 : try_beta32 : wide ? try_gamma64 : try_gamma32;
+    try_until_below(s, (method){loop, 1 + wide, beta ? 1 : 2}, PENDING, false);
+    WITH_TYPE(s->plan->dtypes[OUT], store_reals, s, out);
+}
+
+/* ---- Counts ---- */
+
+/* Marks the elements of one method as pending, and returns whether there are any. */
+ALWAYS_INLINE bool mark_counts(const sampling *s, bool binomial, bool searched) {
+    const double *a = s->a, *b = s->b;
+    any64 *values = s->values;
+    uint64_t any = 0;
+#pragma omp simd reduction(| : any)
+    for (size_t i = 0; i < s->count; i++) {
+        const bool is_small = isodrop_law_of_(binomial, a[i], b[i]).mean < ISODROP_SEARCH_BELOW_;
+        const bool is_own = isodrop_is_law_(binomial, a[i], b[i]) & (is_small == searched);
+        const uint64_t before = searched ? PENDING - 1 : values[i];
+        any |= values[i] = is_own ? PENDING : before;
+    }
+    return any >= PENDING;
+}
+
+ALWAYS_INLINE void store_counts(const sampling *s, void *out, isodrop_dtype dtype) {
+    const double *a = s->a, *b = s->b; /* Poisson's b is 0 */
+    const any64 *values = s->values;
+    EACH(i, s->count) {
+        const double k = isodrop_successes_(true, a[i], b[i], isodrop_f64_of_(values[i]));
+        store_pattern(out, (ptrdiff_t)i, dtype_size(dtype),
+                      pattern_of_count(k == k ? k : -1, dtype));
+    }
+}
+
+FLATTEN static void sample_counts(const sampling *s, void *out) {
+    const bool binomial = s->plan->op == OP_binomial;
+    if (binomial ? mark_counts(s, true, true) : mark_counts(s, false, true))
+        try_until_below(s, (method){try_search, 1, 1}, PENDING, false);
+    if (binomial ? mark_counts(s, true, false) : mark_counts(s, false, false))
+        try_until_below(s, (method){try_hat, 1, 1}, PENDING, false);
+    WITH_TYPE(s->plan->dtypes[OUT], store_counts, s, out);
+}
+
+/* ---- Permutations ---- */
+
+ALWAYS_INLINE void store_values(const sampling *s, void *out, size_t size) {
+    const any64 *values = s->values;
+    EACH(i, s->count) store_pattern(out, (ptrdiff_t)i, size, values[i]);
+}
+
+/* Each element starts from its column, and reads the stream of its row's first element. */
+static void sample_permutations(const sampling *s, void *out) {
+    const uint64_t n = s->plan->constants.rows.length, first = s->plan->constants.rows.first;
+    uint64_t row = 0;
+    for (size_t i = 0; i < round_up(s->count, LANES); i++) {
+        const uint64_t index = first + s->indices[i];
+        if (index < row || index - row >= n)
+            row = index - index % n;
+        s->values[i] = index - row;
+        s->indices[i] = row - first;
+    }
+    try_until_below(s, (method){try_pass, 1, UINT64_MAX}, n, true);
+    WITH_SIZE(plan_element_size(s->plan, OUT), store_values, s, out);
+}
+
+/* The indices and the parameters must be set for `count` elements. */
+NO_INLINE static void sample(const sampling *s, void *out) {
+    for (size_t i = s->count; i < round_up(s->count, LANES); i++)
+        s->indices[i] = s->indices[0], s->a[i] = s->a[0], s->b[i] = s->b[0];
+    if (s->plan->op == OP_permutation)
+        sample_permutations(s, out);
+    else if (operations[s->plan->op].types == COUNTS)
+        sample_counts(s, out);
+    else
+        sample_reals(s, out);
+}
