@@ -129,9 +129,12 @@ check_PROGRAMS += $(gpu_tests)
 TESTS += $(gpu_tests)
 endif
 
-tests/gpu/nvrtc_headers.inc: include/isodrop/philox.h include/isodrop/polynomials.h \
-		include/isodrop/pieces.h include/isodrop/distributions.h tests/gpu/philox/probe.h
-	$(AM_V_GEN)$(MKDIR_P) $(@D) && sed -s 's/["\\]/\\&/g; s/.*/"&\\n"/; $$s/$$/,/' $^ >$@
+# An initialiser {name, text} for each header.
+tests/gpu/nvrtc_headers.inc: $(filter-out %/isodrop.h %/dlpack.h,$(pkginclude_HEADERS)) \
+		tests/gpu/philox/probe.h
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && for header in $^; do \
+		echo "{\"$${header##*/}\"," && \
+		sed 's/["\\]/\\&/g; s/.*/"&\\n"/; $$s/$$/},/' "$$header" || exit; done >$@
 CLEANFILES += tests/gpu/nvrtc_headers.inc
 
 tests/gpu/curand_kernel.lo: tests/gpu/oracle/curand_kernel.cu

@@ -1,4 +1,4 @@
-/* <isodrop/philox.h> under NVRTC, which has no system headers. Compiling needs no GPU. */
+/* The inline headers under NVRTC, which has no system headers. Compiling needs no GPU. */
 #include "../test.h"
 
 #include "../driver.h"
@@ -7,9 +7,9 @@
 #include <nvrtc.h>
 
 /* The build turns each header into a string. */
-static const char *const header_names[] = {"philox.h", "polynomials.h", "pieces.h",
-                                           "isodrop/distributions.h", "probe.h"};
-static const char *const header_texts[] = {
+static const struct {
+    const char *name, *text;
+} headers[] = {
 #include "tests/gpu/nvrtc_headers.inc"
 };
 
@@ -19,16 +19,30 @@ static const char source[] =
     "    probe(&in[blockIdx.x], &out[blockIdx.x]);\n"
     "}\n";
 
+/* NVRTC looks a header up by its name as written. Users write the folder, and the headers include
+ * each other without it, so each goes by both names. */
+static nvrtcProgram create_program(void) {
+    char paths[COUNT(headers)][64];
+    const char *names[2 * COUNT(headers)], *texts[2 * COUNT(headers)];
+    for (int i = 0; i < COUNT(headers); i++) {
+        snprintf(paths[i], sizeof paths[i], "isodrop/%s", headers[i].name);
+        names[2 * i] = headers[i].name;
+        names[2 * i + 1] = paths[i];
+        texts[2 * i] = texts[2 * i + 1] = headers[i].text;
+    }
+    nvrtcProgram program = NULL;
+    assert_int_equal(nvrtcCreateProgram(&program, source, "probe.cu", COUNT(names), texts, names),
+                     NVRTC_SUCCESS);
+    return program;
+}
+
 /* Machine code, to be given to test_free. A warning fails the test too. */
 static char *compile(int architecture, bool fast_math) {
     char target[32];
     snprintf(target, sizeof target, "--gpu-architecture=sm_%d", architecture);
     const char *const options[] = {target, "--use_fast_math"};
-    nvrtcProgram program = NULL;
+    nvrtcProgram program = create_program();
     size_t bytes = 0;
-    assert_int_equal(nvrtcCreateProgram(&program, source, "probe.cu", COUNT(header_names),
-                                        header_texts, header_names),
-                     NVRTC_SUCCESS);
     const nvrtcResult result = nvrtcCompileProgram(program, fast_math ? 2 : 1, options);
 
     assert_int_equal(nvrtcGetProgramLogSize(program, &bytes), NVRTC_SUCCESS);
