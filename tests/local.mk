@@ -3,8 +3,10 @@ EXTRA_DIST += docs/migration.md
 # The benchmark checks its results with these too.
 reference_sources = $(call_sources) \
 	tests/support/distributions.c tests/support/distributions.h \
-	tests/support/evaluate.c tests/support/evaluate.h tests/support/polynomials.h \
-	tests/support/reference.c tests/support/reference.h
+	tests/support/evaluate.c tests/support/evaluate.h \
+	tests/support/pieces.h tests/support/polynomials.h \
+	tests/support/reference.c tests/support/reference.h \
+	tests/support/samplers.c tests/support/streams.c tests/support/streams.h
 
 abi_programs = tests/abi/program-1.0 tests/abi/program-1.1
 check_PROGRAMS += $(abi_programs)

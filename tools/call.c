@@ -86,6 +86,19 @@ bool call_has_mean(call_op op) {
     return calls[op].has.mean;
 }
 
+bool call_is_sampler(call_op op) {
+    return op == OP_GAMMA || op == OP_BETA || op == OP_POISSON || op == OP_BINOMIAL ||
+           call_has_rows(op);
+}
+
+bool call_has_rows(call_op op) {
+    return op == OP_CATEGORICAL || op == OP_PERMUTATION;
+}
+
+const isodrop_tensor *call_placed(const api_call *call) {
+    return &call->tensor[call->op == OP_CATEGORICAL ? ROLE_X : ROLE_OUT];
+}
+
 isodrop_status call_invoke(isodrop_context *context, const api_call *call) {
     return call_invoke_with(context, call, &call->draw);
 }
@@ -155,4 +168,16 @@ bool call_takes_x_type(call_op op, int x_type, int out_type) {
     const bool mixed = (x_type == ISODROP_F32 && is_among(HALF_TYPES, out_type)) ||
                        (out_type == ISODROP_F32 && is_among(HALF_TYPES, x_type));
     return x_type == out_type || (mixed && op != OP_TEST && op != OP_THRESHOLD);
+}
+
+bool call_takes_operand_type(call_op op, int role, int dtype, int out_type) {
+    if (role == ROLE_X)
+        return call_takes_x_type(op, dtype, out_type);
+    if (role == ROLE_MASK && op == OP_CATEGORICAL)
+        return dtype == ISODROP_F64;
+    if (role == ROLE_MASK)
+        return dtype == out_type || dtype == ISODROP_U8 || dtype == ISODROP_BIT;
+    if (role == ROLE_OUT || !call_is_sampler(op))
+        return dtype == out_type;
+    return is_among(FLOAT_TYPES | (op == OP_BINOMIAL && role == ROLE_A ? INDEX_TYPES : 0), dtype);
 }

@@ -54,10 +54,20 @@ bool call_has_p(call_op op);
 bool call_has_flags(call_op op);
 bool call_has_mean(call_op op);
 
-/* Whether the output may have a type, and whether x may have a type beside such an output. Any
- * number may be asked about. */
+/* Whether it is one of the calls from isodrop_gamma on, which are far slower than the others. */
+bool call_is_sampler(call_op op);
+
+/* Whether it works on rows, and so refuses rank 0 and a last axis that is shared. */
+bool call_has_rows(call_op op);
+
+/* The tensor that the draw places: the logits of a categorical draw, and else the output. */
+const isodrop_tensor *call_placed(const api_call *call);
+
+/* Whether the output may have a type, and whether another tensor may have a type beside such an
+ * output. Any number may be asked about. */
 bool call_takes_type(call_op op, int dtype);
 bool call_takes_x_type(call_op op, int x_type, int out_type);
+bool call_takes_operand_type(call_op op, int role, int dtype, int out_type);
 
 bool call_writes(const api_call *call, int role);
 

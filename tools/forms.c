@@ -16,7 +16,7 @@ void call_give(api_call *call, int role, int dtype) {
 api_call call_of(const call_form *form, int dtype, int rank, const int64_t *shape) {
     api_call call = {.op = form->op,
                      .draw = isodrop_at(0x243f6a8885a308d3, 0x13198a2e03707344, 0),
-                     .p = 0.4,
+                     .p = form->p != 0 ? form->p : 0.4,
                      .flags = form->flags,
                      .lo = form->lo,
                      .hi = form->hi,
@@ -24,19 +24,26 @@ api_call call_of(const call_form *form, int dtype, int rank, const int64_t *shap
                      .std = form->std,
                      .threshold = 0.7,
                      .int_lo = form->int_lo,
-                     .int_hi = form->int_hi};
+                     .int_hi = form->int_hi,
+                     .a = form->a,
+                     .b = form->b,
+                     .count = form->count};
+    const int out_rank = form->op == OP_CATEGORICAL && rank > 0 ? rank - 1 : rank;
+    const int x_type = form->x_type ? form->x_type : dtype;
+    const int a_type = form->bias ? dtype : form->a_type;
     call.given[ROLE_OUT] = true;
-    call.tensor[ROLE_OUT] = isodrop_dense(NULL, (isodrop_dtype)dtype, rank, shape);
-    if (call_needs(form->op, ROLE_X))
-        call_give(&call, ROLE_X, form->x_type ? form->x_type : dtype);
+    call.tensor[ROLE_OUT] = isodrop_dense(NULL, (isodrop_dtype)dtype, out_rank, shape);
+    call.given[ROLE_X] = call_needs(form->op, ROLE_X);
+    if (call.given[ROLE_X])
+        call.tensor[ROLE_X] = isodrop_dense(NULL, (isodrop_dtype)x_type, rank, shape);
     if (form->mask)
         call_give(&call, ROLE_MASK, form->mask == OWN_TYPE ? dtype : form->mask);
-    if (form->residual)
-        call_give(&call, ROLE_B, dtype);
-    if (form->bias)
-        call_give(&call, ROLE_A, dtype);
-    if (form->bias && rank > 0)
-        call.tensor[ROLE_A] = isodrop_vector(NULL, (isodrop_dtype)dtype, shape[rank - 1]);
+    if (form->residual || form->b_type)
+        call_give(&call, ROLE_B, form->residual ? dtype : form->b_type);
+    if (a_type)
+        call_give(&call, ROLE_A, a_type);
+    if (a_type && out_rank > 0)
+        call.tensor[ROLE_A] = isodrop_vector(NULL, (isodrop_dtype)a_type, shape[out_rank - 1]);
     return call;
 }
 
@@ -48,8 +55,9 @@ void call_lay_out(api_call *call, int role, const char *order) {
     for (size_t i = strlen(order); i-- > 0;) {
         if (isdigit((unsigned char)order[i])) {
             const int axis = order[i] - '0';
-            tensor->strides[axis] = sign * step;
-            if (sign != 0 && tensor->shape[axis] > 0)
+            if (axis < tensor->rank)
+                tensor->strides[axis] = sign * step;
+            if (axis < tensor->rank && sign != 0 && tensor->shape[axis] > 0)
                 step *= tensor->shape[axis];
             sign = 1;
         } else if (order[i] == '-') {
@@ -74,8 +82,8 @@ api_call call_in_layout(const call_form *form, int dtype, const call_layout *lay
     call_lay_out(&call, ROLE_X, in);
     call_lay_out(&call, ROLE_B, side);
     call_lay_out(&call, ROLE_MASK, side);
-    if (form->bias && layout->full_bias) {
-        call_give(&call, ROLE_A, dtype);
+    if (call.given[ROLE_A] && layout->full_bias) {
+        call_give(&call, ROLE_A, call.tensor[ROLE_A].dtype);
         call_lay_out(&call, ROLE_A, in);
     }
     call.draw.shared_axes = layout->shared_axes;

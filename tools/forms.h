@@ -14,11 +14,16 @@ typedef struct call_form {
     call_op op;
     unsigned types; /* of the output; 0: all that the operation takes */
     int x_type;     /* 0: the output's */
-    int mask;       /* the type of a mask beside the data; 0: none */
+    int mask;       /* the type of a mask beside the data, or of scores; 0: none */
     bool bias, residual;
     uint32_t flags;
     double mean, std, lo, hi;
     int64_t int_lo, int_hi;
+    /* A sampler's numbers, as calls.h names them. A p of 0 stands for 0.4. */
+    double a, b, p;
+    int64_t count;
+    int a_type, b_type; /* of the tensors that take the place of its numbers; 0: none */
+    bool row_keys;      /* they need memory, so they are left to the caller */
 } call_form;
 
 /* For forms whose x has another type than their output. */
@@ -27,8 +32,9 @@ typedef struct call_form {
 
 bool form_has_type(const call_form *form, int dtype);
 
-/* A call on dense tensors that have no memory yet, at a fixed key. A bias runs along the last axis.
- */
+/* A call on dense tensors that have no memory yet, at a fixed key. A bias, or a sampler's first
+ * parameter, runs along the output's last axis. The shape of a categorical draw is that of its
+ * logits. */
 api_call call_of(const call_form *form, int dtype, int rank, const int64_t *shape);
 
 /* Adds a dense operand of the output's shape, or replaces it. */
@@ -37,7 +43,8 @@ void call_give(api_call *call, int role, int dtype);
 /* Sets the strides. `order` names the axes from the outermost in memory, as "0231" for
  * channels-last. An axis may be followed by '-' (reversed), 'b' (broadcast, unless the tensor is
  * written), 'p' (one element of padding before each of its steps), 'a' (its steps padded to the
- * next multiple of 16 elements) or 's' (every second step). A bit mask stays dense. */
+ * next multiple of 16 elements) or 's' (every second step). Axes that the tensor lacks are
+ * passed over, and a bit mask stays dense. */
 void call_lay_out(api_call *call, int role, const char *order);
 
 /* Where a call's tensors lie, in memory and in the global tensor. */
@@ -47,7 +54,7 @@ typedef struct call_layout {
     /* Orders of the output, of x, and of the residual and the mask. NULL stands for dense in the
      * first, and for the output's order in the others. */
     const char *out, *in, *side;
-    bool full_bias;                /* a bias has the shape and the order of x */
+    bool full_bias;                /* ROLE_A has the output's shape, and the order of x */
     int shift;                     /* elements between a 64-byte boundary and each tensor's data */
     uint32_t shared_axes, id_axes; /* bit a: axis a is shared; it has ids */
     int64_t global_shape[ISODROP_MAX_RANK], origin[ISODROP_MAX_RANK];

@@ -14,7 +14,7 @@ test_case case_of(api_call call) {
 }
 
 test_case case_dense(call_op op, int dtype, int rank, const int64_t *shape) {
-    call_form form = {.op = op, USUAL, .int_lo = 3, .int_hi = 200};
+    call_form form = {.op = op, USUAL, .int_lo = 3, .int_hi = 200, .a = 0.7, .b = 2.5, .count = 60};
     form.x_type = call_takes_x_type(op, dtype, dtype) ? dtype : ISODROP_F32;
     form.mask = call_needs(op, ROLE_MASK) ? ISODROP_U8 : 0;
     return case_of(call_of(&form, dtype, rank, shape));
@@ -34,11 +34,11 @@ void case_set_values(test_case *c, int role, const uint64_t *values, size_t coun
 }
 
 void case_give_ids(test_case *c, uint32_t axes) {
-    const isodrop_tensor *out = &c->call.tensor[ROLE_OUT];
+    const isodrop_tensor *placed = call_placed(&c->call);
     c->id_axes = axes;
-    for (int axis = 0; axes && axis < out->rank; axis++)
+    for (int axis = 0; axes && axis < placed->rank; axis++)
         if (c->call.draw.global_shape[axis] == 0)
-            c->call.draw.global_shape[axis] = out->shape[axis] + (axes >> axis & 1) * 5;
+            c->call.draw.global_shape[axis] = placed->shape[axis] + (axes >> axis & 1) * 5;
 }
 
 void case_place(test_case *c, const call_layout *layout) {

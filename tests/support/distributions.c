@@ -1,67 +1,17 @@
-/* Values of the compute type are held in doubles, and each step rounds through ref_fused. */
 #include "distributions.h"
 
-#include "polynomials.h"
-
-#include <math.h>
-
-__extension__ typedef __int128 int128;
-__extension__ typedef unsigned __int128 uint128;
-
-static const double LN_2 = 0x1.62e42fefa39efp-1, LOG2_E = 0x1.71547652b82fep+0;
-#define TWO_TO(n) ((int128)1 << (n))
-
-static double times(int dtype, double a, double b) {
-    return ref_fused(dtype, a, b, -0.0);
-}
-
-static double poly(int dtype, const polynomial both[2], double v) {
-    const polynomial *p = &both[dtype == ISODROP_F64];
-    double sum = p->coefficient[p->terms - 1];
-    for (int i = p->terms - 2; i >= 0; i--)
-        sum = ref_fused(dtype, sum, v, p->coefficient[i]);
-    return sum;
-}
+#include "pieces.h"
 
 uint64_t ref_number(int dtype, uint64_t words) {
     return dtype == ISODROP_F64 ? words : words >> 32 << 32 | 0x80000000;
 }
 
-/* About (n + 1/2) / 2^64. */
-static double real(int dtype, int128 n) {
-    const double high = ref_computed(dtype, (double)(int64_t)(n >> 32));
-    const double low = ref_computed(dtype, (uint32_t)n);
-    return ref_fused(dtype, high, 0x1p-32, ref_fused(dtype, low, 0x1p-64, 0x1p-65));
-}
-
-/* t is (1 + f) * 2^e. */
-typedef struct parts {
-    int e;
-    double f;
-} parts;
-
-static parts parts_of(double t) {
-    int e;
-    const double m = frexp(t, &e);
-    return m >= 181.0 / 256 ? (parts){e, m - 1} : (parts){e - 1, 2 * m - 1};
-}
-
-static double logarithm(int dtype, parts t) {
-    return ref_fused(dtype, t.f, poly(dtype, LOG, t.f), t.e);
-}
-
 double ref_depth(int dtype, uint64_t number) {
-    parts t = parts_of(real(dtype, number));
-    if (t.e == 0)
-        t.f = real(dtype, number - TWO_TO(64));
-    return -logarithm(dtype, t);
+    return -logarithm_near_1(dtype, real(dtype, number), real(dtype, number - TWO_TO(64)));
 }
 
 double ref_pair(int dtype, uint64_t a, uint64_t b, int entry) {
-    const double size = ref_computed(dtype, sqrt(ref_depth(dtype, a))), r = b >> 63 ? -size : size;
-    const double t = real(dtype, (int64_t)(b << 1)), s = times(dtype, t, t);
-    return entry == 0 ? times(dtype, times(dtype, r, t), poly(dtype, SIN, s))
-                      : times(dtype, r, poly(dtype, COS, s));
+    return turn(dtype, ref_computed(dtype, sqrt(ref_depth(dtype, a))), b, entry);
 }
 
 double ref_quantile(int dtype, uint64_t number) {

@@ -1,6 +1,7 @@
 #include "evaluate.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -17,6 +18,9 @@ void call_print(const api_call *call) {
             "mean %.17g, std %.17g, integers [%" PRId64 ", %" PRId64 ")\n",
             call_name(call->op), call->p, call->flags, call->lo, call->hi, call->threshold,
             call->mean, call->std, call->int_lo, call->int_hi);
+    if (call_is_sampler(call->op))
+        fprintf(stderr, "  a %.17g, b %.17g, count %" PRId64 ", row_keys %p\n", call->a, call->b,
+                call->count, (const void *)call->keys);
     if (call_has_draw(call->op)) {
         const isodrop_draw *draw = &call->draw;
         fprintf(stderr,
@@ -24,8 +28,8 @@ void call_print(const api_call *call) {
                 " shared_axes %#" PRIx32 " device_key %p",
                 draw->key.seed, draw->key.subsequence, draw->key.offset, draw->count,
                 draw->shared_axes, (const void *)draw->device_key);
-        print_list("global_shape", draw->global_shape, call->tensor[ROLE_OUT].rank);
-        print_list("origin", draw->origin, call->tensor[ROLE_OUT].rank);
+        print_list("global_shape", draw->global_shape, call_placed(call)->rank);
+        print_list("origin", draw->origin, call_placed(call)->rank);
         for (int axis = 0; axis < ISODROP_MAX_RANK; axis++)
             if (draw->ids[axis])
                 fprintf(stderr, " ids[%d] %p", axis, (const void *)draw->ids[axis]);
@@ -45,9 +49,29 @@ void call_print(const api_call *call) {
 }
 
 static bool integers_fit(const api_call *call) {
+    const int dtype = call->tensor[ROLE_OUT].dtype;
     int64_t least, most;
-    ref_int_limits(call->tensor[ROLE_OUT].dtype, &least, &most);
+    ref_int_limits(dtype, &least, &most);
+    if (call->op == OP_UNIFORM_INT_INCLUSIVE)
+        return call->int_lo <= call->int_hi && call->int_lo >= least &&
+               (call->int_hi < most || dtype == ISODROP_I64);
     return call->int_lo < call->int_hi && call->int_lo >= least && call->int_hi <= most;
+}
+
+static int64_t global_length(const api_call *call, int axis) {
+    const int64_t global = call->draw.global_shape[axis];
+    return global ? global : call_placed(call)->shape[axis];
+}
+
+static int64_t row_length(const api_call *call) {
+    return global_length(call, call_placed(call)->rank - 1);
+}
+
+bool call_has_bad_rows(const api_call *call) {
+    const int rank = call_placed(call)->rank;
+    return call_has_rows(call->op) &&
+           (rank == 0 || call->draw.shared_axes >> (rank - 1) & 1 ||
+            (call->tensor[ROLE_OUT].dtype == ISODROP_I32 && row_length(call) > (int64_t)1 << 31));
 }
 
 static call_constants constants_with(ref_distribution distribution) {
@@ -56,6 +80,7 @@ static call_constants constants_with(ref_distribution distribution) {
 
 call_constants call_constants_of(const api_call *call) {
     const int dtype = call->tensor[ROLE_OUT].dtype;
+    const bool has_a = call->given[ROLE_A], has_b = call->given[ROLE_B];
     call_constants constants = {.valid = false};
     switch (call->op) {
     case OP_UNIFORM:
@@ -63,6 +88,7 @@ call_constants call_constants_of(const api_call *call) {
         constants.valid = constants.range.valid;
         break;
     case OP_UNIFORM_INT:
+    case OP_UNIFORM_INT_INCLUSIVE:
         constants.valid = integers_fit(call);
         break;
     case OP_NORMAL:
@@ -84,6 +110,24 @@ call_constants call_constants_of(const api_call *call) {
             call->p >= 0 && call->p <= 1 &&
             (!call_has_flags(call->op) || call->flags <= (ISODROP_CLASSIC | ISODROP_MULTIPLY));
         break;
+    case OP_GAMMA:
+        constants.valid = (has_a || ref_is_shape(dtype, call->a)) && ref_is_scale(dtype, call->b);
+        break;
+    case OP_BETA:
+        constants.valid =
+            (has_a || ref_is_shape(dtype, call->a)) && (has_b || ref_is_shape(dtype, call->b));
+        break;
+    case OP_POISSON:
+        constants.valid = has_a || ref_is_rate(call->a);
+        break;
+    case OP_BINOMIAL:
+        constants.valid =
+            (has_a || ref_is_trials((double)call->count)) && (has_b || ref_is_chance(call->p));
+        break;
+    case OP_CATEGORICAL:
+        constants.valid = has_a || ref_is_temperature(call->a);
+        break;
+    case OP_PERMUTATION:
     case OP_BITS:
     case OP_THRESHOLD:
     case OP_FILL:
@@ -94,25 +138,28 @@ call_constants call_constants_of(const api_call *call) {
     return constants;
 }
 
+static uint64_t global_coordinate(const isodrop_draw *draw, int axis, int64_t at) {
+    return (uint64_t)draw->origin[axis] + (uint64_t)(draw->ids[axis] ? draw->ids[axis][at] : at);
+}
+
 call_site call_site_of(const api_call *call, int64_t e) {
     const isodrop_tensor *out = &call->tensor[ROLE_OUT];
     const isodrop_draw *draw = &call->draw;
     call_site site = {{0}, 0};
-    uint64_t step = 1;
+    const bool chooses = call->op == OP_CATEGORICAL;
+    uint64_t step = chooses && out->rank > 0 ? (uint64_t)row_length(call) : 1;
     for (int axis = out->rank - 1; axis >= 0; axis--) {
         const int64_t at = axis > 0 ? e % out->shape[axis] : e;
         e = axis > 0 ? e / out->shape[axis] : 0;
         for (int role = 0; role < ROLE_COUNT; role++) {
             const isodrop_tensor *tensor = &call->tensor[role];
-            const int own = call->given[role] ? axis - (out->rank - tensor->rank) : -1;
-            if (own >= 0 && tensor->shape[own] > 1)
+            const int own = role == ROLE_X ? axis : axis - (out->rank - tensor->rank);
+            if (call->given[role] && own >= 0 && tensor->shape[own] > 1)
                 site.place[role] += at * tensor->strides[own];
         }
         if (!(draw->shared_axes >> axis & 1)) {
-            const int64_t named = draw->ids[axis] ? draw->ids[axis][at] : at;
-            site.index += ((uint64_t)draw->origin[axis] + (uint64_t)named) * step;
-            step *=
-                (uint64_t)(draw->global_shape[axis] ? draw->global_shape[axis] : out->shape[axis]);
+            site.index += global_coordinate(draw, axis, at) * step;
+            step *= (uint64_t)global_length(call, axis);
         }
     }
     return site;
@@ -133,18 +180,48 @@ static uint64_t dropped_out(const api_call *call, bool kept, uint64_t value[ROLE
                      if_given(call, value, ROLE_A), if_given(call, value, ROLE_B));
 }
 
+/* An element of a sampler's tensor, or the number in whose place that would stand. */
+static double parameter(const api_call *call, const uint64_t value[ROLE_COUNT], int role,
+                        double number) {
+    const int dtype = call->tensor[role].dtype;
+    if (!call->given[role])
+        return number;
+    if (ref_is_float(dtype))
+        return ref_decode(dtype, value[role]);
+    return dtype == ISODROP_I32 ? (int32_t)value[role] : (double)(int64_t)value[role];
+}
+
+static uint64_t integer_bits(int dtype, int64_t value) {
+    return (uint64_t)value & UINT64_MAX >> (64 - 8 * ref_size(dtype));
+}
+
+static uint64_t count_bits(int dtype, int64_t count) {
+    if (ref_is_float(dtype))
+        return ref_encode(dtype, count < 0 ? NAN : (double)count);
+    return integer_bits(dtype, dtype == ISODROP_I32 && count > INT32_MAX ? -1 : count);
+}
+
+static int64_t permutation_entry(isodrop_key key, uint64_t index, int64_t n) {
+    const uint64_t k = index % (uint64_t)n;
+    key.offset += index - k;
+    return ref_permuted(key, n, (int64_t)k);
+}
+
 static uint64_t output_of(const api_call *call, const call_constants *constants, uint64_t index,
                           uint64_t value[ROLE_COUNT]) {
     const int dtype = call->tensor[ROLE_OUT].dtype;
     const isodrop_key key = call->draw.key;
+    ref_stream s;
     switch (call->op) {
     case OP_BITS:
         return ref_word(key, index, 0);
     case OP_UNIFORM:
         return ref_uniform(key, index, &constants->range);
     case OP_UNIFORM_INT:
-        return (uint64_t)ref_uniform_int(key, index, call->int_lo, call->int_hi) &
-               UINT64_MAX >> (64 - 8 * ref_size(dtype));
+        return integer_bits(dtype, ref_uniform_int(key, index, call->int_lo, call->int_hi));
+    case OP_UNIFORM_INT_INCLUSIVE:
+        return integer_bits(dtype,
+                            ref_uniform_int_inclusive(key, index, call->int_lo, call->int_hi));
     case OP_NORMAL:
         return ref_normal(key, index, &constants->distribution);
     case OP_LOG_NORMAL:
@@ -171,6 +248,26 @@ static uint64_t output_of(const api_call *call, const call_constants *constants,
     case OP_BACKWARD:
     case OP_BIAS_DROPOUT_ADD:
         return dropped_out(call, ref_keep(key, index, call->p), value);
+    case OP_GAMMA:
+        s = ref_stream_at(key, index);
+        return ref_encode(
+            dtype, ref_next_gamma(dtype, &s, parameter(call, value, ROLE_A, call->a), call->b));
+    case OP_BETA:
+        s = ref_stream_at(key, index);
+        return ref_encode(dtype, ref_next_beta(dtype, &s, parameter(call, value, ROLE_A, call->a),
+                                               parameter(call, value, ROLE_B, call->b)));
+    case OP_POISSON:
+        s = ref_stream_at(key, index);
+        return count_bits(dtype, ref_next_poisson(&s, parameter(call, value, ROLE_A, call->a)));
+    case OP_BINOMIAL:
+        s = ref_stream_at(key, index);
+        return count_bits(dtype,
+                          ref_next_binomial(&s, parameter(call, value, ROLE_A, (double)call->count),
+                                            parameter(call, value, ROLE_B, call->p)));
+    case OP_PERMUTATION:
+        return integer_bits(dtype, permutation_entry(key, index, row_length(call)));
+    case OP_CATEGORICAL:
+        break;
     }
     abort();
 }
@@ -214,13 +311,69 @@ static void reference_run(const api_call *call, const call_constants *constants,
     }
 }
 
+static isodrop_key key_sum(isodrop_key a, isodrop_key b) {
+    return (isodrop_key){a.seed + b.seed, a.subsequence + b.subsequence, a.offset + b.offset};
+}
+
+typedef struct choice {
+    uint64_t coordinate; /* all ones: none */
+    double score;
+} choice;
+
+static choice choice_of_row(const api_call *call, int64_t row, const call_site *site,
+                            double temperature) {
+    const isodrop_tensor *logits = &call->tensor[ROLE_X];
+    const int last = logits->rank - 1;
+    const isodrop_key key = call->keys ? key_sum(call->draw.key, call->keys[row]) : call->draw.key;
+    const uint64_t first = call->keys ? 0 : site->index;
+    const choice spoiled = {UINT64_MAX, NAN};
+    choice best = {UINT64_MAX, -INFINITY};
+    if (!ref_is_temperature(temperature))
+        return spoiled;
+    for (int64_t k = 0; k < logits->shape[last]; k++) {
+        const int64_t place = site->place[ROLE_X] + k * logits->strides[last];
+        const double logit =
+            ref_decode(logits->dtype, ref_load(logits->dtype, logits->data, place));
+        if (logit == -INFINITY)
+            continue;
+        if (!isfinite(logit))
+            return spoiled;
+        const uint64_t coordinate = global_coordinate(&call->draw, last, k);
+        const double score = ref_score(key, first + coordinate, logit, temperature);
+        if (score > best.score || (score == best.score && coordinate < best.coordinate))
+            best = (choice){coordinate, score};
+    }
+    return best;
+}
+
+static void reference_choices(const api_call *call) {
+    const isodrop_tensor *out = &call->tensor[ROLE_OUT], *temperatures = &call->tensor[ROLE_A];
+    const int64_t rows = tensor_count(out);
+#ifdef _OPENMP
+#pragma omp parallel for if (tensor_count(call_placed(call)) > 1 << 15)
+#endif
+    for (int64_t row = 0; row < rows; row++) {
+        const call_site site = call_site_of(call, row);
+        uint64_t value[ROLE_COUNT] = {0};
+        if (call->given[ROLE_A])
+            value[ROLE_A] = ref_load(temperatures->dtype, temperatures->data, site.place[ROLE_A]);
+        const choice best =
+            choice_of_row(call, row, &site, parameter(call, value, ROLE_A, call->a));
+        ref_store(out->dtype, out->data, site.place[ROLE_OUT], best.coordinate);
+        if (call->given[ROLE_MASK])
+            ref_store(ISODROP_F64, call->tensor[ROLE_MASK].data, site.place[ROLE_MASK],
+                      ref_encode(ISODROP_F64, best.score));
+    }
+}
+
 void call_reference(const api_call *call) {
     enum { CHUNK = 2048 }; /* a multiple of 8, so that threads share no byte of a bit mask */
     api_call keyed = *call;
-    if (call_has_draw(call->op) && call->draw.device_key) {
-        keyed.draw.key.seed += call->draw.device_key->seed;
-        keyed.draw.key.subsequence += call->draw.device_key->subsequence;
-        keyed.draw.key.offset += call->draw.device_key->offset;
+    if (call_has_draw(call->op) && call->draw.device_key)
+        keyed.draw.key = key_sum(call->draw.key, *call->draw.device_key);
+    if (call->op == OP_CATEGORICAL) {
+        reference_choices(&keyed);
+        return;
     }
     const isodrop_tensor *out = &call->tensor[ROLE_OUT];
     if (!call_has_draw(call->op))

@@ -200,6 +200,12 @@ static philox4x32_ctr_t counter_of(philox4x32_ctr_t state) {
     return state;
 }
 
+void ref_counter_of(const uint32_t words[4], uint32_t counter[4]) {
+    const philox4x32_ctr_t found =
+        counter_of((philox4x32_ctr_t){{words[0], words[1], words[2], words[3]}});
+    memcpy(counter, found.v, sizeof found.v);
+}
+
 isodrop_key ref_key_with(int k, uint32_t first, uint32_t second) {
     for (uint32_t spare = 0;; spare++) { /* one counter in four lies among word k's blocks */
         const philox4x32_ctr_t c = counter_of((philox4x32_ctr_t){{first, second, spare, 0}});

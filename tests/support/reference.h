@@ -35,6 +35,9 @@ double ref_neighbour(int dtype, double x, int direction);
 uint32_t ref_word(isodrop_key key, uint64_t i, int k);
 uint64_t ref_word_pair(isodrop_key key, uint64_t i, int k);
 
+/* The counter at which Philox gives these words, under the seed 0. */
+void ref_counter_of(const uint32_t words[4], uint32_t counter[4]);
+
 /* A key under which word k of elements 0 and 1 has these values. Its offset is a multiple of 4. */
 isodrop_key ref_key_with(int k, uint32_t first, uint32_t second);
 
