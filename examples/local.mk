@@ -12,7 +12,8 @@ examples/softmax.lo: examples/softmax.cu
 	$(CUDA_COMPILE)
 
 if HAVE_MPI
-mpi_examples = examples/mpi_dropout examples/mpi_ising examples/mpi_langevin
+mpi_examples = examples/mpi_dropout examples/mpi_ising examples/mpi_langevin \
+	examples/mpi_transport
 noinst_PROGRAMS += $(mpi_examples)
 examples_mpi_dropout_SOURCES = examples/mpi_dropout.c examples/mpi_example.h
 examples_mpi_dropout_LDFLAGS = -no-install
@@ -22,6 +23,10 @@ examples_mpi_ising_LDADD = libisodrop.la -lm
 examples_mpi_langevin_SOURCES = examples/mpi_langevin.c examples/mpi_example.h
 examples_mpi_langevin_LDFLAGS = -no-install
 examples_mpi_langevin_LDADD = libisodrop.la -lm
+examples_mpi_transport_SOURCES = examples/mpi_transport.c examples/mpi_example.h \
+	examples/transport.h
+examples_mpi_transport_LDFLAGS = -no-install
+examples_mpi_transport_LDADD = -lm
 # Automake has no compiler per program. "private" keeps this one from the library.
 $(mpi_examples) $(mpi_examples:=.o): private override CC = $(MPI_CC)
 endif

@@ -27,16 +27,24 @@ static inline int cut(int length, int part, int parts) {
 }
 
 /* Adds up the ranks' digests, and prints the result once. */
-static inline void report(const isodrop_context *context, uint64_t digest) {
+static inline void report_digest(uint64_t digest) {
     int rank = 0, ranks = 0;
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &ranks);
     MPI_Allreduce(MPI_IN_PLACE, &digest, 1, MPI_UINT64_T, MPI_SUM, MPI_COMM_WORLD);
+    if (rank == 0)
+        printf("ranks: %d\ndigest: %016" PRIx64 "\n", ranks, digest);
+}
+
+/* The same, after the name of the backend. */
+static inline void report(const isodrop_context *context, uint64_t digest) {
+    int rank = 0;
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     if (rank == 0) {
         print_auto_reason(context);
-        printf("backend: %s\nranks: %d\ndigest: %016" PRIx64 "\n",
-               isodrop_backend_name(isodrop_backend_of(context)), ranks, digest);
+        printf("backend: %s\n", isodrop_backend_name(isodrop_backend_of(context)));
     }
+    report_digest(digest);
 }
 
 #endif

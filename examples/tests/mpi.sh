@@ -90,4 +90,24 @@ for ranks in 1 2 3 4; do
     check "$(field digest)" = "$digest"
     [ "$ranks" = 1 ] || check "$(field crossings)" -gt 10000
 done
+
+# near TALLY THEORY TOLERANCE: the tally and its printed prediction, in thousandths.
+near() {
+    check "$(field "theory's $1" | tr -d .)" = "$2"
+    check "$(field "$1" | tr -d .)" -ge $(($2 - $3))
+    check "$(field "$1" | tr -d .)" -le $(($2 + $3))
+}
+
+run cpu 1 mpi_transport
+digest=$(field digest)
+check -n "$digest"
+# Each tolerance is about four standard errors. With no rejection, the second tally would be 10.
+near 'collisions per source' 5000 80
+near 'mean squared distance' 14758 600
+grep -v ^ranks: "$work/output" >"$work/alone"
+for ranks in 2 3 4; do
+    run cpu $ranks mpi_transport
+    # The digest and every tally.
+    grep -v ^ranks: "$work/output" | cmp - "$work/alone" || status=1
+done
 exit $status

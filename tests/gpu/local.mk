@@ -80,11 +80,14 @@ runtime_sources = $(fixture_sources) tests/gpu/runtime/runtime.c tests/gpu/runti
 	tests/gpu/runtime/chain.c tests/gpu/runtime/chain.h tests/gpu/runtime/graphs.c \
 	tests/gpu/runtime/memory.c tests/gpu/runtime/streams.c tests/gpu/philox/device.c
 fault_sources = $(fixture_sources) tests/gpu/runtime/fault.c
+transport_sources = $(fixture_sources) tests/gpu/transport/histories.c \
+	tests/gpu/transport/kernel.h examples/transport.h
 cuda_app = tests/gpu/app_cuda.lo $(GPU_TEST_LIBS) $(CUDA_LIBS)
 hip_app = tests/gpu/app_hip.lo $(GPU_TEST_LIBS) $(HIP_LIBS)
 
 if HAVE_CUDA
-gpu_tests += tests/gpu/runtime_cuda tests/gpu/context_cuda tests/gpu/fault_cuda
+gpu_tests += tests/gpu/runtime_cuda tests/gpu/context_cuda tests/gpu/fault_cuda \
+	tests/gpu/transport_cuda
 tests_gpu_runtime_cuda_SOURCES = $(runtime_sources)
 tests_gpu_runtime_cuda_LDFLAGS = -no-install
 tests_gpu_runtime_cuda_LDADD = tests/gpu/probe_cuda.lo tests/gpu/probe_cuda_fast.lo $(cuda_app)
@@ -95,13 +98,19 @@ tests_gpu_context_cuda_LDADD = $(cuda_app)
 tests_gpu_fault_cuda_SOURCES = $(fault_sources)
 tests_gpu_fault_cuda_LDFLAGS = -no-install
 tests_gpu_fault_cuda_LDADD = $(cuda_app)
+tests_gpu_transport_cuda_SOURCES = $(transport_sources)
+tests_gpu_transport_cuda_LDFLAGS = -no-install
+tests_gpu_transport_cuda_LDADD = tests/gpu/histories_cuda.lo $(cuda_app)
 endif
 
 if HAVE_HIP
-gpu_tests += tests/gpu/runtime_hip
+gpu_tests += tests/gpu/runtime_hip tests/gpu/transport_hip
 tests_gpu_runtime_hip_SOURCES = $(runtime_sources)
 tests_gpu_runtime_hip_LDFLAGS = -no-install
 tests_gpu_runtime_hip_LDADD = tests/gpu/probe_hip.lo tests/gpu/probe_hip_fast.lo $(hip_app)
+tests_gpu_transport_hip_SOURCES = $(transport_sources)
+tests_gpu_transport_hip_LDFLAGS = -no-install
+tests_gpu_transport_hip_LDADD = tests/gpu/histories_hip.lo $(hip_app)
 endif
 
 if HIP_ON_NVIDIA
@@ -137,6 +146,9 @@ tests/gpu/nvrtc_headers.inc: $(filter-out %/isodrop.h %/dlpack.h,$(pkginclude_HE
 		sed 's/["\\]/\\&/g; s/.*/"&\\n"/; $$s/$$/},/' "$$header" || exit; done >$@
 CLEANFILES += tests/gpu/nvrtc_headers.inc
 
+# As nvcc does by default, it fuses products with sums.
+FUSING_CUDA_COMPILE = $(subst -fmad=false,-fmad=true,$(CUDA_COMPILE))
+
 tests/gpu/curand_kernel.lo: tests/gpu/oracle/curand_kernel.cu
 	$(CUDA_COMPILE)
 tests/gpu/app_cuda.lo: tests/gpu/runtime/app.cu
@@ -148,8 +160,12 @@ tests/gpu/probe_cuda.lo: tests/gpu/philox/kernel.cu
 tests/gpu/probe_hip.lo: tests/gpu/philox/kernel.cu
 	$(HIP_COMPILE) -DPROBE=probe_kernel $(IEEE_HIPFLAGS)
 tests/gpu/probe_cuda_fast.lo: tests/gpu/philox/kernel.cu
-	$(CUDA_COMPILE) -DPROBE=probe_kernel_fast_math --use_fast_math
+	$(FUSING_CUDA_COMPILE) -DPROBE=probe_kernel_fast_math --use_fast_math
 tests/gpu/probe_hip_fast.lo: tests/gpu/philox/kernel.cu
 	$(HIP_COMPILE) -DPROBE=probe_kernel_fast_math $(HIP_FAST_MATH)
+tests/gpu/histories_cuda.lo: tests/gpu/transport/kernel.cu
+	$(FUSING_CUDA_COMPILE)
+tests/gpu/histories_hip.lo: tests/gpu/transport/kernel.cu
+	$(HIP_COMPILE)
 EXTRA_DIST += tests/gpu/vendor.h tests/gpu/oracle/curand_kernel.cu tests/gpu/runtime/app.cu \
-	tests/gpu/philox/kernel.cu
+	tests/gpu/philox/kernel.cu tests/gpu/transport/kernel.cu
