@@ -24,7 +24,7 @@ static void thread_counts(test_target *target) {
         for (int role = 0; role < ROLE_COUNT; role++)
             if (role != ROLE_A)
                 case_lay_out(&c, role, orders[variant % 3]);
-        if (!sampled(16))
+        if (!sampled(16) || !affordable(&c))
             continue;
         case_image image = image_make(&c);
         for (size_t i = 0; i < LENGTH(counts); i++) {
@@ -120,12 +120,14 @@ static void float_modes(test_target *target) {
     for (int variant = 0; variant < VARIANT_COUNT; variant++) {
         test_case c = case_variant(variant, 1, &(int64_t){variant % 3 ? 1003 : 70001});
         const int dtype = c.call.tensor[ROLE_OUT].dtype;
-        if (!ref_is_float(dtype) || !sampled(4))
+        const bool samples = call_is_sampler(c.call.op);
+        if (!(ref_is_float(dtype) || samples) || !sampled(4))
             continue;
-        check_in_every_mode(target, &c);
+        if (affordable(&c))
+            check_in_every_mode(target, &c);
 
         /* The scalars are prepared on the host, for a GPU too. */
-        const double least = ref_decode(dtype, 1);
+        const double least = ref_decode(ref_is_float(dtype) ? dtype : ISODROP_F64, 1);
         c = case_variant(variant, 1, &(int64_t){1003});
         c.call.draw = isodrop_at(0, 0, ZERO_POSITION);
         c.call.p = DBL_TRUE_MIN;
@@ -133,6 +135,7 @@ static void float_modes(test_target *target) {
         c.call.hi = 5 * least;
         c.call.mean = least;
         c.call.std = c.call.threshold = 2 * least;
+        c.call.a = c.call.op == OP_CATEGORICAL ? 0.3 : least;
         check_in_every_mode(target, &c);
     }
 }
@@ -162,7 +165,7 @@ static void *call_many(void *argument) {
         const int64_t n = variant < CALLERS ? 70001 : 900 + variant;
         test_case c = case_variant(VARIANT_COUNT - 1 - variant, 1, &n);
         c.call.draw.key.subsequence = (uint64_t)self->number;
-        self->right = check_case(&self->target, &c);
+        self->right = !affordable(&c) || check_case(&self->target, &c);
     }
     isodrop_free(self->target.context, self->target.arena);
     return NULL;

@@ -15,6 +15,8 @@ static void check_length(test_target *target, int64_t n, uint64_t *state) {
     for (int variant = 0; variant < VARIANT_COUNT; variant++) {
         for (uint64_t phase = 0; phase < 4; phase++) {
             test_case c = case_variant(variant, 1, &n);
+            if (call_is_sampler(c.call.op) && c.call.op != OP_CATEGORICAL && phase > 0)
+                break; /* each element has blocks of its own */
             c.call.draw.key.offset = 1000 + phase;
             c.seed = random_next(state);
             if ((phase == 0 || call_has_draw(c.call.op)) && sampled(100))
@@ -105,8 +107,10 @@ static void empty_tensors_may_be_null(test_target *target) {
     for (int variant = 0; variant < VARIANT_COUNT; variant++)
         for (size_t i = 0; i < LENGTH(shapes); i++) {
             test_case c = case_variant(variant, 3, shapes[i]);
-            c.call.tensor[ROLE_A] = c.call.tensor[ROLE_OUT];
-            assert_ok(call_invoke(target->context, &c.call));
+            if (c.call.given[ROLE_A])
+                case_give(&c, ROLE_A, c.call.tensor[ROLE_A].dtype);
+            if (tensor_count(&c.call.tensor[ROLE_OUT]) == 0) /* an empty row still has a choice */
+                assert_ok(call_invoke(target->context, &c.call));
         }
     assert_ok(isodrop_synchronize(target->context));
 }

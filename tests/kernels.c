@@ -37,7 +37,8 @@ static test_case case_under(const call_layout *layout, int variant, const struct
     return c;
 }
 
-/* A quick run gives each variant one setting with a device key and one without. */
+/* A quick run gives each variant one setting with a device key and one without. A sampler has no
+ * kernel for each walk, so it gets one setting in any run. */
 static void check_layouts(test_target *target, const call_layout *list, size_t count) {
     const int half = LENGTH(settings) / 2;
     for (const call_layout *layout = list; layout < list + count; layout++)
@@ -46,6 +47,9 @@ static void check_layouts(test_target *target, const call_layout *list, size_t c
                 if (test_is_quick() && s % half != (variant + layout->shape[0]) % half)
                     continue;
                 const test_case c = case_under(layout, variant, &settings[s]);
+                if (call_is_sampler(c.call.op) &&
+                    (s != (variant + layout->shape[0]) % (2 * half) || !sampled(4)))
+                    continue;
                 if (call_has_draw(c.call.op) || !c.has_device_key)
                     expect_case(target, &c);
             }
@@ -207,7 +211,8 @@ static void these_layouts_reach_every_kernel(test_target *target) {
         for (size_t i = 0; i < walk->count * (size_t)VARIANT_COUNT; i++) {
             const test_case c =
                 case_under(&walk->layouts[i % walk->count], (int)(i / walk->count), settings);
-            walk_of(&c);
+            if (!call_has_bad_rows(&c.call) && !call_is_sampler(c.call.op))
+                walk_of(&c);
         }
     assert_int_equal(kernels_missed(), 0);
 }

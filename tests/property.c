@@ -92,19 +92,37 @@ static void narrow(uint64_t *state, isodrop_tensor *tensor) {
         *tensor = isodrop_dense(NULL, (isodrop_dtype)tensor->dtype, tensor->rank, tensor->shape);
 }
 
+/* Gives or takes away each of a sampler's optional tensors, and changes every type. */
+static void choose_sampler_operands(uint64_t *state, test_case *c) {
+    const call_op op = c->call.op;
+    for (int role = ROLE_A; role < ROLE_COUNT; role++) {
+        int dtype;
+        do
+            dtype = (int)random_between(state, ISODROP_F32, ISODROP_I64);
+        while (role == ROLE_OUT ? !call_takes_type(op, dtype)
+                                : !call_takes_operand_type(op, role, dtype, ISODROP_F32));
+        case_give(c, role, dtype);
+        c->call.given[role] =
+            call_needs(op, role) || (call_parameter(op, role) && random_one_in(state, 2));
+    }
+    c->has_row_keys = op == OP_CATEGORICAL && random_one_in(state, 3);
+}
+
 static void choose_operands(uint64_t *state, test_case *c, style kind, int *axes) {
-    const int rank = c->call.tensor[ROLE_OUT].rank, dtype = c->call.tensor[ROLE_OUT].dtype;
-    const bool fused = c->call.op == OP_BIAS_DROPOUT_ADD;
+    const int rank = call_placed(&c->call)->rank, dtype = c->call.tensor[ROLE_OUT].dtype;
+    const bool fused = c->call.op == OP_BIAS_DROPOUT_ADD, samples = call_is_sampler(c->call.op);
     const int x_type = (int)random_between(state, ISODROP_F32, ISODROP_BF16);
     if (c->call.given[ROLE_X] && call_takes_x_type(c->call.op, x_type, dtype))
-        case_give(c, ROLE_X, x_type);
+        c->call.tensor[ROLE_X].dtype = x_type;
     if (fused)
         c->call.given[ROLE_B] = !random_one_in(state, 4);
     if (c->call.given[ROLE_B])
         case_give(c, ROLE_B, dtype);
-    const bool own_bias = c->call.given[ROLE_A] && random_one_in(state, 2);
+    if (samples)
+        choose_sampler_operands(state, c);
+    const bool own_bias = c->call.given[ROLE_A] && (samples || random_one_in(state, 2));
     if (own_bias)
-        case_give(c, ROLE_A, dtype);
+        case_give(c, ROLE_A, c->call.tensor[ROLE_A].dtype);
 
     char order[ORDER_SIZE];
     const bool shifted = kind != TILED && random_one_in(state, 3);
@@ -119,18 +137,20 @@ static void choose_operands(uint64_t *state, test_case *c, style kind, int *axes
     }
     if (own_bias && !random_one_in(state, 4))
         narrow(state, &c->call.tensor[ROLE_A]);
-    if (fused && c->call.given[ROLE_B] && random_one_in(state, 5))
+    if ((fused || samples) && c->call.given[ROLE_B] && random_one_in(state, 5))
         narrow(state, &c->call.tensor[ROLE_B]);
     if (random_one_in(state, 4))
-        case_alias(c, ROLE_OUT, random_one_in(state, 3) ? ROLE_B : ROLE_X);
+        case_alias(c, ROLE_OUT, random_one_in(state, 3) ? ROLE_B : samples ? ROLE_A : ROLE_X);
 }
 
 static void choose_draw(uint64_t *state, test_case *c) {
-    const isodrop_tensor *out = &c->call.tensor[ROLE_OUT];
+    const isodrop_tensor *out = call_placed(&c->call);
     isodrop_draw *draw = &c->call.draw;
     draw->key = random_key(state, tensor_count(out));
     if (random_one_in(state, 4))
         draw->shared_axes = (uint32_t)random_between(state, 0, (1 << out->rank) - 1);
+    if (call_has_rows(c->call.op) && out->rank > 0)
+        draw->shared_axes &= ~(1U << (out->rank - 1));
     const bool shard = random_one_in(state, 2);
     const int64_t vast_axis = random_between(state, 0, 4 * out->rank);
     if (shard && out->rank > 0 && random_one_in(state, 2))
@@ -159,6 +179,19 @@ static void choose_draw(uint64_t *state, test_case *c) {
     }
 }
 
+static double random_number(uint64_t *state, parameter_kind kind) {
+    return ref_decode(ISODROP_F64, random_parameter(state, kind, ISODROP_F64));
+}
+
+static void choose_sampler_scalars(uint64_t *state, api_call *call) {
+    do {
+        call->a = random_number(state, parameter_kind_of(call->op, ROLE_A));
+        call->b = random_number(state, SHAPE);
+        call->p = random_number(state, CHANCE);
+        call->count = (int64_t)random_parameter(state, TRIALS, ISODROP_I64);
+    } while (!call_constants_of(call).valid);
+}
+
 static void choose_scalars(uint64_t *state, api_call *call) {
     const int dtype = call->tensor[ROLE_OUT].dtype;
     call->p = random_p(state);
@@ -179,7 +212,8 @@ static void choose_scalars(uint64_t *state, api_call *call) {
     } while (!call_constants_of(call).valid);
 }
 
-static test_case random_case(uint64_t seed, int64_t budget) {
+/* The case is a sampler's, or any other call's. */
+static test_case random_case(uint64_t seed, int64_t budget, bool samplers) {
     static const int ranks[] = {0, 1, 1, 2, 2, 2, 2, 2, 2, 3, 3, 3, 3, 4, 4, 4, 4, 5, 6, 7, 8};
     uint64_t state = random_next(&seed);
     const style kind = (style)random_between(&state, 0, STYLE_COUNT - 1);
@@ -188,22 +222,25 @@ static test_case random_case(uint64_t seed, int64_t budget) {
     int64_t shape[ISODROP_MAX_RANK] = {0};
     choose_axes(&state, kind, axes, rank);
     choose_shape(&state, kind, axes, rank, budget, shape);
-    test_case c = case_variant((int)random_between(&state, 0, VARIANT_COUNT - 1), rank, shape);
+    test_case c;
+    do
+        c = case_variant((int)random_between(&state, 0, VARIANT_COUNT - 1), rank, shape);
+    while (call_is_sampler(c.call.op) != samplers);
     choose_operands(&state, &c, kind, axes);
     choose_draw(&state, &c);
-    choose_scalars(&state, &c.call);
+    (samplers ? choose_sampler_scalars : choose_scalars)(&state, &c.call);
     c.seed = random_next(&state);
     c.fenced = random_one_in(&state, 12);
     return c;
 }
 
-static void check_random_cases(test_target *target, int count, int64_t budget) {
+static void check_random_cases(test_target *target, int count, int64_t budget, bool samplers) {
     static const int thread_counts[] = {0, 1, 2, 3, 5, 16};
     const char *text = getenv("ISODROP_TEST_SEED");
     const uint64_t first = text ? strtoull(text, NULL, 0) : 0;
     for (uint64_t seed = first; seed - first < (uint64_t)count; seed++) {
         const int threads = thread_counts[seed % LENGTH(thread_counts)];
-        const test_case c = random_case(seed, budget);
+        const test_case c = random_case(seed, budget, samplers);
         assert_ok(isodrop_set_threads(target->context, threads));
         if (!expect_case(target, &c))
             fprintf(stderr, "  with %d threads, ISODROP_TEST_SEED=%" PRIu64 "\n", threads, seed);
@@ -211,20 +248,30 @@ static void check_random_cases(test_target *target, int count, int64_t budget) {
 }
 
 static void random_small_cases(test_target *target) {
-    check_random_cases(target, test_is_quick() ? 800 : 12000, 1500);
+    check_random_cases(target, test_is_quick() ? 800 : 12000, 1500, false);
 }
 
 static void random_medium_cases(test_target *target) {
-    check_random_cases(target, test_is_quick() ? 60 : 800, 20000);
+    check_random_cases(target, test_is_quick() ? 60 : 800, 20000, false);
 }
 
 static void random_cases_for_several_threads(test_target *target) {
-    check_random_cases(target, test_is_quick() ? 8 : 120, 400000);
+    check_random_cases(target, test_is_quick() ? 8 : 120, 400000, false);
+}
+
+static void random_small_samplers(test_target *target) {
+    check_random_cases(target, test_is_quick() ? 150 : 4000, 400, true);
+}
+
+static void random_larger_samplers(test_target *target) {
+    check_random_cases(target, test_is_quick() ? 6 : 100, test_is_quick() ? 5000 : 40000, true);
 }
 
 const test_entry property_tests[] = {
     TEST(random_small_cases, ON_BACKENDS),
     TEST(random_medium_cases, ON_BACKENDS),
     TEST(random_cases_for_several_threads, ON_BACKENDS),
+    TEST(random_small_samplers, ON_BACKENDS),
+    TEST(random_larger_samplers, ON_BACKENDS),
     {0},
 };

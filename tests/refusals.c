@@ -59,9 +59,13 @@ void expect_refusal(test_target *target, const test_case *c, const char *argumen
 
 enum { ROWS = 4, COLUMNS = 6 };
 
+static void spoil_draw(const scene *s);
+
 static void for_each_variant(test_target *target, void (*spoil)(const scene *s)) {
     for (int variant = 0; variant < VARIANT_COUNT; variant++) {
         test_case c = case_variant(variant, 2, (const int64_t[]){ROWS, COLUMNS});
+        if (c.call.op == OP_CATEGORICAL && spoil != spoil_draw)
+            continue; /* its tensors differ in shape: see bad_categorical_calls */
         for (int role = 0; role < ROLE_COUNT; role++) /* room to move each about the others */
             c.operand[role].shift = 256;
         scene s = scene_open(target, &c);
@@ -82,7 +86,7 @@ static void spoil_scalars(const scene *s) {
     static const double shares[] = {-0.1, 1.5, -0x1p-1074, 1 + 0x1p-52, INFINITY, -INFINITY};
     const call_op op = s->call.op;
     expect(was_refused(call_invoke(NULL, &s->call), call_name(op), "context", "NULL"));
-    if (call_has_p(op)) {
+    if (call_has_p(op) && !(op == OP_BINOMIAL && s->call.given[ROLE_B])) {
         SPOIL(s, bad.p = NAN, "p", "NaN");
         for (size_t i = 0; i < LENGTH(shares); i++)
             SPOIL(s, bad.p = shares[i], "p", "[0, 1]");
@@ -189,8 +193,7 @@ static void spoil_agreement(const scene *s, int role, int other) {
     const int last = good->rank - 1;
     const int out_type = s->call.tensor[other].dtype;
     for (int dtype = ISODROP_F32; dtype <= ISODROP_BIT; dtype++)
-        if (role == ROLE_X ? !call_takes_x_type(s->call.op, dtype, out_type)
-                           : dtype != out_type && (role != ROLE_MASK || dtype < ISODROP_U8))
+        if (!call_takes_operand_type(s->call.op, role, dtype, out_type))
             SPOIL(s, bad.tensor[role].dtype = dtype, names, "dtype");
     SPOIL(s, bad.tensor[role].shape[last] = COLUMNS / 2, names, "shape");
     SPOIL(s, bad.tensor[role].shape[0] = 0, names, "shape");
@@ -294,7 +297,8 @@ static void spoil_draw(const scene *s) {
     SPOIL(s, bad.draw.shared_axes = 1 << 2, "draw", "shared_axes");
     SPOIL(s, bad.draw.shared_axes = 1U << 31, "draw", "shared_axes");
     SPOIL(s, bad.draw.origin[1] = 1, "draw", "origin");
-    SPOIL(s, bad.draw.count = ROWS * COLUMNS - 1, "draw", "count");
+    const bool rows = !s->call.keys; /* with row keys, every row counts as row 0 */
+    SPOIL(s, bad.draw.count = (rows ? ROWS : 1) * COLUMNS - 1, "draw", "count");
     SPOIL(s, (bad.draw.shared_axes = 1, bad.draw.count = COLUMNS - 1), "draw", "count");
     SPOIL(s, bad.draw.device_key = (void *)((char *)s->target->arena + 4), "draw", "device_key");
 
@@ -318,16 +322,148 @@ static void spoil_draw(const scene *s) {
     SPOIL(&shard, (bad.draw.ids[0] = ids, bad.draw.global_shape[0] = 0), "draw", "global_shape");
     SPOIL(&shard, (bad.draw.ids[0] = ids, bad.draw.global_shape[0] = -1), "draw", "global_shape");
     SPOIL(&shard, (bad.draw.ids[0] = ids, bad.draw.origin[1] = 5), "draw", "global_shape");
-    SPOIL(&shard, (bad.draw.ids[0] = ids, bad.draw.count = 99), "draw", "count");
+    SPOIL(&shard, (bad.draw.ids[0] = ids, bad.draw.count = rows ? 99 : 9), "draw", "count");
     /* A size that ends among the ids would leave some of them unread. */
     SPOIL(&shard, (bad.draw.ids[0] = ids, bad.draw.size = sizeof bad.draw - 8), "draw", "size");
-    SPOIL(&shard, bad.draw.count = 99, "draw", "count");
-    SPOIL(&shard, bad.draw.global_shape[0] = bad.draw.global_shape[1] = (int64_t)1 << 32, "draw",
-          "overflow");
+    SPOIL(&shard, bad.draw.count = rows ? 99 : 9, "draw", "count");
+    if (rows)
+        SPOIL(&shard, bad.draw.global_shape[0] = bad.draw.global_shape[1] = (int64_t)1 << 32,
+              "draw", "overflow");
 }
 
 static void bad_draws(test_target *target) {
     for_each_variant(target, spoil_draw);
+}
+
+/* Sets one number of the scene's call to each of these in turn. */
+#define SPOIL_WITH_EACH(s, field, argument, cause, ...)                                            \
+    do {                                                                                           \
+        const double numbers[] = {__VA_ARGS__};                                                    \
+        for (size_t n = 0; n < LENGTH(numbers); n++)                                               \
+            SPOIL(s, bad.field = numbers[n], argument, cause);                                     \
+    } while (0)
+
+static void spoil_sampler_numbers(const scene *s) {
+    const call_op op = s->call.op;
+    const bool wide = s->call.tensor[ROLE_OUT].dtype == ISODROP_F64;
+    const double vast = wide ? INFINITY : 0x1.ffffffp127, tiny = wide ? 0 : 0x1p-150;
+    if (op == OP_GAMMA || op == OP_BETA) {
+        const char *first = op == OP_GAMMA ? "alpha" : "a",
+                   *second = op == OP_GAMMA ? "scale" : "b";
+        SPOIL_WITH_EACH(s, a, first, "", 0, -0.0, -1, tiny, vast, -INFINITY, NAN);
+        SPOIL_WITH_EACH(s, b, second, "", 0, -0.0, -1, tiny, vast, -INFINITY, NAN);
+    }
+    if (op == OP_GAMMA)
+        SPOIL(s, bad.b = wide ? 0x1p-1023 : 0x1p-127, "scale", "subnormal");
+    if (op == OP_POISSON) { /* rust-random/rand#1312 hung on such rates */
+        SPOIL_WITH_EACH(s, a, "rate", "[0, 2^51]", -0x1p-1074, 0x1p51 + 0.5, 3e38, INFINITY);
+        SPOIL(s, bad.a = NAN, "rate", "NaN");
+    }
+    if (op == OP_BINOMIAL) {
+        SPOIL(s, bad.count = -1, "count", "[0, 2^51]");
+        SPOIL(s, bad.count = ((int64_t)1 << 51) + 1, "count", "[0, 2^51]");
+        SPOIL(s, bad.count = INT64_MIN, "count", "[0, 2^51]");
+        SPOIL_WITH_EACH(s, p, "p", "", -0x1p-1074, 1 + 0x1p-52, INFINITY, NAN);
+    }
+    if (op == OP_CATEGORICAL) {
+        SPOIL_WITH_EACH(s, a, "temperature", "negative", -0x1p-1074, -1, -INFINITY);
+        SPOIL_WITH_EACH(s, a, "temperature", "too small", 0x1p-1074, 0x1.7p-1024);
+        SPOIL(s, bad.a = NAN, "temperature", "NaN");
+    }
+}
+
+static void spoil_rows(const scene *s) {
+    if (!call_has_rows(s->call.op))
+        return;
+    const bool chooses = s->call.op == OP_CATEGORICAL;
+    const int placed = chooses ? ROLE_X : ROLE_OUT;
+    SPOIL(s, bad.tensor[placed].rank = bad.tensor[ROLE_OUT].rank = 0, "logits|out", "rank 0");
+    SPOIL(s, bad.draw.shared_axes = 2, "draw", "last axis");
+    if (s->call.tensor[ROLE_OUT].dtype == ISODROP_I32)
+        SPOIL(s, (bad.draw.global_shape[0] = ROWS, bad.draw.global_shape[1] = 0x80000001),
+              "choices|out", "I32");
+}
+
+/* An empty call is refused too, so that a rank with an empty shard fails when the others do. */
+static void bad_sampler_calls(test_target *target) {
+    for (call_op op = 0; op < OP_COUNT; op++)
+        for (int dtype = ISODROP_F32; dtype <= ISODROP_I64 && call_is_sampler(op); dtype++)
+            for (int64_t rows = 0; rows <= ROWS && call_takes_type(op, dtype); rows += ROWS) {
+                const test_case c = case_dense(op, dtype, 2, (const int64_t[]){rows, COLUMNS});
+                scene s = scene_open(target, &c);
+                spoil_sampler_numbers(&s);
+                spoil_rows(&s);
+                scene_close(&s);
+            }
+}
+
+static void spoil_categorical_shapes(const scene *s, int role) {
+    const char *name = call_parameter(OP_CATEGORICAL, role);
+    const int out_type = s->call.tensor[ROLE_OUT].dtype;
+    for (int dtype = ISODROP_F32; dtype <= ISODROP_BIT; dtype++)
+        if (role == ROLE_OUT ? !call_takes_type(OP_CATEGORICAL, dtype)
+                             : !call_takes_operand_type(OP_CATEGORICAL, role, dtype, out_type))
+            SPOIL(s, bad.tensor[role].dtype = dtype, name, "dtype");
+    const char *names = "logits|temperatures|choices|scores";
+    SPOIL(s, bad.tensor[role].shape[0] = ROWS - 1, names, "shape");
+    SPOIL(s, bad.tensor[role].shape[1] = 0, names, "shape");
+    SPOIL(s, (bad.tensor[role].shape[bad.tensor[role].rank] = 1, bad.tensor[role].rank++), names,
+          "shape");
+    if (role == ROLE_A)
+        return;
+    SPOIL(s, bad.tensor[role].shape[0] = 1, names, "shape");
+    SPOIL(s, bad.tensor[role].rank--, names, "shape");
+}
+
+/* Unlike other calls, this one never works in place. */
+static void spoil_categorical_overlaps(const scene *s, int output) {
+    const isodrop_tensor *mine = &s->call.tensor[output];
+    const char *name = call_parameter(OP_CATEGORICAL, output);
+    char *last = (char *)mine->data + tensor_span_of(mine).bytes - 8;
+    SPOIL(s, bad.tensor[output].strides[0] = 0, name, "overlaps itself");
+    SPOIL(s, bad.tensor[output].strides[0] = COLUMNS - 1, name, "overlaps itself");
+    for (int other = 0; other < output; other++) {
+        if (!s->call.given[other])
+            continue;
+        const isodrop_tensor *theirs = &s->call.tensor[other];
+        char *their_last = (char *)theirs->data + tensor_span_of(theirs).bytes - 8;
+        SPOIL(s, bad.tensor[output].data = theirs->data, "choices|scores", "overlaps");
+        SPOIL(s, bad.tensor[output].data = their_last, "choices|scores", "overlaps");
+        SPOIL(s, bad.tensor[other].data = last, "choices|scores", "overlaps");
+    }
+    SPOIL(s, bad.keys = (const void *)last, name, "overlaps row_keys");
+    SPOIL(s, bad.tensor[output].data = (char *)(bad.keys + ROWS * COLUMNS) - 8, name,
+          "overlaps row_keys");
+    SPOIL(s, bad.draw.device_key = (const void *)last, name, "device_key");
+    for (int axis = 0; axis < 3; axis++) {
+        scene shard = *s;
+        shard.call.keys = NULL; /* with them, only the last axis's ids are read */
+        memcpy(shard.call.draw.global_shape, s->call.tensor[ROLE_X].shape, 3 * sizeof(int64_t));
+        SPOIL(&shard, bad.draw.ids[axis] = (const void *)last, name, "ids");
+    }
+}
+
+static void bad_categorical_calls(test_target *target) {
+    for (int dtype = ISODROP_I32; dtype <= ISODROP_I64; dtype++) {
+        test_case c = case_dense(OP_CATEGORICAL, dtype, 3, (const int64_t[]){ROWS, COLUMNS, 10});
+        case_give(&c, ROLE_A, ISODROP_F64);
+        case_give(&c, ROLE_MASK, ISODROP_F64);
+        c.has_row_keys = true;
+        for (int role = 0; role < ROLE_COUNT; role++) /* room to move each about the others */
+            c.operand[role].shift = 512;
+        scene s = scene_open(target, &c);
+        expect(was_refused(call_invoke(NULL, &s.call), "isodrop_categorical", "context", "NULL"));
+        SPOIL(&s, bad.keys = (const void *)((const char *)bad.keys + 4), "row_keys", "aligned");
+        for (int role = 0; role < ROLE_COUNT; role++) {
+            if (!s.call.given[role])
+                continue;
+            spoil_tensor(&s, role);
+            spoil_categorical_shapes(&s, role);
+            if (call_writes(&s.call, role))
+                spoil_categorical_overlaps(&s, role);
+        }
+        scene_close(&s);
+    }
 }
 
 static isodrop_status invoke_with_longer_draw(isodrop_context *context, const api_call *call) {
@@ -444,6 +580,8 @@ const test_entry refusal_tests[] = {
     TEST(neighbours_are_not_refused, ON_BACKENDS),
     TEST(bad_scalars, ON_BACKENDS),
     TEST(bad_inclusive_ranges, ON_BACKENDS),
+    TEST(bad_sampler_calls, ON_BACKENDS),
+    TEST(bad_categorical_calls, ON_BACKENDS),
     TEST(bad_draws, ON_BACKENDS),
     TEST(overlapping_tensors, ON_BACKENDS),
     TEST(bad_tensors, ON_BACKENDS),

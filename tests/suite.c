@@ -59,7 +59,14 @@ bool expect_image(test_target *target, const case_image *image) {
     return right;
 }
 
+bool affordable(const test_case *c) {
+    return !test_is_quick() || !call_is_sampler(c->call.op) ||
+           tensor_count(&c->call.tensor[ROLE_OUT]) <= 10000;
+}
+
 bool expect_case(test_target *target, const test_case *c) {
+    if (!affordable(c))
+        return true;
     case_image image = image_make(c);
     const bool right = expect_image(target, &image);
     image_free(&image);

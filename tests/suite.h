@@ -71,6 +71,10 @@ void *fetch(test_target *target, const isodrop_tensor *tensor);
 /* Gives a vector's elements one number, so that any usual p keeps all of them, or drops all. */
 void share_one_number(test_case *c, bool kept);
 
+/* False for a long gamma, beta, count or permutation in a quick run, where an emulator would take
+ * too long over it. expect_case passes over such a case. */
+bool affordable(const test_case *c);
+
 /* Always true in a full run, and true once in n times in a quick one. */
 bool sampled(int n);
 

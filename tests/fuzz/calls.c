@@ -18,6 +18,7 @@ static _Alignas(64) unsigned char arena[ARENA];
 static _Alignas(64) unsigned char expected[ARENA];
 static unsigned char first_bytes[ARENA];
 static isodrop_key device_keys[2] = {{1, 2, 3}};
+static isodrop_key row_keys[4 * MOST_ELEMENTS + 1];
 static int64_t ids[4 * MOST_ELEMENTS + 16];
 static isodrop_context *contexts[4];
 static size_t context_count;
@@ -117,7 +118,7 @@ static void edit_tensor(input *in, api_call *call) {
 
 static void edit_draw(input *in, api_call *call) {
     isodrop_draw *draw = &call->draw;
-    const int axis = take_below(in, ISODROP_MAX_RANK), kind = take_below(in, 10);
+    const int axis = take_below(in, ISODROP_MAX_RANK), kind = take_below(in, 11);
     const int64_t value = take_integer(in);
     switch (kind) {
     case 0:
@@ -139,8 +140,8 @@ static void edit_draw(input *in, api_call *call) {
         draw->origin[axis] = value;
         break;
     case 6:
-        for (int i = 0; i < call->tensor[ROLE_OUT].rank && i < ISODROP_MAX_RANK; i++)
-            draw->global_shape[i] = call->tensor[ROLE_OUT].shape[i];
+        for (int i = 0; i < call_placed(call)->rank && i < ISODROP_MAX_RANK; i++)
+            draw->global_shape[i] = call_placed(call)->shape[i];
         break;
     case 7:
         draw->ids[axis] = ids + (uint64_t)value % 16;
@@ -148,18 +149,23 @@ static void edit_draw(input *in, api_call *call) {
     case 8:
         draw->ids[axis] = (const void *)((const char *)ids + (uint64_t)value % 16);
         break;
+    case 9:
+        call->keys = (const void *)((const char *)row_keys + (uint64_t)value % 16);
+        break;
     default:
         draw->global_shape[axis] = value;
     }
 }
 
 static void edit_scalar(input *in, api_call *call) {
-    double *reals[] = {&call->p, &call->lo, &call->hi, &call->threshold, &call->mean, &call->std};
-    const int kind = take_below(in, 9);
-    if (kind < 6)
+    double *reals[] = {&call->p,    &call->lo,  &call->hi, &call->threshold,
+                       &call->mean, &call->std, &call->a,  &call->b};
+    int64_t *integers[] = {&call->int_lo, &call->int_hi, &call->count};
+    const int kind = take_below(in, 12);
+    if (kind < 8)
         *reals[kind] = take_real(in);
-    else if (kind < 8)
-        *(kind == 6 ? &call->int_lo : &call->int_hi) = take_integer(in);
+    else if (kind < 11)
+        *integers[kind - 8] = take_integer(in);
     else
         call->flags = (uint32_t)take_integer(in);
 }
@@ -188,14 +194,14 @@ static api_call take_call(input *in) {
 static bool fits_arena(const api_call *call) {
     const int64_t count = tensor_count(&call->tensor[ROLE_OUT]);
     for (int role = 0; role < ROLE_COUNT && count > 0; role++) {
-        if (!call->given[role])
+        if (!call->given[role] || tensor_count(&call->tensor[role]) == 0)
             continue;
         const tensor_span span = tensor_span_of(&call->tensor[role]);
         const size_t at = (size_t)((unsigned char *)call->tensor[role].data - arena);
         if (span.before > at || span.bytes - span.before > ARENA - at)
             return false;
     }
-    return count <= 4 * MOST_ELEMENTS;
+    return count <= 4 * MOST_ELEMENTS && tensor_count(call_placed(call)) <= 4 * MOST_ELEMENTS;
 }
 
 static void require(bool holds, const char *what, const api_call *call) {
@@ -226,6 +232,8 @@ int LLVMFuzzerInitialize(int *argc, char ***argv) {
         first_bytes[i] = i / 8 % 3 ? (unsigned char)random_next(&state) : 0;
     for (size_t i = 0; i < sizeof ids / sizeof ids[0]; i += 8) /* of each kind in turn */
         random_ids(&state, ids + i, 8);
+    for (size_t i = 0; i < sizeof row_keys / sizeof row_keys[0]; i++)
+        row_keys[i] = random_key(&state, 8);
     for (size_t i = 0; i < 4; i++) {
         setenv("ISODROP_CPU_ISA", instruction_sets[i], 1);
         context_count += isodrop_open(ISODROP_CPU, -1, &contexts[context_count]) == ISODROP_OK;

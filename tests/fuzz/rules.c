@@ -29,13 +29,11 @@ static bool bad_header(const isodrop_tensor *tensor) {
 static bool disagrees(const api_call *call, int role) {
     const isodrop_tensor *tensor = &call->tensor[role], *out = &call->tensor[ROLE_OUT];
     const bool broadcasts = call_broadcasts(call->op, role);
-    const bool compact = tensor->dtype == ISODROP_BIT || tensor->dtype == ISODROP_U8;
-    const int left_out = out->rank - tensor->rank;
-    const bool fits = role == ROLE_X
-                          ? call_takes_x_type(call->op, tensor->dtype, out->dtype)
-                          : tensor->dtype == out->dtype || (role == ROLE_MASK && compact);
-    bool bad = !fits || left_out < 0 || (left_out > 0 && !broadcasts);
-    for (int axis = 0; !bad && axis < tensor->rank; axis++)
+    const int own_axes = role == ROLE_X && call->op == OP_CATEGORICAL; /* the row's */
+    const int rank = tensor->rank - own_axes, left_out = out->rank - rank;
+    bool bad = !call_takes_operand_type(call->op, role, tensor->dtype, out->dtype) ||
+               left_out < 0 || (left_out > 0 && !broadcasts);
+    for (int axis = 0; !bad && axis < rank; axis++)
         bad = tensor->shape[axis] != out->shape[axis + left_out] &&
               !(broadcasts && tensor->shape[axis] == 1);
     return bad;
@@ -75,7 +73,10 @@ static bool bad_ids(const isodrop_draw *draw, int axis, bool sharded, bool empty
 }
 
 /* A draw that is too short for all ids has none, and is bad if its own bytes hold part of one. */
-static bool bad_draw(const isodrop_draw *draw, const isodrop_tensor *out) {
+static bool bad_draw(const api_call *call) {
+    const isodrop_draw *draw = &call->draw;
+    const isodrop_tensor *out = call_placed(call);
+    const bool one_row = call->op == OP_CATEGORICAL && call->keys;
     bool bad = draw->size < offsetof(isodrop_draw, ids) || draw->shared_axes >> out->rank != 0 ||
                (uintptr_t)draw->device_key % _Alignof(isodrop_key) != 0;
     for (size_t byte = offsetof(isodrop_draw, ids); byte < draw->size; byte++)
@@ -95,7 +96,7 @@ static bool bad_draw(const isodrop_draw *draw, const isodrop_tensor *out) {
             bad = bad_ids(draw, axis, sharded, empty);
         else
             bad = draw->origin[axis] < 0 || (wide)draw->origin[axis] + out->shape[axis] > length;
-        if (!bad && !(draw->shared_axes >> axis & 1))
+        if (!bad && !(draw->shared_axes >> axis & 1) && !(one_row && axis < out->rank - 1))
             positions = times(positions, length);
     }
     return bad || positions > (draw->count ? draw->count : UINT64_MAX);
@@ -111,11 +112,13 @@ bool breaks_a_rule(const api_call *call) {
             if (call_needs(call->op, role))
                 return true;
         } else if (bad_header(tensor) || disagrees(call, role) ||
-                   (elements(out) > 0 && bad_memory(tensor, call_writes(call, role)))) {
+                   (elements(role == ROLE_X ? tensor : out) > 0 &&
+                    bad_memory(tensor, call_writes(call, role)))) {
             return true;
         }
     }
-    return (call_has_draw(call->op) && bad_draw(&call->draw, out)) ||
+    return (call_has_draw(call->op) && bad_draw(call)) || call_has_bad_rows(call) ||
+           (call->op == OP_CATEGORICAL && (uintptr_t)call->keys % _Alignof(isodrop_key) != 0) ||
            !call_constants_of(call).valid;
 }
 
@@ -140,7 +143,8 @@ bool may_overlap(const api_call *call) {
     for (int output = ROLE_MASK; output < ROLE_COUNT && elements(&tensor[ROLE_OUT]) > 0; output++)
         for (int other = 0; other < output && call_writes(call, output); other++)
             if (call->given[other] && spans_meet(&tensor[output], &tensor[other]) &&
-                (call_writes(call, other) || !same_view(&tensor[other], &tensor[output])))
+                (call_writes(call, other) || call->op == OP_CATEGORICAL ||
+                 !same_view(&tensor[other], &tensor[output])))
                 return true;
     return false;
 }

@@ -8,7 +8,8 @@
 bool breaks_a_rule(const api_call *call);
 
 /* For a call that breaks no rule: whether an output's span meets that of another tensor, which is
- * not an input with the very same view. Such a call may be refused, or give any result. */
+ * not an input with the very same view in a call that works in place. Such a call may be refused,
+ * or give any result. */
 bool may_overlap(const api_call *call);
 
 #endif

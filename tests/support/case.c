@@ -95,6 +95,18 @@ static const call_form forms[] = {
     {OP_BIAS_DROPOUT_ADD, TO_F32(F16), .bias = true},
     {OP_BIAS_DROPOUT_ADD, TO_F32(F16), .mask = ISODROP_BIT, .residual = true},
     {OP_BIAS_DROPOUT_ADD, FROM_F32, .mask = OWN_TYPE, .bias = true, .residual = true},
+
+    {OP_GAMMA, TYPE(F64), .a = 0.3, .b = 2.5},
+    {OP_GAMMA, TYPE(F16), .a_type = ISODROP_F32, .b = 0.1},
+    {OP_BETA, TYPE(F32), .a_type = ISODROP_BF16, .b_type = ISODROP_F32},
+    {OP_BETA, TYPE(F64), .a = 2.5, .b_type = ISODROP_F16},
+    {OP_POISSON, TYPE(I32), .a = 3.7},
+    {OP_POISSON, TYPE(F64), .a_type = ISODROP_F64},
+    {OP_BINOMIAL, TYPE(I64), .a_type = ISODROP_I32, .b_type = ISODROP_F32},
+    {OP_PERMUTATION, .types = TYPE(I32)},
+    {OP_CATEGORICAL, TYPE(I64), .x_type = ISODROP_BF16, .a = 0.8},
+    {OP_CATEGORICAL, TYPE(I32), .x_type = ISODROP_F32, .a_type = ISODROP_F32, .mask = ISODROP_F64,
+     .row_keys = true},
 };
 
 /* Goes through each type of each form. Returns how many variants it has passed. */
@@ -120,6 +132,7 @@ test_case case_in_layout(int variant, const call_layout *layout) {
         abort();
     test_case c = case_of(call_in_layout(form, dtype, layout));
     case_place(&c, layout);
+    c.has_row_keys = form->row_keys;
     return c;
 }
 
@@ -133,7 +146,7 @@ test_case case_variant(int variant, int rank, const int64_t *shape) {
 void case_alias(test_case *c, int output, int input) {
     const isodrop_tensor *to = &c->call.tensor[output], *from = &c->call.tensor[input];
     if (!call_writes(&c->call, output) || !c->call.given[input] || call_writes(&c->call, input) ||
-        to->dtype != from->dtype || to->rank != from->rank ||
+        c->call.op == OP_CATEGORICAL || to->dtype != from->dtype || to->rank != from->rank ||
         memcmp(to->shape, from->shape, (size_t)to->rank * sizeof to->shape[0]) != 0)
         return;
     c->operand[output].same_as = input;

@@ -27,10 +27,11 @@ typedef struct case_operand {
 typedef struct test_case {
     api_call call; /* its pointers are ignored */
     case_operand operand[ROLE_COUNT];
-    uint64_t seed;    /* of the random inputs and ids */
+    uint64_t seed;    /* of the random inputs, ids and row keys */
     uint32_t id_axes; /* bit a: axis a has ids */
     bool has_device_key;
     isodrop_key device_key;
+    bool has_row_keys; /* random ones */
     /* Each operand ends where its own allocation does, so that a read outside it faults on the CPU
      * and is seen by a GPU's memory checker. Shifts are ignored. */
     bool fenced;
@@ -56,13 +57,15 @@ void case_give_ids(test_case *c, uint32_t axes);
 /* Applies what call_in_layout leaves to its caller: the shift and the ids. */
 void case_place(test_case *c, const call_layout *layout);
 
-/* Every operation with every type, mask type and form that takes its own path. */
+/* Every operation with every type, mask type and form that takes its own path. A sampler has one
+ * path for all types, and so only a few variants. */
 int variant_count(void);
 #define VARIANT_COUNT variant_count()
 test_case case_variant(int variant, int rank, const int64_t *shape);
 test_case case_in_layout(int variant, const call_layout *layout);
 
-/* Makes an output the very tensor that an input is, if the case has both and they are alike. */
+/* Makes an output the very tensor that an input is, if the case has both, they are alike, and the
+ * call allows it. */
 void case_alias(test_case *c, int output, int input);
 
 /* As call_lay_out. */

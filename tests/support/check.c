@@ -25,8 +25,11 @@ static bool owns_memory(const test_case *c, int role) {
 }
 
 static size_t id_bytes(const test_case *c, int axis) {
-    return (c->id_axes >> axis & 1) * (size_t)c->call.tensor[ROLE_OUT].shape[axis] *
-           sizeof(int64_t);
+    return (c->id_axes >> axis & 1) * (size_t)call_placed(&c->call)->shape[axis] * sizeof(int64_t);
+}
+
+static size_t key_bytes(const test_case *c) {
+    return c->has_row_keys * (size_t)tensor_count(&c->call.tensor[ROLE_OUT]) * sizeof(isodrop_key);
 }
 
 case_image image_plan(const test_case *c) {
@@ -51,6 +54,10 @@ case_image image_plan(const test_case *c) {
         image.ids_at[axis] = (image.bytes + 63) / 64 * 64 + c->seed % 2 * sizeof(int64_t);
         image.bytes = image.ids_at[axis] + id_bytes(c, axis) + IMAGE_GUARD;
     }
+    if (c->has_row_keys) {
+        image.keys_at = (image.bytes + 63) / 64 * 64 + sizeof(uint64_t);
+        image.bytes = image.keys_at + key_bytes(c) + IMAGE_GUARD;
+    }
     return image;
 }
 
@@ -62,6 +69,8 @@ api_call image_call(const case_image *image, void *base) {
     for (int axis = 0; axis < ISODROP_MAX_RANK; axis++)
         if (image->c.id_axes >> axis & 1)
             call.draw.ids[axis] = (const int64_t *)((char *)base + image->ids_at[axis]);
+    if (image->c.has_row_keys)
+        call.keys = (const isodrop_key *)((char *)base + image->keys_at);
     return call;
 }
 
@@ -81,6 +90,8 @@ static void fill_input(const case_image *image, int role) {
             value = operand->values[i];
         else if (role == ROLE_MASK && !packed)
             value = random_mask_value(&state, dtype);
+        else if (call_is_sampler(image->c.call.op))
+            value = random_parameter(&state, parameter_kind_of(image->c.call.op, role), dtype);
         else
             value = random_value(&state, dtype);
         ref_store(dtype, start, (int64_t)i, value);
@@ -93,7 +104,21 @@ static void fill_ids(const case_image *image, int axis) {
     const test_case *c = &image->c;
     int64_t *ids = (int64_t *)(image->before + image->ids_at[axis]);
     uint64_t state = ~c->seed * ISODROP_MAX_RANK + (uint64_t)axis;
-    random_ids(&state, ids, c->call.tensor[ROLE_OUT].shape[axis]);
+    const isodrop_tensor *placed = call_placed(&c->call);
+    const isodrop_draw *draw = &c->call.draw;
+    random_ids(&state, ids, placed->shape[axis]);
+    if (c->call.op != OP_CATEGORICAL || axis != placed->rank - 1)
+        return;
+    for (int64_t k = 0; k < placed->shape[axis]; k++) /* a choice lies within the global row */
+        ids[k] =
+            (int64_t)((uint64_t)ids[k] % (uint64_t)draw->global_shape[axis]) - draw->origin[axis];
+}
+
+static void fill_keys(const case_image *image) {
+    isodrop_key *keys = (isodrop_key *)(image->before + image->keys_at);
+    uint64_t state = image->c.seed;
+    for (size_t row = 0; row < key_bytes(&image->c) / sizeof *keys; row++)
+        keys[row] = random_key(&state, 100);
 }
 
 case_image image_make(const test_case *c) {
@@ -108,9 +133,11 @@ case_image image_make(const test_case *c) {
     for (int axis = 0; axis < ISODROP_MAX_RANK; axis++)
         if (c->id_axes >> axis & 1)
             fill_ids(&image, axis);
+    fill_keys(&image);
     memcpy(image.expected, image.before, image.bytes);
     const api_call call = image_call(&image, image.expected);
-    call_reference(&call);
+    if (!call_has_bad_rows(&call))
+        call_reference(&call);
     return image;
 }
 
@@ -173,7 +200,12 @@ bool image_matches(const case_image *image, const unsigned char *found) {
 /* ---- Running ---- */
 
 static isodrop_status invoke(test_target *target, const case_image *image, const api_call *call) {
-    return (image->c.invoke ? image->c.invoke : call_invoke)(target->context, call);
+    if (!call_has_bad_rows(call))
+        return (image->c.invoke ? image->c.invoke : call_invoke)(target->context, call);
+    if (call_invoke(target->context, call) == ISODROP_ERROR_ARGUMENT)
+        return ISODROP_OK;
+    fputs("a call with bad rows was not refused\n", stderr);
+    return ISODROP_ERROR_ARGUMENT;
 }
 
 /* Memory with nothing mapped next to it. */
@@ -206,24 +238,29 @@ static void fence_free(test_target *target, const fence *made) {
         isodrop_free(target->context, made->block);
 }
 
-static isodrop_status invoke_with_fenced_ids(test_target *target, const case_image *image,
-                                             api_call *call) {
-    fence fences[ISODROP_MAX_RANK] = {0};
+/* The lists are the ids of each axis, and then the row keys. */
+static isodrop_status invoke_with_fenced_lists(test_target *target, const case_image *image,
+                                               api_call *call) {
+    enum { KEYS = ISODROP_MAX_RANK };
+    fence fences[KEYS + 1] = {0};
     isodrop_status status = ISODROP_OK;
-    for (int axis = 0; axis < ISODROP_MAX_RANK && !status; axis++) {
-        const size_t bytes = id_bytes(&image->c, axis);
+    for (int list = 0; list <= KEYS && !status; list++) {
+        const size_t bytes = list == KEYS ? key_bytes(&image->c) : id_bytes(&image->c, list);
+        const size_t at = list == KEYS ? image->keys_at : image->ids_at[list];
         if (bytes == 0)
             continue;
-        status = fence_make(target, bytes, image->c.seed % 4 != 0, &fences[axis]);
-        call->draw.ids[axis] = (const int64_t *)fences[axis].start;
+        status = fence_make(target, bytes, image->c.seed % 4 != 0, &fences[list]);
+        if (list == KEYS)
+            call->keys = (const isodrop_key *)fences[list].start;
+        else
+            call->draw.ids[list] = (const int64_t *)fences[list].start;
         if (!status)
-            status = isodrop_upload(target->context, fences[axis].start,
-                                    image->before + image->ids_at[axis], bytes);
+            status = isodrop_upload(target->context, fences[list].start, image->before + at, bytes);
     }
     if (!status)
         status = invoke(target, image, call);
-    for (int axis = 0; axis < ISODROP_MAX_RANK; axis++)
-        fence_free(target, &fences[axis]);
+    for (int list = 0; list <= KEYS; list++)
+        fence_free(target, &fences[list]);
     return status;
 }
 
@@ -249,7 +286,7 @@ static isodrop_status run_fenced(test_target *target, const case_image *image, a
                                 found + image->at[role] - spans[role].before, spans[role].bytes);
     }
     if (!status)
-        status = invoke_with_fenced_ids(target, image, call);
+        status = invoke_with_fenced_lists(target, image, call);
     for (int role = 0; role < ROLE_COUNT; role++) {
         if (!status && fences[role].block)
             status = isodrop_download(target->context, found + image->at[role] - spans[role].before,

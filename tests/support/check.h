@@ -1,5 +1,6 @@
 /* Runs a case on a target and compares every byte with the reference: outputs, inputs, padding and
- * guard bytes around each operand. A failure is printed, with the whole case, to standard error. */
+ * guard bytes around each operand. A failure is printed, with the whole case, to standard error.
+ * A case that call_has_bad_rows names must be refused instead, and write nothing. */
 #ifndef TESTS_SUPPORT_CHECK_H
 #define TESTS_SUPPORT_CHECK_H
 
@@ -13,13 +14,13 @@ extern "C" {
 bool check_case(test_target *target, const test_case *c);
 
 /* The same in steps, to run one case many times or to drive the call oneself. An image is a block
- * of memory that holds all operands and ids, and a device key at its start. */
+ * of memory that holds all operands, ids and row keys, and a device key at its start. */
 enum { IMAGE_GUARD = 128, IMAGE_BLANK = 0xa5 };
 
 typedef struct case_image {
     test_case c;
     size_t at[ROLE_COUNT]; /* of each operand's data */
-    size_t ids_at[ISODROP_MAX_RANK];
+    size_t ids_at[ISODROP_MAX_RANK], keys_at;
     size_t bytes;
     unsigned char *before, *expected; /* on the host */
 } case_image;

@@ -21,6 +21,10 @@ bool random_one_in(uint64_t *state, int n) {
     return random_between(state, 1, n) == 1;
 }
 
+static double random_unit(uint64_t *state) {
+    return (double)(random_next(state) >> 11) * 0x1p-53;
+}
+
 uint64_t special_value(int dtype, int which) {
     const uint64_t infinity = ref_encode(dtype, INFINITY), one = ref_encode(dtype, 1);
     const uint64_t nan = ref_encode(dtype, NAN), normal = nan - infinity + 1;
@@ -58,6 +62,46 @@ uint64_t random_value(uint64_t *state, int dtype) {
     return (any & sign) | (half + (any & (((uint64_t)4 << fraction) - 1)));
 }
 
+parameter_kind parameter_kind_of(call_op op, int role) {
+    if (op == OP_CATEGORICAL)
+        return role == ROLE_X ? LOGIT : TEMPERATURE;
+    if (op == OP_BINOMIAL)
+        return role == ROLE_A ? TRIALS : CHANCE;
+    return op == OP_POISSON ? RATE : SHAPE;
+}
+
+/* From 2^lo to 2^(hi + 1), with each exponent equally likely. */
+static double random_size(uint64_t *state, int lo, int hi) {
+    const double digits = 1 + random_unit(state);
+    return ldexp(digits, (int)random_between(state, lo, hi));
+}
+
+static double good_parameter(uint64_t *state, parameter_kind kind) {
+    const bool rare = random_one_in(state, 8);
+    switch (kind) {
+    case SHAPE:
+        return rare ? random_size(state, -30, 70) : random_size(state, -4, 4);
+    case RATE:
+        return rare ? random_size(state, -30, 50) : random_size(state, -1, 8);
+    case TRIALS:
+        return floor(rare ? random_size(state, -1, 50) : random_size(state, 1, 10));
+    case CHANCE:
+        return rare ? random_size(state, -55, -1) : random_p(state);
+    case TEMPERATURE:
+        return rare ? 0 : random_size(state, -3, 2);
+    case LOGIT:
+        break;
+    }
+    return rare ? -INFINITY : 8 * random_unit(state) - 5;
+}
+
+uint64_t random_parameter(uint64_t *state, parameter_kind kind, int dtype) {
+    if (kind != LOGIT && random_one_in(state, 10))
+        return random_value(state, dtype);
+    const double value = good_parameter(state, kind);
+    return ref_is_float(dtype) ? ref_encode(dtype, value) : (uint64_t)value;
+}
+
 uint64_t random_mask_value(uint64_t *state, int dtype) {
     switch (random_between(state, 0, 3)) {
     case 0:
@@ -86,8 +130,7 @@ isodrop_key random_key(uint64_t *state, int64_t count) {
 
 double random_p(uint64_t *state) {
     static const double edges[] = {0, -0.0, 0x1p-1074, 0x1p-24, 0.5, 1 - 0x1p-24, 1 - 0x1p-53, 1};
-    return random_one_in(state, 5) ? RANDOM_PICK(state, edges)
-                                   : (double)(random_next(state) >> 11) * 0x1p-53;
+    return random_one_in(state, 5) ? RANDOM_PICK(state, edges) : random_unit(state);
 }
 
 /* Up to four steps of the type from a value, in eighths of a step, or one double beside that. */

@@ -2,8 +2,7 @@
 #ifndef TESTS_SUPPORT_RANDOM_H
 #define TESTS_SUPPORT_RANDOM_H
 
-#include <isodrop/isodrop.h>
-#include <stdbool.h>
+#include "../../tools/call.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -47,6 +46,14 @@ uint64_t special_value(int dtype, int which);
 
 /* A bit pattern of the type. Most floats are of ordinary size, and the rest are anything. */
 uint64_t random_value(uint64_t *state, int dtype);
+
+/* What a sampler's tensor holds. A shape is that of a gamma or a beta. */
+typedef enum parameter_kind { SHAPE, RATE, TRIALS, CHANCE, TEMPERATURE, LOGIT } parameter_kind;
+parameter_kind parameter_kind_of(call_op op, int role);
+
+/* A bit pattern of the type. Most are good, and lie on either side of each change of method; the
+ * rest are anything. A logit is never NaN or plus infinity, which would spoil every long row. */
+uint64_t random_parameter(uint64_t *state, parameter_kind kind, int dtype);
 
 /* An element of a mask to be read: half are zeros, of either sign, and not all others are 1. */
 uint64_t random_mask_value(uint64_t *state, int dtype);

@@ -1,12 +1,14 @@
 /* Capture and replay. */
 #include "fixture.h"
 
-/* Ends the capture and launches the graph, which must be that many kernels and nothing else. */
-static int launch_captured(size_t kernels) {
+/* Ends the capture and launches the graph, which must be from 1 to `most` kernels and nothing else.
+ */
+static int launch_captured(size_t most) {
     const app_graph graph = app_capture_end(gpu_stream);
     if (UNLESS(graph.executable != NULL))
         return 1;
-    const int faults = UNLESS(graph.nodes == kernels) + UNLESS(graph.kernels == kernels);
+    const int faults =
+        UNLESS(graph.nodes >= 1 && graph.nodes <= most) + UNLESS(graph.kernels == graph.nodes);
     app_graph_launch(gpu_stream, graph);
     app_wait(gpu_stream);
     app_graph_destroy(graph);
@@ -16,7 +18,8 @@ static int launch_captured(size_t kernels) {
 static isodrop_status invoke_in_graph(isodrop_context *context, const api_call *call) {
     app_capture_begin(gpu_stream);
     const isodrop_status status = call_invoke(context, call);
-    return launch_captured(1) && !status ? ISODROP_ERROR_DEVICE : status;
+    const size_t most = call->op == OP_CATEGORICAL ? 3 : 1;
+    return launch_captured(most) && !status ? ISODROP_ERROR_DEVICE : status;
 }
 
 /* Kernels load lazily, so each is captured here at its first use in the process. */
@@ -62,6 +65,31 @@ static void each_operation_is_one_kernel_even_at_first_use(void **state) {
             faults += !check_case(&gpu, &c);
         }
     assert_int_equal(faults, 0);
+}
+
+static isodrop_status invoke_in_graph_twice(isodrop_context *context, const api_call *call) {
+    app_capture_begin(gpu_stream);
+    int faults = UNLESS_OK(call_invoke(context, call));
+    const app_graph graph = app_capture_end(gpu_stream);
+    if (UNLESS(graph.executable != NULL))
+        return ISODROP_ERROR_DEVICE;
+    faults += UNLESS(graph.nodes <= 3 && graph.kernels == graph.nodes);
+    for (int replay = 0; replay < 2; replay++)
+        app_graph_launch(gpu_stream, graph);
+    app_wait(gpu_stream);
+    app_graph_destroy(graph);
+    return faults ? ISODROP_ERROR_DEVICE : ISODROP_OK;
+}
+
+/* Warps share a long row through `choices`, and a replay finds the last results there. */
+static void long_rows_of_logits_can_be_replayed(void **state) {
+    (void)state;
+    for (int dtype = ISODROP_I32; dtype <= ISODROP_I64; dtype++) {
+        test_case c = case_dense(OP_CATEGORICAL, dtype, 2, (const int64_t[]){2, 70001});
+        case_give(&c, ROLE_MASK, ISODROP_F64);
+        c.invoke = invoke_in_graph_twice;
+        assert_true(check_case(&gpu, &c));
+    }
 }
 
 static isodrop_status invoke_on_new_context(isodrop_context *unused, const api_call *call) {
@@ -220,6 +248,7 @@ static void a_later_advance_does_not_change_backward(void **state) {
 int graph_tests(void) {
     const struct CMUnitTest graphs[] = {
         STREAM_TEST(each_operation_is_one_kernel_even_at_first_use),
+        STREAM_TEST(long_rows_of_logits_can_be_replayed),
         STREAM_TEST(replays_equal_eager_steps),
         STREAM_TEST(a_later_advance_does_not_change_backward),
         STREAM_TEST(a_context_opens_and_closes_during_capture),

@@ -100,6 +100,11 @@ static int faults_in_refusing(void *host) {
     call.draw.global_shape[0] = N;
     call.draw.ids[0] = host;
     faults += unless_refused(call_invoke(gpu.context, &call), "draw");
+    const isodrop_draw draw = isodrop_at(5, 6, 7);
+    const isodrop_tensor choice = isodrop_dense(call.tensor[ROLE_OUT].data, ISODROP_I32, 0, NULL);
+    faults += unless_refused(
+        isodrop_categorical(gpu.context, &draw, host, 1, NULL, &call.tensor[ROLE_X], &choice, NULL),
+        "row_keys");
     faults += unless_refused(isodrop_advance(gpu.context, host, 1, device), "generator");
     faults += unless_refused(isodrop_advance(gpu.context, device, 1, host), "saved");
     faults += unless_refused(isodrop_upload(gpu.context, host, image.before, 4), "to");
