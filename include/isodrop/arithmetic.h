@@ -56,7 +56,8 @@ ISODROP_INLINE ISODROP_REAL_ ISODROP_OWN_(inverse_root)(ISODROP_REAL_ x) {
     ISODROP_REAL_ y = ISODROP_OF_BITS_(start - (ISODROP_TO_BITS_(x) >> 1));
     ISODROP_UNROLL_
     for (int i = 0; i < 2 + ISODROP_WIDTH_ / 32; i++)
-        y = ISODROP_FMA_(y, ISODROP_FMA_(-ISODROP_OWN_(product)(half, y), y, 0.5F), y);
+        y = ISODROP_FMA_(y, ISODROP_FMA_(-ISODROP_OWN_(product)(half, y), y, (ISODROP_REAL_)0.5),
+                         y);
     return y;
 }
 

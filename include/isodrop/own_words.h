@@ -15,7 +15,7 @@ enum { ISODROP_CHILD_BLOCK_ = 1, ISODROP_FIRST_BLOCK_ = 2 };
 typedef struct isodrop_stream {
     isodrop_key next_;    /* the seed, subsequence and counter of the next block */
     isodrop_words block_; /* the latest block */
-    isodrop_u64 left_;    /* how many of its words are still to come: 0 to 3 */
+    isodrop_u64 left_;    /* how many of its words are still to come */
 } isodrop_stream;
 
 ISODROP_INLINE isodrop_u64 isodrop_own_seed_(isodrop_u64 seed, isodrop_u64 block) {

@@ -32,7 +32,9 @@ typedef int64_t isodrop_i64;
 #define ISODROP_INLINE static __host__ __device__ __forceinline__
 #elif defined(_OPENACC) /* GCC 12 crashes on a device's function that returns a small struct */
 #define ISODROP_INLINE _Pragma("acc routine seq") static inline __attribute__((always_inline))
-#elif defined(__clang__) /* a call left in a loop would keep it scalar */
+#elif defined(__clang__) || defined(ISODROP_IN_LOOPS_) || (defined(__GNUC__) && defined(_OPENMP))
+/* A call left in a loop would keep it scalar. In a simd loop on a GPU, it would also overflow the
+ * small stack that GCC gives each lane. */
 #define ISODROP_INLINE static inline __attribute__((always_inline))
 #else
 #define ISODROP_INLINE static inline

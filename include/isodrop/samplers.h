@@ -91,7 +91,8 @@ ISODROP_INLINE ISODROP_REAL_ ISODROP_OWN_(split_gamma)(ISODROP_OWN_(offer) offer
     const ISODROP_REAL_ near_d =
         ISODROP_FMA_(d, ISODROP_PRODUCT_(t, ISODROP_FMA_(t, ISODROP_MINUS_(t, -3), 3)), d);
     const ISODROP_REAL_ value =
-        s < 0.5F ? ISODROP_PRODUCT_(ISODROP_PRODUCT_(d, s), ISODROP_PRODUCT_(s, s)) : near_d;
+        s < (ISODROP_REAL_)0.5 ? ISODROP_PRODUCT_(ISODROP_PRODUCT_(d, s), ISODROP_PRODUCT_(s, s))
+                               : near_d;
     *power = 0;
 
     /* A bound with no logarithm, which the larger shapes nearly always meet. */
@@ -103,7 +104,7 @@ ISODROP_INLINE ISODROP_REAL_ ISODROP_OWN_(split_gamma)(ISODROP_OWN_(offer) offer
         return -1;
 
     const ISODROP_REAL_ series =
-        ISODROP_PRODUCT_(t, ISODROP_FMA_(t, ISODROP_FMA_(t, third, -0.5F), 1));
+        ISODROP_PRODUCT_(t, ISODROP_FMA_(t, ISODROP_FMA_(t, third, (ISODROP_REAL_)-0.5), 1));
     const ISODROP_REAL_ gap =
         ISODROP_FMA_(series, -(ISODROP_REAL_)ISODROP_LOG2E_, ISODROP_OWN_(close_logarithm)(s, t));
     const ISODROP_REAL_ excess =
@@ -132,8 +133,8 @@ ISODROP_INLINE ISODROP_REAL_ ISODROP_OWN_(try_gamma)(ISODROP_OWN_(offer) offer, 
     const ISODROP_REAL_ value = ISODROP_OWN_(split_gamma)(offer, alpha, may_be_small, &power);
     if (value < 0)
         return -1;
-    return may_be_small & (alpha < 1) ? ISODROP_OWN_(shrunk)(value, power, scale)
-                                      : ISODROP_PRODUCT_(value, scale);
+    return (may_be_small & (alpha < 1)) ? ISODROP_OWN_(shrunk)(value, power, scale)
+                                        : ISODROP_PRODUCT_(value, scale);
 }
 
 /* `first` is the pattern of the least value that it may give. */
@@ -141,14 +142,16 @@ ISODROP_INLINE ISODROP_REAL_ ISODROP_OWN_(next_gamma)(isodrop_stream *s, ISODROP
                                                       ISODROP_REAL_ scale, ISODROP_BITS_ first) {
     if (!ISODROP_OWN_(is_positive)(alpha))
         return ISODROP_OF_BITS_(ISODROP_OWN_(nan_bits)());
-    ISODROP_OWN_(offer) offer = {0, 0, 0}, spare = offer;
-    ISODROP_REAL_ value = -1;
-    for (int has_spare = 0; value < 0; has_spare = !has_spare) {
+    /* The first offers are drawn outside the loop, where a GPU's threads share their key. */
+    ISODROP_OWN_(offer) offer, spare;
+    ISODROP_OWN_(next_offers)(s, &offer, &spare);
+    ISODROP_REAL_ value;
+    for (int has_spare = 1; (value = ISODROP_OWN_(try_gamma)(offer, alpha, 1, scale)) < 0;
+         has_spare = !has_spare) {
         if (has_spare)
             offer = spare;
         else
             ISODROP_OWN_(next_offers)(s, &offer, &spare);
-        value = ISODROP_OWN_(try_gamma)(offer, alpha, 1, scale);
     }
     return ISODROP_OWN_(held)(value, first, ISODROP_OWN_(infinite_bits)());
 }

@@ -11,12 +11,12 @@
 typedef struct isodrop_grid_ {
     isodrop_u32 bits; /* of a column's number: 1 to 32 */
     isodrop_u32 rows;
-    int is_small; /* a small grid mixes slowly, and takes twice the rounds */
+    isodrop_u32 rounds; /* more for a small grid, which mixes slowly */
 } isodrop_grid_;
 
 /* For n from 1 to 2^63. */
 ISODROP_INLINE isodrop_grid_ isodrop_grid_of_(isodrop_u64 n) {
-    isodrop_grid_ grid = {1, 0, n <= 64};
+    isodrop_grid_ grid = {1, 0, n <= 64 ? 32U : 16U};
     ISODROP_UNROLL_
     for (int i = 4; i >= 0; i--)
         if ((n - 1) >> 2 * (grid.bits + (1U << i) - 1))
@@ -25,35 +25,51 @@ ISODROP_INLINE isodrop_grid_ isodrop_grid_of_(isodrop_u64 n) {
     return grid;
 }
 
-/* Only its high bits are well mixed. */
-ISODROP_INLINE isodrop_u32 isodrop_round_hash_(isodrop_words key, isodrop_u32 round,
-                                               isodrop_u32 x) {
-    isodrop_u32 t = x + isodrop_pick_(key, round) + round * ISODROP_PHILOX_STEP0_;
-    t = (t ^ t >> 16) * ISODROP_PHILOX_M0_;
-    return ((t ^ t >> 15) + isodrop_pick_(key, round + 1)) * ISODROP_PHILOX_M1_;
+typedef struct isodrop_cell_ {
+    isodrop_u32 row, column;
+} isodrop_cell_;
+
+ISODROP_INLINE isodrop_cell_ isodrop_cell_of_(isodrop_grid_ grid, isodrop_u64 x) {
+    const isodrop_cell_ cell = {(isodrop_u32)(x >> grid.bits),
+                                (isodrop_u32)x & 0xffffffffU >> (32 - grid.bits)};
+    return cell;
 }
 
-/* Sixteen rounds, from round `first` on. */
-ISODROP_INLINE isodrop_u64 isodrop_rotations_(isodrop_grid_ grid, isodrop_words key,
-                                              isodrop_u32 first, isodrop_u64 x) {
-    const isodrop_u32 unused = 32 - grid.bits, last_column = 0xffffffffU >> unused;
-    isodrop_u32 row = (isodrop_u32)(x >> grid.bits), column = (isodrop_u32)x & last_column;
+ISODROP_INLINE isodrop_u64 isodrop_number_of_(isodrop_grid_ grid, isodrop_cell_ cell) {
+    return (isodrop_u64)cell.row << grid.bits | cell.column;
+}
+
+/* For round first + i. Only its high bits are well mixed. */
+ISODROP_INLINE isodrop_u32 isodrop_round_hash_(isodrop_words key, isodrop_u32 first, isodrop_u32 i,
+                                               isodrop_u32 x) {
+    isodrop_u32 t = x + isodrop_pick_(key, i) + (first + i) * ISODROP_PHILOX_STEP0_;
+    t = (t ^ t >> 16) * ISODROP_PHILOX_M0_;
+    return ((t ^ t >> 15) + isodrop_pick_(key, i + 1)) * ISODROP_PHILOX_M1_;
+}
+
+/* From round `first` on, which is a multiple of 4. */
+ISODROP_INLINE isodrop_cell_ isodrop_four_rounds_(isodrop_grid_ grid, isodrop_words key,
+                                                  isodrop_u32 first, isodrop_cell_ cell) {
+    const isodrop_u32 unused = 32 - grid.bits;
     ISODROP_UNROLL_
-    for (isodrop_u32 i = 0; i < 16; i += 2) {
+    for (isodrop_u32 i = 0; i < 4; i += 2) {
         isodrop_u32 step, fraction;
-        column = (column + (isodrop_round_hash_(key, first + i, row) >> unused)) & last_column;
-        isodrop_multiply_(isodrop_round_hash_(key, first + i + 1, column), grid.rows, &step,
+        cell.column += isodrop_round_hash_(key, first, i, cell.row) >> unused;
+        cell.column &= 0xffffffffU >> unused;
+        isodrop_multiply_(isodrop_round_hash_(key, first, i + 1, cell.column), grid.rows, &step,
                           &fraction);
-        const isodrop_u32 sum = row + step, wrapped = sum - grid.rows;
-        row = wrapped < sum ? wrapped : sum;
+        const isodrop_u32 sum = cell.row + step, wrapped = sum - grid.rows;
+        cell.row = wrapped < sum ? wrapped : sum;
     }
-    return (isodrop_u64)row << grid.bits | column;
+    return cell;
 }
 
 /* A permutation of the grid. */
 ISODROP_INLINE isodrop_u64 isodrop_shuffle_(isodrop_grid_ grid, isodrop_words key, isodrop_u64 x) {
-    x = isodrop_rotations_(grid, key, 0, x);
-    return grid.is_small ? isodrop_rotations_(grid, key, 16, x) : x;
+    isodrop_cell_ cell = isodrop_cell_of_(grid, x);
+    for (isodrop_u32 first = 0; first < grid.rounds; first += 4)
+        cell = isodrop_four_rounds_(grid, key, first, cell);
+    return isodrop_number_of_(grid, cell);
 }
 
 #endif

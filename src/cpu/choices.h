@@ -47,7 +47,7 @@ ALWAYS_INLINE void narrow_logits(float *to, const void *from, uint64_t step, siz
     }
 }
 
-FLATTEN static const float *fetch_logits(chooser *c, uint64_t first, size_t count) {
+static const float *fetch_logits(chooser *c, uint64_t first, size_t count) {
     const isodrop_dtype dtype = c->plan->dtypes[X];
     const uint64_t step = c->along->strides[X];
     const void *from =
@@ -86,7 +86,7 @@ static void consider(chooser *c, uint64_t k, uint32_t w0) {
     c->offset = sieve_offset(c->factor, entry.score);
 }
 
-FLATTEN static void sieve_chunk(chooser *c, uint64_t first, size_t count) {
+static void sieve_chunk(chooser *c, uint64_t first, size_t count) {
     const float *logits = fetch_logits(c, first, count);
     const uint32_t *words = draw_chunk(c, first, count);
     for (size_t begin = 0; begin < count; begin += GROUP) {

@@ -2,6 +2,8 @@
 #ifndef ISODROP_CPU_CPU_H
 #define ISODROP_CPU_CPU_H
 
+#define ISODROP_IN_LOOPS_ /* which has every function of the inline headers inlined */
+
 #include "../core/plan.h"
 
 /* Does share `part` of `parts` of a plan whose device_key has been added to its key. */

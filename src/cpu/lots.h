@@ -30,6 +30,17 @@ static void draw_own_blocks(const plan *plan, const uint64_t *indices, size_t co
     generator g;
     isodrop_key key = plan->key;
     key.seed = isodrop_own_seed_(key.seed, block);
+    uint64_t differences = 0;
+#pragma omp simd reduction(| : differences)
+    for (size_t i = 0; i < count; i++)
+        differences |= indices[i] ^ indices[0];
+    if (!differences) { /* as within one row of a permutation */
+        const isodrop_words one =
+            isodrop_philox(key.seed, key.subsequence, key.offset + indices[0]);
+        for (size_t k = 0; k < 4; k++)
+            EACH(i, count) rows[k * count + i] = one.w[k];
+        return;
+    }
     generator_start(&g, key);
     EACH(i, count) {
         rows[i] = (uint32_t)(key.offset + indices[i]);
@@ -49,12 +60,16 @@ static size_t still_pending(const any64 *values, uint64_t limit, uint16_t *slots
     return kept;
 }
 
-static inline bool all_pending(const sampling *s, uint64_t limit) {
-    int64_t any_done = 0;
-#pragma omp simd reduction(| : any_done)
+/* The same for the whole segment. Often all of it is pending, or none. */
+static size_t pending(const sampling *s, uint64_t limit, uint16_t *slots) {
+    size_t count = 0;
+#pragma omp simd reduction(+ : count)
     for (size_t i = 0; i < s->count; i++)
-        any_done |= s->values[i] < limit;
-    return !any_done;
+        count += s->values[i] >= limit;
+    if (count == 0 || count == s->count)
+        return count;
+    EACH(i, s->count) slots[i] = (uint16_t)i;
+    return still_pending(s->values, limit, slots, s->count);
 }
 
 /* Tries until every value is below `limit`. With `all`, each has a first try whatever it is. */
@@ -63,9 +78,7 @@ NO_INLINE static void try_until_below(const sampling *s, method m, uint64_t limi
     uint64_t indices[LOT];
     double a[LOT], b[LOT];
     any64 tried[LOT];
-    EACH(i, s->count) slots[i] = (uint16_t)i;
-    size_t count =
-        all || all_pending(s, limit) ? s->count : still_pending(s->values, limit, slots, s->count);
+    size_t count = all ? s->count : pending(s, limit, slots);
     for (uint64_t turn = 0; count; turn++) {
         const bool whole = count == s->count;
         lot l = {round_up(count, LANES), {s->words[0], s->words[1]}, s->a, s->b, s->values, turn};
@@ -83,7 +96,7 @@ NO_INLINE static void try_until_below(const sampling *s, method m, uint64_t limi
         m.loop(s->plan, l, whole ? s->values : tried);
         for (size_t i = 0; !whole && i < count; i++)
             s->values[slots[i]] = tried[i];
-        count = still_pending(s->values, limit, slots, count);
+        count = whole ? pending(s, limit, slots) : still_pending(s->values, limit, slots, count);
     }
 }
 
@@ -121,7 +134,7 @@ ALWAYS_INLINE void store_reals(const sampling *s, void *out, isodrop_dtype dtype
     }
 }
 
-FLATTEN static void sample_reals(const sampling *s, void *out) {
+static void sample_reals(const sampling *s, void *out) {
     const bool wide = s->plan->dtypes[OUT] == ISODROP_F64, beta = s->plan->op == OP_beta;
     const double *a = s->a, *b = beta ? s->b : s->a;
     any64 *values = s->values;
@@ -162,7 +175,7 @@ ALWAYS_INLINE void store_counts(const sampling *s, void *out, isodrop_dtype dtyp
     }
 }
 
-FLATTEN static void sample_counts(const sampling *s, void *out) {
+static void sample_counts(const sampling *s, void *out) {
     const bool binomial = s->plan->op == OP_binomial;
     if (binomial ? mark_counts(s, true, true) : mark_counts(s, false, true))
         try_until_below(s, (method){try_search, 1, 1}, PENDING, false);
@@ -181,14 +194,23 @@ ALWAYS_INLINE void store_values(const sampling *s, void *out, size_t size) {
 /* Each element starts from its column, and reads the stream of its row's first element. */
 static void sample_permutations(const sampling *s, void *out) {
     const uint64_t n = s->plan->constants.rows.length, first = s->plan->constants.rows.first;
-    uint64_t row = 0;
-    for (size_t i = 0; i < round_up(s->count, LANES); i++) {
-        const uint64_t index = first + s->indices[i];
+    const size_t count = round_up(s->count, LANES);
+    uint64_t *indices = s->indices, farthest = 0;
+    any64 *values = s->values;
+    uint64_t row = first + indices[0] - (first + indices[0]) % n;
+#pragma omp simd reduction(max : farthest)
+    for (size_t i = 0; i < count; i++) {
+        values[i] = first + indices[i] - row;
+        farthest = values[i] > farthest ? values[i] : farthest;
+    }
+    const bool is_one_row = farthest < n && row + farthest >= row;
+    for (size_t i = 0; !is_one_row && i < count; i++) {
+        const uint64_t index = first + indices[i];
         if (index < row || index - row >= n)
             row = index - index % n;
-        s->values[i] = index - row;
-        s->indices[i] = row - first;
+        values[i] = index - row;
     }
+    EACH(i, count) indices[i] -= values[i];
     try_until_below(s, (method){try_pass, 1, UINT64_MAX}, n, true);
     WITH_SIZE(plan_element_size(s->plan, OUT), store_values, s, out);
 }

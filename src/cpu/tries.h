@@ -36,7 +36,7 @@ ALWAYS_INLINE isodrop_words block_at(lot l, int block, size_t i) {
         isodrop_offers##width##_(block_at(l, 0, i), block_at(l, (width) / 64, i), &even, &odd);    \
         return isodrop_try_beta##width##_(even, odd, (real)l.a[i], (real)l.b[i]);                  \
     }                                                                                              \
-    FLATTEN static void try_gamma##width(const plan *plan, lot l, any64 *tried) {                  \
+    static void try_gamma##width(const plan *plan, lot l, any64 *tried) {                          \
         const real scale = (real)plan->constants.sampler.b;                                        \
         if (l.turn % 2) {                                                                          \
             EACH(i, l.count) tried[i] = isodrop_f64_bits_(gamma_at##width(l, i, 1, 1, scale));     \
@@ -46,7 +46,7 @@ ALWAYS_INLINE isodrop_words block_at(lot l, int block, size_t i) {
             EACH(i, l.count) tried[i] = isodrop_f64_bits_(gamma_at##width(l, i, 0, 0, scale));     \
         }                                                                                          \
     }                                                                                              \
-    FLATTEN static void try_beta##width(const plan *plan, lot l, any64 *tried) {                   \
+    static void try_beta##width(const plan *plan, lot l, any64 *tried) {                           \
         (void)plan;                                                                                \
         EACH(i, l.count) tried[i] = isodrop_f64_bits_(beta_at##width(l, i));                       \
     }
@@ -68,7 +68,7 @@ ALWAYS_INLINE double hat_at(lot l, size_t i, bool binomial) {
     return isodrop_try_hat_(isodrop_law_of_(binomial, l.a[i], l.b[i]), block_at(l, 0, i));
 }
 
-FLATTEN static void try_hat(const plan *plan, lot l, any64 *tried) {
+static void try_hat(const plan *plan, lot l, any64 *tried) {
     if (plan->op == OP_binomial) {
         EACH(i, l.count) tried[i] = isodrop_f64_bits_(hat_at(l, i, true));
     } else {
@@ -119,7 +119,7 @@ ALWAYS_INLINE void search_all(lot l, any64 *tried, bool binomial) {
     }
 }
 
-FLATTEN static void try_search(const plan *plan, lot l, any64 *tried) {
+static void try_search(const plan *plan, lot l, any64 *tried) {
     if (plan->op == OP_binomial)
         search_all(l, tried, true);
     else
@@ -128,15 +128,29 @@ FLATTEN static void try_search(const plan *plan, lot l, any64 *tried) {
 
 /* ---- Permutations: a try is a pass, and gives an integer, which is rejected from n on ---- */
 
-ALWAYS_INLINE uint64_t rotations_at(lot l, size_t i, isodrop_grid_ grid, uint32_t first,
-                                    uint64_t x) {
-    return isodrop_rotations_(grid, block_at(l, 0, i), first, x);
+typedef struct cells {
+    uint32_t row[LOT], column[LOT];
+} cells;
+
+ALWAYS_INLINE isodrop_cell_ cell_at(const cells *c, size_t i) {
+    return (isodrop_cell_){c->row[i], c->column[i]};
 }
 
-FLATTEN static void try_pass(const plan *plan, lot l, any64 *tried) {
+ALWAYS_INLINE void set_cell(cells *c, size_t i, isodrop_cell_ cell) {
+    c->row[i] = cell.row, c->column[i] = cell.column;
+}
+
+ALWAYS_INLINE void four_rounds_at(cells *c, size_t i, lot l, isodrop_grid_ grid, uint32_t first) {
+    set_cell(c, i, isodrop_four_rounds_(grid, block_at(l, 0, i), first, cell_at(c, i)));
+}
+
+/* A few rounds at a time: each waits for the one before, so the processor needs other elements to
+ * work on meanwhile. */
+static void try_pass(const plan *plan, lot l, any64 *tried) {
     const isodrop_grid_ grid = isodrop_grid_of_(plan->constants.rows.length);
-    EACH(i, l.count) tried[i] = rotations_at(l, i, grid, 0, l.before[i]);
-    if (grid.is_small) {
-        EACH(i, l.count) tried[i] = rotations_at(l, i, grid, 16, tried[i]);
-    }
+    cells c;
+    EACH(i, l.count) set_cell(&c, i, isodrop_cell_of_(grid, l.before[i]));
+    for (uint32_t first = 0; first < grid.rounds; first += 4)
+        EACH(i, l.count) four_rounds_at(&c, i, l, grid, first);
+    EACH(i, l.count) tried[i] = isodrop_number_of_(grid, cell_at(&c, i));
 }
