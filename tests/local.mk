@@ -18,6 +18,16 @@ tests_abi_program_1_1_LDFLAGS = -no-install
 EXTRA_DIST += tests/abi/1.0/libisodrop.abi tests/abi/1.1/libisodrop.abi tests/abi/libisodrop.abi \
 	tests/abi/baseline.sh tests/abi/compatible.suppr
 
+# Not part of `make check`: it needs dieharder, and takes long.
+EXTRA_PROGRAMS += tests/dieharder/words
+CLEANFILES += tests/dieharder/words$(EXEEXT)
+EXTRA_DIST += tests/dieharder/run.sh
+tests_dieharder_words_SOURCES = tests/dieharder/words.c
+tests_dieharder_words_LDADD = -lm
+.PHONY: dieharder
+dieharder: tests/dieharder/words$(EXEEXT)
+	$(srcdir)/tests/dieharder/run.sh tests/dieharder/words$(EXEEXT)
+
 if HAVE_TESTS
 # The reference and the harness. Link libisodrop.la after it.
 check_LTLIBRARIES += tests/support/libsupport.la
@@ -35,12 +45,14 @@ check_PROGRAMS += tests/suite
 tests_suite_SOURCES = \
 	tests/accuracy.c \
 	tests/caller.c \
+	tests/categorical.c \
 	tests/compatibility.c \
 	tests/contexts.c \
 	tests/dense.c \
 	tests/device_key.c \
 	tests/distributions.c \
 	tests/dlpack.c \
+	tests/exported.c tests/stream_functions.h \
 	tests/ids.c \
 	tests/kernels.c \
 	tests/known_answers.c tests/known_answers.h tests/known_distributions.h \
@@ -53,9 +65,11 @@ tests_suite_SOURCES = \
 	tests/refusals.c \
 	tests/reports.c \
 	tests/rounding.c \
+	tests/samplers.c \
 	tests/segments.c \
 	tests/stack.c \
 	tests/statistics.c \
+	tests/streams.c \
 	tests/suite.c tests/suite.h \
 	tests/values.c
 tests_suite_CFLAGS = $(AM_CFLAGS) $(OPENMP_CFLAGS) -pthread

@@ -1,6 +1,6 @@
 #include "random.h"
 
-#include "reference.h"
+#include "streams.h"
 
 #include <math.h>
 
@@ -100,6 +100,14 @@ uint64_t random_parameter(uint64_t *state, parameter_kind kind, int dtype) {
         return random_value(state, dtype);
     const double value = good_parameter(state, kind);
     return ref_is_float(dtype) ? ref_encode(dtype, value) : (uint64_t)value;
+}
+
+isodrop_key extreme_stream(int which) {
+    static const uint32_t edges[] = {0, 0x7fffffff, 0x80000000, 0xffffffff};
+    uint32_t words[4];
+    for (int i = 0; i < 4; i++)
+        words[i] = edges[which >> 2 * i & 3];
+    return ref_key_with_stream(words);
 }
 
 uint64_t random_mask_value(uint64_t *state, int dtype) {

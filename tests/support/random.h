@@ -55,6 +55,11 @@ parameter_kind parameter_kind_of(call_op op, int role);
  * rest are anything. A logit is never NaN or plus infinity, which would spoil every long row. */
 uint64_t random_parameter(uint64_t *state, parameter_kind kind, int dtype);
 
+/* Keys under which the stream of element 0 begins with four words that are each at an end of their
+ * range, or beside its middle. */
+enum { EXTREME_STREAM_COUNT = 256 };
+isodrop_key extreme_stream(int which);
+
 /* An element of a mask to be read: half are zeros, of either sign, and not all others are 1. */
 uint64_t random_mask_value(uint64_t *state, int dtype);
 
