@@ -22,12 +22,13 @@ bool read_axes(const call *c, PyObject *tuple, int64_t *axes) {
 }
 
 /* (bytes, shape) or (int32 words, shape, first word) */
-static bool read_bit_mask(call *c, PyObject *tuple, isodrop_tensor *mask) {
+static bool read_bit_mask(call *c, PyObject *tuple, size_t place) {
+    isodrop_tensor *mask = &c->storage[place];
     PyObject *capsule = NULL, *lengths = NULL;
     int64_t shape[ISODROP_MAX_RANK] = {0};
     long long word = -1;
     if (!PyArg_ParseTuple(tuple, "OO|L", &capsule, &lengths, &word) ||
-        !read_array(c, capsule, mask) || !read_axes(c, lengths, shape))
+        !read_operand(c, capsule, place) || !read_axes(c, lengths, shape))
         return false;
     const int rank = (int)PyTuple_Size(lengths);
     int64_t bits = 1;
@@ -46,22 +47,53 @@ static bool read_bit_mask(call *c, PyObject *tuple, isodrop_tensor *mask) {
     return true;
 }
 
-bool read_operands(call *c, PyObject *list) {
-    for (Py_ssize_t i = 0; i < PyList_Size(list) && i < MAX_OPERANDS; i++) {
-        PyObject *item = PyList_GetItem(list, i);
-        if (item == Py_None)
-            continue;
-        if (!(PyTuple_Check(item) ? read_bit_mask : read_array)(c, item, &c->storage[i]))
-            return false;
-        c->operand[i] = &c->storage[i];
-    }
-    if (!c->operand[0])
-        return refuse(c, PyExc_TypeError, "an array is missing");
-    return !named(c, "advance") ||
-           (is_key(c, c->operand[0]) && (!c->operand[1] || is_key(c, c->operand[1])));
+bool read_function(call *c, const char *name) {
+    for (c->tag = 0; c->tag < FUNCTIONS; c->tag++)
+        if (strcmp(name, functions[c->tag].name) == 0)
+            return true;
+    PyErr_Format(PyExc_ValueError, "isodrop_%s: there is no such operation", name);
+    return false;
 }
 
-/* A capsule or None for each axis of the first operand. */
+/* The library gets only their address, and so cannot check this. */
+static bool is_key_for_each_row(const call *c, const isodrop_tensor *keys) {
+    const int last = c->placed->rank - 1;
+    for (int axis = 0; axis < last && axis < ISODROP_MAX_RANK; axis++)
+        if (c->placed->shape[axis] == 0)
+            return true; /* with no row, no key is read */
+    bool fits = keys->dtype == ISODROP_I64 && keys->rank == last + 1 && last < ISODROP_MAX_RANK;
+    uint64_t stride = 1;
+    for (int axis = last; fits && axis >= 0; stride *= (uint64_t)keys->shape[axis--])
+        fits = keys->shape[axis] == (axis == last ? 3 : c->placed->shape[axis]) &&
+               (keys->shape[axis] == 1 || (uint64_t)keys->strides[axis] == stride);
+    return fits ||
+           refuse(c, PyExc_ValueError, "row_keys: must be contiguous int64, of shape rows + (3,)");
+}
+
+bool read_operands(call *c, PyObject *list) {
+    const isodrop_tensor **operand = c->given.operand;
+    const parameter *const parameters = functions[c->tag].parameters, *first_needed = parameters;
+    while (first_needed->kind < READS)
+        first_needed++;
+    c->placed = &c->storage[first_needed->place];
+    Py_ssize_t next = 0;
+    for (const parameter *p = parameters; p->kind != END; p++) {
+        if (p->kind < KEYS)
+            continue;
+        PyObject *item = next < PyList_Size(list) ? PyList_GetItem(list, next++) : Py_None;
+        if (item == Py_None && p->kind >= READS)
+            return refuse(c, PyExc_TypeError, "an array is missing");
+        if (item == Py_None)
+            continue;
+        if (!(PyTuple_Check(item) ? read_bit_mask : read_operand)(c, item, p->place))
+            return false;
+    }
+    if (c->tag == CALL_ADVANCE)
+        return is_key(c, operand[AT_X]) && (!operand[AT_OUT] || is_key(c, operand[AT_OUT]));
+    return !operand[AT_KEYS] || is_key_for_each_row(c, operand[AT_KEYS]);
+}
+
+/* A capsule or None for each axis of the operand that the draw places. */
 static bool read_ids(call *c, PyObject *tuple) {
     for (Py_ssize_t axis = 0; axis < PyTuple_Size(tuple) && axis < ISODROP_MAX_RANK; axis++) {
         PyObject *item = PyTuple_GetItem(tuple, axis);
@@ -70,12 +102,12 @@ static bool read_ids(call *c, PyObject *tuple) {
             continue;
         if (!read_array(c, item, &ids))
             return false;
-        const int64_t length = c->operand[0]->shape[axis];
+        const int64_t length = c->placed->shape[axis];
         if (length == 0 && ids.rank == 1 && ids.shape[0] == 0)
             continue; /* of any type, since an array made from an empty list holds floats */
         if (!is_vector(&ids, ISODROP_I64, length))
             return refuse(c, PyExc_ValueError, "ids: an axis of length n needs n adjacent int64");
-        c->draw.ids[axis] = ids.data;
+        c->given.draw.ids[axis] = ids.data;
     }
     return !PyErr_Occurred();
 }
@@ -87,31 +119,40 @@ bool read_draw(call *c, PyObject *tuple) {
     if (!PyArg_ParseTuple(tuple, "|KKKKIOOOO", &seed, &subsequence, &offset, &count, &shared_axes,
                           &device_key, &global_shape, &origin, &ids))
         return false;
-    c->draw = isodrop_at(seed, subsequence, offset);
-    c->draw.count = count;
-    c->draw.shared_axes = shared_axes;
+    c->given.draw = isodrop_at(seed, subsequence, offset);
+    c->given.draw.count = count;
+    c->given.draw.shared_axes = shared_axes;
     if (device_key != Py_None) {
         isodrop_tensor key;
         if (!read_array(c, device_key, &key) || !is_key(c, &key))
             return false;
-        c->draw.device_key = key.data;
+        c->given.draw.device_key = key.data;
     }
-    return !ids || (read_axes(c, global_shape, c->draw.global_shape) &&
-                    read_axes(c, origin, c->draw.origin) && read_ids(c, ids));
+    return !ids || (read_axes(c, global_shape, c->given.draw.global_shape) &&
+                    read_axes(c, origin, c->given.draw.origin) && read_ids(c, ids));
+}
+
+static bool read_number(call *c, const parameter *p, PyObject *number) {
+    void *field = (char *)&c->given + p->place;
+    int overflow = 0;
+    if (p->kind == REAL)
+        *(double *)field = PyFloat_AsDouble(number);
+    else
+        *(int64_t *)field = PyLong_AsLongLongAndOverflow(number, &overflow);
+    if (overflow)
+        PyErr_Format(PyExc_ValueError, "isodrop_%s: %s: it does not fit in 64 bits",
+                     functions[c->tag].name, p->name);
+    return !PyErr_Occurred();
 }
 
 bool read_numbers(call *c, PyObject *tuple) {
-    int to_the_end = 0;
-    double *real = c->real;
-    if (!named(c, "uniform_int"))
-        return PyArg_ParseTuple(tuple, "|dddd", &real[0], &real[1], &real[2], &real[3]);
-    if (!PyArg_ParseTuple(tuple, "LLp", &c->integer[0], &c->integer[1], &to_the_end))
-        return false;
-    c->to_the_end = to_the_end;
-    if (!to_the_end || c->operand[0]->dtype == ISODROP_I64)
-        return true;
-    PyErr_Format(PyExc_ValueError,
-                 "isodrop_%s: lo, hi: the range [%lld, %llu) needs the dtype int64", c->name,
-                 c->integer[0], 1ULL << 63);
-    return false;
+    Py_ssize_t next = 0;
+    for (const parameter *p = functions[c->tag].parameters; p->kind != END; p++) {
+        if (p->kind != REAL && p->kind != INTEGER)
+            continue;
+        PyObject *number = PyTuple_GetItem(tuple, next++);
+        if (!number || !read_number(c, p, number))
+            return false;
+    }
+    return true;
 }

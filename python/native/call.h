@@ -7,30 +7,21 @@
 #include <Python.h>
 
 #include "dlpack_abi.h"
+#include "functions.h"
 
 #include <isodrop/dlpack.h>
 #include <stdbool.h>
 #include <string.h>
 
-enum { MAX_OPERANDS = 5 };
-
 typedef struct {
-    const char *name;
+    function_tag tag;
     isodrop_backend backend; /* ISODROP_AUTO until the first array is read */
     int device;
-    isodrop_draw draw;
-    double real[4];
-    long long integer[2];
-    bool to_the_end; /* uniform_int's hi is 2^63, which integer[1] cannot hold */
-    unsigned flags;
-    isodrop_tensor storage[MAX_OPERANDS];
-    const isodrop_tensor *operand[MAX_OPERANDS];
+    arguments given;
+    isodrop_tensor storage[PLACES];
+    const isodrop_tensor *placed; /* the operand that the draw places */
     bool unknown_type;
 } call;
-
-static inline bool named(const call *c, const char *name) {
-    return strcmp(c->name, name) == 0;
-}
 
 /* Of attributes. The module interns them when it is imported. */
 extern struct names { PyObject *exchange_api, *call, *is_neg, *storage_offset; } names;
@@ -49,6 +40,9 @@ const DLTensor *describe(PyObject *array, DLTensor *room);
 
 /* The first array chooses the call's device, and the others must be there too. */
 bool read_array(call *c, PyObject *array, isodrop_tensor *tensor);
+
+/* Reads an array into one of the call's PLACES. */
+bool read_operand(call *c, PyObject *array, size_t place);
 
 /* Other Python threads run meanwhile. */
 bool perform(const call *c, void *stream);

@@ -1,16 +1,55 @@
 /* isodrop._native, which _native.pyi describes. */
 #include "arguments.h"
 
+#include <isodrop/streams.h>
+
 static PyObject *run(PyObject *Py_UNUSED(module), PyObject *args) {
     call c = {0};
+    const char *name = NULL;
     PyObject *stream = NULL, *draw = NULL, *numbers = NULL, *operands = NULL;
-    if (!PyArg_ParseTuple(args, "sOOOIO!", &c.name, &stream, &draw, &numbers, &c.flags,
+    if (!PyArg_ParseTuple(args, "sOOOIO!", &name, &stream, &draw, &numbers, &c.given.flags,
                           &PyList_Type, &operands))
         return NULL;
     void *handle = stream == Py_None ? NULL : PyLong_AsVoidPtr(stream);
-    const bool done = !PyErr_Occurred() && read_operands(&c, operands) && read_draw(&c, draw) &&
-                      read_numbers(&c, numbers) && perform(&c, handle);
+    const bool done = !PyErr_Occurred() && read_function(&c, name) && read_operands(&c, operands) &&
+                      read_draw(&c, draw) && read_numbers(&c, numbers) && perform(&c, handle);
     return done ? Py_NewRef(Py_None) : NULL;
+}
+
+/* Adds a new reference to a dict, and gives it up. */
+static bool put(PyObject *dict, const char *name, PyObject *value) {
+    const bool done = value && PyDict_SetItemString(dict, name, value) == 0;
+    Py_XDECREF(value);
+    return done;
+}
+
+/* A tensor that broadcasts, and directly follows a number, takes that number's place. */
+static PyObject *number_kinds_of(const function *f) {
+    PyObject *kinds = PyDict_New();
+    for (const parameter *p = f->parameters; kinds && p->kind != END; p++)
+        if ((p->kind == REAL || p->kind == INTEGER) &&
+            !put(kinds, p->name,
+                 Py_BuildValue("NN", PyBool_FromLong(p->kind == INTEGER),
+                               PyBool_FromLong(p[1].kind == BROADCASTS))))
+            Py_CLEAR(kinds);
+    return kinds;
+}
+
+static PyObject *number_kinds(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none)) {
+    PyObject *all = PyDict_New();
+    for (const function *f = functions; all && f < functions + FUNCTIONS; f++)
+        if (!put(all, f->name, number_kinds_of(f)))
+            Py_CLEAR(all);
+    return all;
+}
+
+static PyObject *child(PyObject *Py_UNUSED(module), PyObject *args) {
+    unsigned long long seed = 0, subsequence = 0, offset = 0, index = 0;
+    if (!PyArg_ParseTuple(args, "KKKK", &seed, &subsequence, &offset, &index))
+        return NULL;
+    const isodrop_key key = isodrop_child((isodrop_key){seed, subsequence, offset}, index);
+    return Py_BuildValue("KKK", (unsigned long long)key.seed, (unsigned long long)key.subsequence,
+                         (unsigned long long)key.offset);
 }
 
 static PyObject *writable(PyObject *Py_UNUSED(module), PyObject *capsule) {
@@ -43,6 +82,8 @@ static PyObject *device_count(PyObject *Py_UNUSED(module), PyObject *args) {
 PyMODINIT_FUNC PyInit__native(void) {
     static PyMethodDef methods[] = {
         {"run", run, METH_VARARGS, NULL},
+        {"number_kinds", number_kinds, METH_NOARGS, NULL},
+        {"child", child, METH_VARARGS, NULL},
         {"writable", writable, METH_O, NULL},
         {"mark_bfloat16", mark_bfloat16, METH_O, NULL},
         {"version", version, METH_NOARGS, NULL},

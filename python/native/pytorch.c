@@ -98,13 +98,13 @@ static bool read_key_and_shard(call *c, PyObject *sequence, int rank, uint64_t *
     Py_DECREF(tuple);
     if (!fits)
         return refuse(c, PyExc_ValueError, "the draw was made for a tensor of another rank");
-    c->draw = isodrop_at(numbers[SEED], numbers[SUBSEQUENCE], numbers[OFFSET]);
-    c->draw.count = numbers[COUNT];
-    c->draw.shared_axes = (uint32_t)numbers[SHARED_AXES]; /* the upper half is a label */
+    c->given.draw = isodrop_at(numbers[SEED], numbers[SUBSEQUENCE], numbers[OFFSET]);
+    c->given.draw.count = numbers[COUNT];
+    c->given.draw.shared_axes = (uint32_t)numbers[SHARED_AXES]; /* the upper half is a label */
     *id_axes = numbers[ID_AXES];
     for (int axis = 0; count > ID_AXES && axis < rank; axis++) {
-        c->draw.global_shape[axis] = (int64_t)numbers[ID_AXES + 1 + axis];
-        c->draw.origin[axis] = (int64_t)numbers[ID_AXES + 1 + rank + axis];
+        c->given.draw.global_shape[axis] = (int64_t)numbers[ID_AXES + 1 + axis];
+        c->given.draw.origin[axis] = (int64_t)numbers[ID_AXES + 1 + rank + axis];
     }
     return !PyErr_Occurred();
 }
@@ -122,11 +122,11 @@ static bool read_state(call *c, PyObject *state, const extent *whole, uint64_t i
     if (!is_vector(&values, ISODROP_I64, values.shape[0]) ||
         (key_length != 0 && key_length != KEY_LENGTH))
         return refuse(c, PyExc_ValueError, "the draw's key and ids do not fit this tensor");
-    c->draw.device_key = key_length ? values.data : NULL;
+    c->given.draw.device_key = key_length ? values.data : NULL;
     int64_t start = key_length;
     for (int axis = 0; axis < whole->rank; axis++) {
         if (id_axes >> axis & 1 && whole->shape[axis]) {
-            c->draw.ids[axis] = (const int64_t *)values.data + start;
+            c->given.draw.ids[axis] = (const int64_t *)values.data + start;
             start += whole->shape[axis];
         }
     }
@@ -150,10 +150,10 @@ static void move_to_corner(isodrop_draw *draw, const extent *whole) {
 
 /* shape and corner are NULL unless the operands are only a box of what the draw was made for. */
 static bool read_placed(call *c, PyObject *draw, PyObject *shape, PyObject *corner) {
-    extent whole = {.rank = c->operand[0]->rank};
+    extent whole = {.rank = c->placed->rank};
     if (whole.rank > ISODROP_MAX_RANK)
         return refuse(c, PyExc_ValueError, "a tensor has a rank above 8");
-    memcpy(whole.shape, c->operand[0]->shape, sizeof whole.shape);
+    memcpy(whole.shape, c->placed->shape, sizeof whole.shape);
     PyObject *state = NULL, *numbers = NULL;
     uint64_t id_axes = 0;
     if ((corner && !(read_axes(c, shape, whole.shape) && read_axes(c, corner, whole.corner))) ||
@@ -162,7 +162,7 @@ static bool read_placed(call *c, PyObject *draw, PyObject *shape, PyObject *corn
         !read_state(c, state, &whole, id_axes))
         return false;
     if (corner)
-        move_to_corner(&c->draw, &whole);
+        move_to_corner(&c->given.draw, &whole);
     return true;
 }
 
@@ -180,18 +180,20 @@ static bool perform_on_current_stream(const call *c) {
 
 static PyObject *launch(PyObject *Py_UNUSED(module), PyObject *args) {
     call c = {0};
+    const char *name = NULL;
     PyObject *draw = NULL, *numbers = NULL, *operands = NULL, *shape = NULL, *corner = NULL;
-    if (!PyArg_ParseTuple(args, "sO!OO!|OO", &c.name, &PyTuple_Type, &draw, &numbers, &PyList_Type,
+    if (!PyArg_ParseTuple(args, "sO!OO!|OO", &name, &PyTuple_Type, &draw, &numbers, &PyList_Type,
                           &operands, &shape, &corner))
         return NULL;
-    const bool done = read_operands(&c, operands) && read_placed(&c, draw, shape, corner) &&
-                      read_numbers(&c, numbers) && perform_on_current_stream(&c);
+    const bool done = read_function(&c, name) && read_operands(&c, operands) &&
+                      read_placed(&c, draw, shape, corner) && read_numbers(&c, numbers) &&
+                      perform_on_current_stream(&c);
     return done ? Py_NewRef(Py_None) : NULL;
 }
 
 /* The arguments of dropout, and the fields of the last one. */
 enum { X, BIAS, RESIDUAL, CALL };
-enum { DRAW, P, DTYPE, TERMS };
+enum { ITS_DRAW, P, DTYPE, TERMS };
 
 static PyObject *new_result(PyObject *x, PyObject *dtype) {
     if (dtype == Py_None)
@@ -206,16 +208,15 @@ static PyObject *new_result(PyObject *x, PyObject *dtype) {
 /* For tensors that have memory. */
 static PyObject *dropped(PyObject *const *args) {
     const bool has_terms = args[BIAS] != Py_None || args[RESIDUAL] != Py_None;
-    call c = {.name = has_terms ? "bias_dropout_add" : "dropout_train",
-              .real = {PyFloat_AsDouble(PyTuple_GetItem(args[CALL], P))}};
+    call c = {.tag = has_terms ? CALL_BIAS_DROPOUT_ADD : CALL_TRAIN,
+              .given.p = PyFloat_AsDouble(PyTuple_GetItem(args[CALL], P)),
+              .placed = &c.storage[AT_X]};
     PyObject *y = PyErr_Occurred() ? NULL : new_result(args[X], PyTuple_GetItem(args[CALL], DTYPE));
-    PyObject *const tensors[] = {args[X], has_terms ? args[BIAS] : y, args[RESIDUAL], y};
-    bool read = y != NULL;
-    for (int i = 0; read && i < (has_terms ? 4 : 2); i++) {
-        c.operand[i] = i != X && tensors[i] == Py_None ? NULL : &c.storage[i];
-        read = !c.operand[i] || read_array(&c, tensors[i], &c.storage[i]);
-    }
-    if (read && read_placed(&c, PyTuple_GetItem(args[CALL], DRAW), NULL, NULL) &&
+    const bool read = y && read_operand(&c, args[X], AT_X) &&
+                      (args[BIAS] == Py_None || read_operand(&c, args[BIAS], AT_A)) &&
+                      (args[RESIDUAL] == Py_None || read_operand(&c, args[RESIDUAL], AT_B)) &&
+                      read_operand(&c, y, AT_OUT);
+    if (read && read_placed(&c, PyTuple_GetItem(args[CALL], ITS_DRAW), NULL, NULL) &&
         perform_on_current_stream(&c))
         return y;
     Py_XDECREF(y);
@@ -223,7 +224,7 @@ static PyObject *dropped(PyObject *const *args) {
 }
 
 static bool takes(PyObject *probes, PyObject *const *args) {
-    PyObject *state = PyTuple_GetItem(PyTuple_GetItem(args[CALL], DRAW), 0);
+    PyObject *state = PyTuple_GetItem(PyTuple_GetItem(args[CALL], ITS_DRAW), 0);
     return are_usual(probes) && is_plain(args[X]) && is_plain(args[BIAS]) &&
            is_plain(args[RESIDUAL]) && is_plain(state);
 }

@@ -1,6 +1,7 @@
 """The library's numbers from their definition, in NumPy, sharing no code with it."""
 
 import dataclasses
+import itertools
 import math
 from statistics import NormalDist
 
@@ -19,19 +20,24 @@ def indices(shape, global_shape=None, origin=None, ids=None, shared_axes=()):
     return index
 
 
+def _philox(seed, subsequence, block):
+    """The four words of each block. Blocks are Python's integers, or an array of uint64."""
+    low = 2**32 - 1
+    c = [block & low, block >> 32]
+    c += [block * 0 + half for half in (subsequence & low, subsequence >> 32)]
+    for i in range(10):
+        k0 = (seed + i * 0x9E3779B9) & low
+        k1 = ((seed >> 32) + i * 0xBB67AE85) & low
+        p, q = c[0] * 0xD2511F53, c[2] * 0xCD9E8D57
+        c = [q >> 32 ^ c[1] ^ k0, q & low, p >> 32 ^ c[3] ^ k1, p & low]
+    return c
+
+
 def words(key, shape, k=0, **placement):
     """Word k of every element, as uint64."""
     position = indices(shape, **placement).ravel() + np.uint64(key.offset)
-    block = (position >> 2) + np.uint64(k << 62)
-    low = 2**32 - 1
-    c = [block & low, block >> 32]
-    c += [np.full_like(block, half) for half in (key.subsequence & low, key.subsequence >> 32)]
-    for i in range(10):
-        k0 = (key.seed + i * 0x9E3779B9) & low
-        k1 = ((key.seed >> 32) + i * 0xBB67AE85) & low
-        p, q = c[0] * 0xD2511F53, c[2] * 0xCD9E8D57
-        c = [q >> 32 ^ c[1] ^ k0, q & low, p >> 32 ^ c[3] ^ k1, p & low]
-    return np.choose((position & 3).astype(int), c).reshape(shape)
+    block = _philox(key.seed, key.subsequence, (position >> 2) + np.uint64(k << 62))
+    return np.choose((position & 3).astype(int), block).reshape(shape)
 
 
 def unit(key, shape, dtype="float32"):
@@ -58,6 +64,13 @@ def _real(number):
     return (number + 0.5) * 2.0**-64
 
 
+def _pair(first, second):
+    radius = np.sqrt(-2 * np.log(_real(first)))
+    radius = np.where((second >> 62) % 2, -radius, radius)  # two quarters of the turn are swapped
+    angle = 2 * np.pi * _real(second)
+    return radius * np.sin(angle), radius * np.cos(angle)
+
+
 def normal(key, shape, mean, std, **placement):
     """Box and Muller's pairs. This and the next three are right only to rounding."""
     position = (indices(shape, **placement) + np.uint64(key.offset)).ravel()
@@ -66,10 +79,7 @@ def normal(key, shape, mean, std, **placement):
         _number(start, position.shape, 2, ids={0: at.view(np.int64)})
         for at in (position >> 1 << 1, position | 1)
     )
-    radius = np.sqrt(-2 * np.log(_real(first)))
-    angle = 2 * np.pi * _real(second)
-    z = radius * np.where(position & 1, np.cos(angle), np.sin(angle))
-    z = np.where((second >> 62) % 2, -z, z)  # two quarters of the turn are swapped
+    z = np.where(position & 1, *_pair(first, second)[::-1])
     return (mean + std * z).reshape(shape)
 
 
@@ -94,3 +104,112 @@ def round_to_half(x, key):
     up = np.nextafter(down, np.float16(np.inf))
     rises = words(key, x.shape) < np.floor(2**32 * (size - down) / (up - down))
     return np.copysign(np.where(rises, up, down), x).astype(np.float16)
+
+
+# ---- From each element's own stream
+
+
+def _own_block(key, index, m):
+    seed = (key.seed + m * 0x59F355C11D75BDA7) % 2**64
+    return _philox(seed, key.subsequence, (key.offset + int(index)) % 2**64)
+
+
+def child(key, index):
+    a, b, c, d = _own_block(key, index, 1)
+    return type(key)(b << 32 | a, d << 32 | c)
+
+
+def _numbers(key, index, dtype):
+    stream = (word for m in itertools.count(2) for word in _own_block(key, index, m))
+    for word in stream:
+        yield word << 32 | (next(stream) if dtype == "float64" else 2**31)
+
+
+def _judged(alpha, z, n):
+    """Marsaglia and Tsang's gamma value, or None if the offer is rejected."""
+    d = alpha + (2 / 3 if alpha < 1 else -1 / 3)
+    v = (1 + z / math.sqrt(9 * d)) ** 3
+    if v <= 0 or (excess := z * z / 2 + d * (1 - v + math.log(v)) - math.log(_real(n))) <= 0:
+        return None
+    return d * v * (math.exp(-excess / alpha) if alpha < 1 else 1)
+
+
+def _offers(numbers, first_shape, second_shape):
+    while True:
+        a, b, m, n = itertools.islice(numbers, 4)
+        z = _pair(a, b)
+        yield _judged(first_shape, z[0], m), _judged(second_shape, z[1], n)
+
+
+def gamma(key, shape, alpha, scale=1, dtype="float32", **placement):
+    """This and the next are right only to rounding."""
+
+    def one(index, alpha):
+        offers = _offers(_numbers(key, index, dtype), alpha, alpha)
+        return next(g for pair in offers for g in pair if g is not None) * scale
+
+    return np.vectorize(one)(indices(shape, **placement), alpha)
+
+
+def beta(key, shape, a, b, dtype="float32", **placement):
+    def one(index, a, b):
+        x, y = next(pair for pair in _offers(_numbers(key, index, dtype), a, b) if None not in pair)
+        return x / (x + y)
+
+    return np.vectorize(one)(indices(shape, **placement), a, b)
+
+
+def _quantile(key, index, chance):
+    wanted = _real(next(_numbers(key, index, "float64")))
+    totals = itertools.accumulate(map(chance, itertools.count()))
+    return next(k for k, total in enumerate(totals) if wanted <= total)
+
+
+def poisson(key, shape, rate, **placement):
+    """This and the next hold for a mean below 16."""
+
+    def one(index, rate):
+        return _quantile(key, index, lambda k: math.exp(-rate) * rate**k / math.factorial(k))
+
+    return np.vectorize(one)(indices(shape, **placement), np.float64(rate))
+
+
+def binomial(key, shape, count, p, **placement):
+    def one(index, n, p):
+        n, q = int(n), min(p, 1 - p)
+        k = _quantile(key, index, lambda k: math.comb(n, k) * q**k * (1 - q) ** (n - k))
+        return n - k if p > 0.5 else k
+
+    return np.vectorize(one)(indices(shape, **placement), count, p)
+
+
+def scores(key, logits, temperature=1.0, **placement):
+    """Those of the categorical draw, right only to rounding. The highest of a row is chosen."""
+    noise = -np.log2(-np.log2(_real(words(key, logits.shape, **placement) << 32 | 2**31)))
+    return logits * math.log2(math.e) / np.float64(temperature)[..., None] + noise
+
+
+def _shuffled(keys, n, x):
+    h = next(h for h in itertools.count(1) if 4**h >= n)
+    rows = -(-n // 2**h)
+
+    def hashed(x, r):
+        t = (x + keys[r % 4] + r * 0x9E3779B9) % 2**32
+        t = (t ^ t >> 16) * 0xD2511F53 % 2**32
+        return ((t ^ t >> 15) + keys[(r + 1) % 4]) * 0xCD9E8D57 % 2**32
+
+    row, column = divmod(x, 2**h)
+    for r in range(0, 32 if n <= 64 else 16, 2):
+        column = (column + (hashed(row, r) * 2**h >> 32)) % 2**h
+        row = (row + (hashed(column, r + 1) * rows >> 32)) % rows
+    x = row * 2**h + column
+    return x if x < n else _shuffled(keys, n, x)
+
+
+def permutation(key, shape, **placement):
+    n = placement.get("global_shape", shape)[-1]
+    entries = [
+        _shuffled(_own_block(key, i - i % n, 2), n, i % n)
+        for i in indices(shape, **placement).ravel().tolist()
+    ]
+    return np.array(entries, "int64").reshape(shape)

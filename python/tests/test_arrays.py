@@ -199,7 +199,7 @@ def test_other_refusals(call, error, message):
         ("int64", 2**63, 2**63, "empty"),
         ("int64", 0, -(2**64), "empty"),
         ("int64", 5, 5, "empty"),
-        ("int32", 0, 2**63, "int64"),
+        ("int32", 0, 2**63, "cannot hold"),
         ("uint8", 0, 257, "cannot hold"),
     ],
 )

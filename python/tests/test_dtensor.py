@@ -85,6 +85,36 @@ def check_arrays(placements):
     assert generator.key.offset == x.numel()
 
 
+def check_samplers(placements):
+    rates = leaf("cpu", *SHAPE).detach().abs() * 3
+    part = spread(rates, placements)
+    expected = torch.tensor(reference.poisson(KEY, SHAPE, rates.numpy()))
+    assert_part(isodrop.poisson(KEY, rate=part), expected, placements)
+    expected = torch.tensor(reference.binomial(KEY, SHAPE, rates.long().numpy(), 0.25))
+    assert_part(isodrop.binomial(KEY, count=part.long(), p=0.25), expected, placements)
+    expected = torch.tensor(reference.permutation(KEY, SHAPE))
+    assert_part(isodrop.permutation(KEY, like=part), expected, placements)
+
+
+def check_choices(placements):
+    """The layouts shard the rows of logits of rank 4, and the vocabulary of some of rank 3."""
+    logits, heat = leaf("cpu", *SHAPE, 5).detach(), leaf("cpu", *SHAPE).detach().abs()
+    expected = torch.tensor(reference.scores(KEY, logits.numpy(), heat.numpy())).max(-1)
+    scores = spread(torch.zeros(SHAPE, dtype=torch.float64), placements)
+    parts = spread(logits, placements), KEY, spread(heat, placements)
+    assert_part(isodrop.categorical(*parts, scores=scores), expected.indices, placements)
+    assert_close(
+        scores.to_local(), spread(expected.values, placements).to_local(), atol=1e-4, rtol=0
+    )
+
+    keys = torch.arange(heat.numel() * 3).view(*SHAPE, 3)
+    chosen = isodrop.categorical(*parts, row_keys=spread(keys, placements).contiguous())
+    assert_part(chosen, isodrop.categorical(logits, KEY, heat, row_keys=keys), placements)
+    if any(getattr(placement, "dim", None) == 2 for placement in placements):
+        with pytest.raises(TypeError, match="sharded along its last axis"):
+            isodrop.categorical(spread(heat, placements), KEY)
+
+
 def check_bias_and_residual():
     whole = leaf("cpu", *SHAPE), leaf("cpu", 7), leaf("cpu", 8, 1, 7)
     expected = (whole[0] + whole[1]) * factors(KEY, SHAPE, 0.3, whole[0]) + whole[2]
@@ -105,6 +135,12 @@ def check_partial():
     assert_close(torch.autograd.grad(y.sum(), x)[0], scale * (dist.get_rank() + 1))
     with pytest.raises(TypeError, match="partial"):
         isodrop.dropout(share.detach(), 0.3, KEY)
+    with pytest.raises(TypeError, match="partial"):
+        isodrop.poisson(KEY, rate=share.detach())
+    with pytest.raises(TypeError, match="partial"):
+        isodrop.categorical(share.detach(), KEY)
+    filled = isodrop.poisson(KEY, rate=3, out=share.detach())
+    assert_bits(filled.full_tensor(), reference.poisson(KEY, SHAPE, 3).astype("float32"))
     filled = isodrop.uniform(KEY, out=share.detach())
     assert_bits(filled.full_tensor(), reference.unit(KEY, SHAPE))
 
@@ -156,8 +192,9 @@ def check_ranks_outside_the_mesh():
     x = leaf("cpu", *SHAPE)
     part = distribute_tensor(x.detach(), DeviceMesh("cpu", [1, 2]), [Shard(0)], src_data_rank=None)
     torch.manual_seed(7)
-    y = iso.dropout(part, 0.3)
+    y, choices = iso.dropout(part, 0.3), isodrop.categorical(part, KEY)
     if dist.get_rank() in (1, 2):
+        assert_bits(choices.full_tensor(), reference.scores(KEY, x.detach().numpy()).argmax(-1))
         assert_close(y.full_tensor(), x * factors(layer_keys(7, 1)[0], SHAPE, 0.3, x))
     assert_close(iso.dropout(x, 0.3), x * factors(layer_keys(7, 2)[1], SHAPE, 0.3, x))
 
@@ -169,6 +206,10 @@ def check_refusals():
         lambda: isodrop.dropout(x, 0.3, KEY, out=part),
         lambda: isodrop.dropout(part, 0.3, KEY, out=x),
         lambda: isodrop.dropout(part, 0.3, KEY, out=spread(x, [Shard(1)])),
+        lambda: isodrop.gamma(KEY, alpha=x, out=part),
+        lambda: isodrop.gamma(KEY, alpha=part, out=x),
+        lambda: isodrop.categorical(part, KEY, x[..., 0]),
+        lambda: isodrop.categorical(spread(x, [Shard(-1)]), KEY),
         lambda: iso.bias_dropout_add(part, x, None),
         lambda: iso.bias_dropout_add(x, part, None),
     ):
@@ -180,7 +221,7 @@ def check_refusals():
 
 CHECKS = {
     f"{check.__name__} {name}": functools.partial(check, placements)
-    for check in (check_layers, check_arrays)
+    for check in (check_layers, check_arrays, check_samplers, check_choices)
     for name, placements in LAYOUTS.items()
 } | {
     check.__name__: check

@@ -61,6 +61,49 @@ def test_cupy_graph_equals_a_generator(cupy):
             assert_bits(y, reference.dropout(sample(1000), 0.3, isodrop.Key(5, 0, 1000 * step)))
 
 
+def test_pytorch_graph_chooses_anew_at_each_replay(gpu):
+    """Arrays with no axes stay on the GPU: reading one would break the capture."""
+    logits, heat = torch.zeros(3, 5000, device=gpu), torch.ones((), device=gpu)
+    keys = torch.tensor([[7, 0, 0], [8, 0, 0], [9, 0, 0]], device=gpu)
+    scores = torch.zeros(3, dtype=torch.float64, device=gpu)
+
+    def step():
+        keys[:, 1] += 1
+        choices = isodrop.categorical(logits, isodrop.Key(0), heat, row_keys=keys, scores=scores)
+        return choices, isodrop.poisson(KEY, 50, rate=heat)
+
+    step()  # the first call on a device sets it up
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        choices, counts = step()
+    for n in range(2, 5):
+        rows = sample(n, 3, 5000)[0]
+        logits.copy_(torch.tensor(rows))
+        heat.fill_(n / 4)
+        graph.replay()
+        expected = np.array(
+            [reference.scores(isodrop.Key(7 + r, n), rows[r], n / 4) for r in range(3)]
+        )
+        assert_bits(choices, expected.argmax(-1))
+        np.testing.assert_allclose(host(scores), expected.max(-1), atol=1e-4)
+        assert_bits(counts, reference.poisson(KEY, (50,), n / 4))
+
+
+def test_cupy_graph_chooses_as_a_generator_does(cupy):
+    logits, heat, choices = cupy.array(sample(4, 999)), cupy.array(0.5), cupy.zeros(4, "int64")
+    generator, saved = cupy.array([5, 0, 0]), cupy.zeros(3, "int64")
+    isodrop.categorical(logits, KEY, out=choices)  # the first call on a device sets it up
+    cupy.cuda.Device().synchronize()
+    with cupy.cuda.Stream(non_blocking=True) as stream:
+        stream.begin_capture()
+        isodrop.advance(generator, logits.size, saved=saved)
+        isodrop.categorical(logits, isodrop.Key(0), heat, out=choices, device_key=saved)
+        graph = stream.end_capture()
+        for step in range(3):
+            graph.launch(stream)
+            key = isodrop.Key(5, 0, logits.size * step)
+            assert_bits(choices, reference.scores(key, sample(4, 999), 0.5).argmax(-1))
+
+
 def test_cupy_managed_memory(cupy):
     with cupy.cuda.using_allocator(cupy.cuda.malloc_managed):
         y = isodrop.dropout(cupy.array(sample(99)), 0.3, KEY)

@@ -22,6 +22,16 @@ def test_fields_are_64_bit_integers(field):
         Key(**{"seed": 0, field: 1.0})
 
 
+def test_child_keys():
+    assert Key(0).child(0) == Key(0xD85687F713601357, 0xC5DDB164400557F1)
+    key = Key(2**64 - 1, 2**63 + 7, 2**64 - 3)
+    for index in (0, 5, np.int64(2**40), 2**64 - 1):
+        assert key.child(index) == reference.child(key, index)
+    for index, error in [(-1, ValueError), (2**64, ValueError), (1.0, TypeError), ([1], TypeError)]:
+        with pytest.raises(error, match="index: "):
+            key.child(index)
+
+
 def test_pickled_generator_continues_across_the_wrap():
     generator = Generator(1, 2, 2**64 - 5)
     first = isodrop.uniform(generator, 1000, dtype="float64")

@@ -8,7 +8,7 @@ from . import _native, _numbers
 from ._keys import Generator, Key, Place, Placement
 from ._libraries import library_of
 
-Numbers: TypeAlias = Mapping[str, Any]  # by name, in the C function's order
+Numbers: TypeAlias = Mapping[str, Any]  # by the names of the C function's parameters
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,19 +56,21 @@ class Call:
             return capsule
         return capsule, Place.integers("mask: shape", operand.shape)
 
-    def add(self, operand: Any, output_name: str = "") -> None:
-        """An operand with a name is written."""
+    def add(self, operand: Any, output_name: str = "", shape: Sequence[int] | None = None) -> None:
+        """An operand with a name is written. Its shape is given if it is not that of x."""
         if operand is not None:
-            operand = self.library.local(self.x, operand, bool(output_name))
+            operand = self.library.local(self.x, operand, bool(output_name), shape)
         self.operands.append(self._export(operand, output_name))
 
-    def result(self, out: Any, fresh: bool = False, dtype: Any = None) -> Any:
+    def result(
+        self, out: Any, fresh: bool = False, dtype: Any = None, shape: Sequence[int] | None = None
+    ) -> Any:
         """Adds out, or else a new array like x. A fresh one is ours even if it claims read-only."""
         if out is None:
             out, fresh = self.library.empty_like(self.x, dtype), True
         elif dtype is not None:
             raise TypeError("out: it leaves no choice of dtype")
-        self.add(out, "" if fresh else "out")
+        self.add(out, "" if fresh else "out", shape)
         return out
 
     def run(
@@ -77,11 +79,12 @@ class Call:
         values = _numbers.converted(operation, numbers)
         self.library.run(
             self.x,
-            len(self.operands) > 1,
+            sum([operand is not None for operand in self.operands]) > 1,
             lambda: _native.run(operation, self.stream, draw, values, flags, self.operands),
         )
         if self.stream is not None and self.library.must_wait:
-            _native.run("synchronize", self.stream, (), (), 0, self.operands)
+            present = [operand for operand in self.operands if operand is not None]
+            _native.run("synchronize", self.stream, (), (), 0, present)
 
     def run_with_key(
         self, operation: str, key: object, placement: Placement, numbers: Numbers, flags: int = 0

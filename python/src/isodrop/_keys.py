@@ -9,7 +9,7 @@ import threading
 from collections.abc import Mapping, Sequence, Sized
 from typing import Any, TypedDict
 
-from . import _compat
+from . import _compat, _native
 
 MAX_RANK = 8
 
@@ -45,6 +45,14 @@ class Key:
     def __post_init__(self) -> None:
         for name in ("seed", "subsequence", "offset", "count"):
             object.__setattr__(self, name, unsigned(name, getattr(self, name)))
+
+    def child(self, index: int) -> "Key":
+        """A new key that belongs to element index, which may be any 64-bit id, such as a request's.
+
+        That of an unordered pair is key.child(lower).child(higher).
+        """
+        fields = self.seed, self.subsequence, self.offset
+        return Key(*_native.child(*fields, unsigned("index", index)))
 
 
 def _refuse_jax_staging() -> None:

@@ -18,6 +18,10 @@ def run(
     DLPack capsule, or a PyTorch tensor that the caller knows to have memory.
     """
 
+def number_kinds() -> dict[str, dict[str, tuple[bool, bool]]]:
+    """Each operation's numbers, in order: whether it is an integer, and may be an array instead."""
+
+def child(seed: int, subsequence: int, offset: int, index: int, /) -> tuple[int, int, int]: ...
 def writable(capsule: object, /) -> bool:
     """Whether the capsule says that it may be written, which an unversioned one cannot."""
 

@@ -8,10 +8,13 @@ import numpy
 from ._call import Call
 from ._keys import Generator, Key, Place, Placement, is_sequence, unsigned
 from ._libraries import library_of
+from ._numbers import integer_range
+from ._parameters import Parameters
 
 Array = TypeVar("Array")
 Shape: TypeAlias = int | Sequence[int] | None
 Source: TypeAlias = Key | Generator
+Parameter: TypeAlias = Any  # a number, or an array or a list that broadcasts to the result
 
 _HOST = numpy.empty(0)
 
@@ -34,8 +37,10 @@ class Result(Placement, total=False):
     out: Any
 
 
-def _generating(default: str, shape: Shape, dtype: Any, like: Any, out: Any) -> Call:
-    """A call whose only operand, x, is out or a new array."""
+def _generating(
+    default: str, shape: Shape, dtype: Any, like: Any, out: Any, reads: Sequence[Any] = ()
+) -> Call:
+    """A call whose last operand, x, is out or a new array."""
     fresh = out is None
     if fresh:
         if shape is None and like is None:
@@ -45,15 +50,18 @@ def _generating(default: str, shape: Shape, dtype: Any, like: Any, out: Any) -> 
         out = library_of(like).empty(like, lengths, default if dtype is None else dtype)
     elif shape is not None or dtype is not None or like is not None:
         raise TypeError("out: it leaves no choice of shape, dtype or like")
-    call = Call(out)
+    call = Call(out, reads)
     call.result(out, fresh)
     return call
 
 
-def _drawn(name: str, default: str, key: Source, shape: Shape, how: Result, **numbers: Any) -> Any:
+def _drawn(name: str, default: str, key: Source, shape: Shape, how: Result, **given: Any) -> Any:
     dtype, like, out = how.pop("dtype", None), how.pop("like", None), how.pop("out", None)
-    call = _generating(default, shape, dtype, like, out)
-    call.run_with_key(name, key, how, numbers)
+    parameters = Parameters(name, given)
+    if parameters.arrays and like is None and out is None:
+        like, shape = parameters.like(), parameters.shape() if shape is None else shape
+    call = _generating(default, shape, dtype, like, out, parameters.operands)
+    call.run_with_key(name, key, how, parameters.numbers)
     return call.x
 
 
@@ -76,7 +84,15 @@ def uniform_int(
 
     hi may be one more than the type's largest value, such as 2**63 for int64.
     """
-    return _drawn("uniform_int", "int64", key, shape, how, lo=lo, hi=hi)
+    lo, hi = integer_range(lo, hi)
+    if hi < 2**63:
+        return _drawn("uniform_int", "int64", key, shape, how, lo=lo, hi=hi)
+    try:
+        return _drawn("uniform_int_inclusive", "int64", key, shape, how, first=lo, last=hi - 1)
+    except (TypeError, ValueError) as error:  # in the terms of the function that was called
+        text = str(error).replace("_inclusive", "").replace("first, last", "lo, hi")
+        error.args = (text.replace(f"{hi - 1}]", f"{hi})"),)
+        raise
 
 
 def normal(
@@ -113,6 +129,77 @@ def truncated_normal(
     Mean and std are those before truncation.
     """
     return _drawn("truncated_normal", "float32", key, shape, how, mean=mean, std=std, lo=lo, hi=hi)
+
+
+def gamma(
+    key: Source, shape: Shape = None, *, alpha: Parameter, scale: float = 1.0, **how: Unpack[Result]
+) -> Any:
+    """Gamma values with the mean alpha * scale, never 0; float32 by default."""
+    return _drawn("gamma", "float32", key, shape, how, alpha=alpha, scale=scale)
+
+
+def beta(
+    key: Source, shape: Shape = None, *, a: Parameter, b: Parameter, **how: Unpack[Result]
+) -> Any:
+    """Beta values with the mean a / (a + b), never 0 or 1; float32 by default."""
+    return _drawn("beta", "float32", key, shape, how, a=a, b=b)
+
+
+def poisson(key: Source, shape: Shape = None, *, rate: Parameter, **how: Unpack[Result]) -> Any:
+    """Poisson counts for a rate up to 2**51, as int64 (the default), int32, float32 or float64."""
+    return _drawn("poisson", "int64", key, shape, how, rate=rate)
+
+
+def binomial(
+    key: Source, shape: Shape = None, *, count: Parameter, p: Parameter, **how: Unpack[Result]
+) -> Any:
+    """The successes in up to 2**51 trials, each with the chance p, in the types of poisson."""
+    return _drawn("binomial", "int64", key, shape, how, count=count, p=p)
+
+
+def permutation(key: Source, shape: Shape = None, **how: Unpack[Result]) -> Any:
+    """Each row of the global array is an order of range(n), as int64 (the default) or int32."""
+    return _drawn("permutation", "int64", key, shape, how)
+
+
+def categorical(
+    logits: Any,
+    key: Source,
+    temperature: Parameter = 1.0,
+    *,
+    row_keys: Any = None,
+    scores: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    **placement: Unpack[Placement],
+) -> Any:
+    """Chooses along the last axis, with the chances softmax(logits / temperature).
+
+    The result has the shape of the rows, logits.shape[:-1], and holds global coordinates as int64
+    (the default) or int32. A row with a NaN, plus infinity or nothing to choose gives -1.
+
+    The placement is that of the logits. row_keys is int64, of the shape rows + (3,): each is added
+    to the key, and its row then counts as row 0. Any scores, float64, get the score of each choice.
+    """
+    call = Call(logits)
+    rows = call.library.shape_of_rows(logits)
+    parameters = Parameters("categorical", {"temperature": temperature})
+    call.add(row_keys, shape=(*rows, 3))
+    call.add(parameters.operands[0], shape=rows)
+    call.add(logits)
+    fresh = out is None
+    if fresh:
+        out, dtype = call.library.empty_for_rows(logits, "int64" if dtype is None else dtype), None
+    call.result(out, fresh, dtype, rows)
+    call.add(scores, "scores", rows)
+    if row_keys is not None:  # so that a Generator advances by the positions of one row
+        shared: Any = placement.get("shared_axes", ())
+        placement["shared_axes"] = [
+            *(shared if is_sequence(shared) else [shared]),
+            *range(len(rows)),
+        ]
+    call.run_with_key("categorical", key, placement, parameters.numbers)
+    return out
 
 
 def mask(key: Source, shape: Shape = None, *, p: float, **how: Unpack[Result]) -> Any:

@@ -1,7 +1,7 @@
 """What DLPack leaves to each array library: its current stream, and making a new array."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy
@@ -41,8 +41,8 @@ class Library:
             raise ValueError(f"{name}: the array is read-only")
         return capsule
 
-    def local(self, x: Any, operand: Any, is_output: bool) -> Any:
-        """What this process holds of an operand, in a call on x."""
+    def local(self, x: Any, operand: Any, is_output: bool, shape: Sequence[int] | None) -> Any:
+        """What this process holds of an operand in a call on x. Its shape is x's, unless given."""
         return operand
 
     def locate(self, x: Any, placement: Placement) -> tuple[Any, Placement]:
@@ -60,6 +60,17 @@ class Library:
         xp = _namespace(like)
         return xp.empty(shape, dtype=self.dtype(xp, dtype), device=like.device)
 
+    def shape_of_rows(self, x: Any) -> tuple[int, ...]:
+        """For a call that reduces each row of x, along the last axis, to one element."""
+        return tuple(x.shape[:-1])
+
+    def empty_for_rows(self, x: Any, dtype: Any) -> Any:
+        return self.empty(x, self.shape_of_rows(x), dtype)
+
+    def as_floats(self, array: Any) -> Any:
+        """Integers as float64. A library that may lack that type, as JAX does, leaves them."""
+        return array
+
     def dtype(self, xp: Any, dtype: Any) -> Any:
         return getattr(xp, dtype, dtype) if isinstance(dtype, str) else dtype
 
@@ -76,6 +87,9 @@ class NumPy(Library):
         if array.dtype.kind == "V" and array.dtype.name == "bfloat16":  # that of ml_dtypes
             return _native.mark_bfloat16(self.export(array.view("uint16")))
         return array.__dlpack__(max_version=(1, 0))
+
+    def as_floats(self, array: Any) -> Any:
+        return array.astype("float64") if array.dtype.kind in "iu" else array
 
     def dtype(self, xp: Any, dtype: Any) -> Any:
         if isinstance(dtype, str) and dtype == "bfloat16" and "ml_dtypes" not in sys.modules:
@@ -106,6 +120,10 @@ class CuPy(Library):
     def empty(self, like: Any, shape: tuple[int, ...], dtype: Any) -> Any:
         with like.device:
             return self.cupy.empty(shape, dtype)
+
+    def as_floats(self, array: Any) -> Any:
+        with array.device:
+            return array.astype("float64") if array.dtype.kind in "iu" else array
 
 
 def _namespace(array: Any) -> Any:

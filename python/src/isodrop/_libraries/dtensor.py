@@ -1,6 +1,6 @@
 """Where the local part of a DTensor lies in the whole, worked out with no communication."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import torch
@@ -140,10 +140,16 @@ class DTensors(PyTorch):
 
     distributed = True
 
-    def local(self, x: Any, operand: Any, is_output: bool) -> Any:
-        facts = ("device_mesh", "placements", "shape")
-        if any(getattr(operand, fact, None) != getattr(x, fact) for fact in facts):
-            raise TypeError("beside a DTensor, every array needs its mesh, placements and shape")
+    def local(self, x: Any, operand: Any, is_output: bool, shape: Sequence[int] | None) -> Any:
+        wanted = x.device_mesh, x.placements, x.shape if shape is None else tuple(shape)
+        if (
+            not is_dtensor(operand)
+            or (operand.device_mesh, operand.placements, operand.shape) != wanted
+        ):
+            raise TypeError(
+                "beside a DTensor, every array needs its mesh and placements, and the shape "
+                f"{tuple(wanted[2])}"
+            )
         if is_output:
             torch.autograd.graph.increment_version(operand)
         return local_part(operand)
@@ -166,3 +172,20 @@ class DTensors(PyTorch):
         if shape == like.shape:  # new_empty would replicate some placements
             return self.empty_like(like, dtype)
         return super().empty(like, shape, dtype)
+
+    def shape_of_rows(self, x: Any) -> tuple[int, ...]:
+        for placement in x.placements:
+            sharded = distributed.sharded_axis(placement)
+            if sharded is not None and sharded[0] % x.ndim == x.ndim - 1:
+                raise TypeError(
+                    "the DTensor is sharded along its last axis, so no rank holds a whole row: "
+                    "redistribute it, or pass its local part with global_shape, origin and scores"
+                )
+        return super().shape_of_rows(x)
+
+    def empty_for_rows(self, x: Any, dtype: Any) -> Any:
+        whole = torch.empty(self.shape_of_rows(x), device="meta")
+        local = super().empty(local_part(x), lengths_of(held_spans(x))[:-1], dtype)
+        return type(x).from_local(
+            local, x.device_mesh, x.placements, shape=whole.shape, stride=whole.stride()
+        )

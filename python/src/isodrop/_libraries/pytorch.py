@@ -105,3 +105,7 @@ class PyTorch(Library):
 
     def empty(self, like: Any, shape: tuple[int, ...], dtype: Any) -> Any:
         return like.new_empty(shape, dtype=self.dtype(torch, dtype))
+
+    def as_floats(self, array: Any) -> Any:
+        is_other = array.is_floating_point() or array.is_complex() or array.dtype == torch.bool
+        return array if is_other else array.double()
