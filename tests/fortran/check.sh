@@ -7,6 +7,7 @@ fail() {
 }
 
 tests/fortran/compare || fail "the comparison with C"
+tests/fortran/manual || fail "the manual's programs"
 
 output=$(tests/fortran/compare refusal 2>&1) && fail "a refusal with no status went on"
 case $output in *'isodrop_fill: out: dtype I64'*) ;; *) fail "a refusal said: $output" ;; esac
@@ -32,6 +33,9 @@ highest_rank() {
 for macro in __NVCOMPILER __PGI __FLANG; do
     [ "$(highest_rank -D$macro)" = 7 ] || fail "a compiler with $macro would see a rank above 7"
 done
+
+long=$(awk 'length > 132' fortran/generated/isodrop.F90)
+[ -z "$long" ] || fail "lines are too long for the standard: $long"
 
 # Every function and constant of the header is in the module, the constants with their values.
 header=${srcdir:-.}/include/isodrop/isodrop.h

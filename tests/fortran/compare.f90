@@ -40,7 +40,10 @@ program compare
         if (placement == 3) draw%ids(3) = isodrop_ids(ids)
         call float_operations()
         call other_types()
+        call samplers()
+        if (placement /= 2) call rows() ! they refuse a shared first dimension
     end do
+    call known_choices()
     call ranks_and_bounds()
     call ids_from_one()
     call generators_and_memory()
@@ -134,6 +137,59 @@ contains
         call same_as_c('stochastic_round', transfer(halves, bytes))
         call isodrop_stochastic_round(context, draw, isodrop_view(x), bf16, bf16)
         call same_as_c('stochastic_add', transfer(halves, bytes))
+    end subroutine
+
+    subroutine samplers()
+        real(c_float), target :: y(NI, NJ, NK)
+        integer(c_int32_t), target :: counts(NI, NJ, NK)
+        integer(i8), target :: longs(NI, NJ, NK)
+        type(isodrop_tensor) :: column, to
+        column = isodrop_view(other(:, 1, 1))
+        to = isodrop_view(y)
+        call isodrop_gamma(context, draw, 0.5d0, scale=3d0, out=to)
+        call same_as_c('gamma', transfer(y, bytes))
+        call isodrop_gamma(context, draw, 0d0, column, 3d0, to)
+        call same_as_c('gammas', transfer(y, bytes))
+        call isodrop_beta(context, draw, a=2d0, b=5d0, out=to)
+        call same_as_c('beta', transfer(y, bytes))
+        call isodrop_beta(context, draw, 0d0, isodrop_view(x), 0d0, column, to)
+        call same_as_c('betas', transfer(y, bytes))
+        call isodrop_binomial(context, draw, count=2_i8**40, p=0.25d0, out=isodrop_view(longs))
+        call same_as_c('binomial', transfer(longs, bytes))
+        to = isodrop_view(counts)
+        call isodrop_poisson(context, draw, 0d0, isodrop_view(other), to)
+        call same_as_c('poissons', transfer(counts, bytes))
+        call isodrop_poisson(context, draw, 40d0, out=to)
+        call same_as_c('poisson', transfer(counts, bytes))
+        call isodrop_binomial(context, draw, 0_i8, to, 0d0, isodrop_view(x), to)
+        call same_as_c('binomials', transfer(counts, bytes))
+    end subroutine
+
+    subroutine rows()
+        integer(i8), target :: orders(NI, NJ, NK), choices(NJ, NK)
+        real(c_double), target :: scores(NJ, NK)
+        type(isodrop_key), target :: keys(NJ, NK)
+        call isodrop_permutation(context, draw, isodrop_view(orders))
+        call same_as_c('permutation', transfer(orders, bytes))
+        call isodrop_categorical(context, draw, temperature=0.5d0, logits=isodrop_view(x), &
+                choices=isodrop_view(choices))
+        call same_as_c('choices', transfer(choices, bytes))
+        keys = reshape([(isodrop_key(i, 5, 6), i = 1, size(keys))], shape(keys))
+        call isodrop_categorical(context, draw, c_loc(keys), 0d0, &
+                isodrop_dense(c_loc(x), ISODROP_F32, [NJ, NK]), isodrop_view(x), &
+                isodrop_view(choices), isodrop_view(scores))
+        call same_as_c('keyed_choices', [transfer(choices, bytes), transfer(scores, bytes)])
+    end subroutine
+
+    ! The rows are Fortran's columns, and a choice counts from 0.
+    subroutine known_choices()
+        real(c_float), target :: logits(4, 16)
+        integer(c_int32_t), target :: choices(16)
+        type(isodrop_draw) :: first
+        logits = spread([0.0, 1.0, -huge(0.0), 0.5], 2, 16)
+        call isodrop_categorical(context, first, temperature=1d0, logits=isodrop_view(logits), &
+                choices=isodrop_view(choices))
+        call expect('known choices', all(choices == [1, 0, 1, 0, 3, 3, 1, 0, 3, 0, 1, 3, 3, 1, 1, 1]))
     end subroutine
 
     ! Whatever the rank, the elements take the stream in Fortran's own order.

@@ -35,6 +35,13 @@ int run_in_c(const char *name, int placement, float *x_data, float *other_data, 
     const isodrop_tensor y = cube(out, ISODROP_F32), f64 = cube(out, ISODROP_F64);
     const isodrop_tensor bf16 = cube(out, ISODROP_BF16), u8 = cube(out, ISODROP_U8);
     const isodrop_tensor i32 = cube(out, ISODROP_I32), i64 = cube(out, ISODROP_I64);
+    const isodrop_tensor f32_rows = isodrop_matrix(x_data, ISODROP_F32, NK, NJ, NJ);
+    const isodrop_tensor choices = isodrop_matrix(out, ISODROP_I64, NK, NJ, NJ);
+    const isodrop_tensor scores =
+        isodrop_matrix((int64_t *)out + (size_t)NK * NJ, ISODROP_F64, NK, NJ, NJ);
+    isodrop_key keys[NK * NJ];
+    for (int row = 0; row < NK * NJ; row++)
+        keys[row] = (isodrop_key){row + 1, 5, 6};
     int status = -1;
 #define WHEN(text, call) status = strcmp(name, text) == 0 ? (int)(call) : status
     WHEN("bits", isodrop_bits(c, &draw, &i32));
@@ -55,6 +62,17 @@ int run_in_c(const char *name, int placement, float *x_data, float *other_data, 
     WHEN("backward", isodrop_dropout_backward(c, &draw, 0.25, ISODROP_MULTIPLY, &x, &y));
     WHEN("fused", isodrop_bias_dropout_add(c, &draw, 0.25, 0, &x, &bias, &other, &y, NULL));
     WHEN("fused_bias", isodrop_bias_dropout_add(c, &draw, 0.25, 0, &x, &bias, NULL, &y, NULL));
+    WHEN("gamma", isodrop_gamma(c, &draw, 0.5, NULL, 3, &y));
+    WHEN("gammas", isodrop_gamma(c, &draw, 0, &bias, 3, &y));
+    WHEN("beta", isodrop_beta(c, &draw, 2, NULL, 5, NULL, &y));
+    WHEN("betas", isodrop_beta(c, &draw, 0, &x, 0, &bias, &y));
+    WHEN("poisson", isodrop_poisson(c, &draw, 40, NULL, &i32));
+    WHEN("poissons", isodrop_poisson(c, &draw, 0, &other, &i32));
+    WHEN("binomial", isodrop_binomial(c, &draw, INT64_C(1) << 40, NULL, 0.25, NULL, &i64));
+    WHEN("binomials", isodrop_binomial(c, &draw, 0, &i32, 0, &x, &i32));
+    WHEN("permutation", isodrop_permutation(c, &draw, &i64));
+    WHEN("choices", isodrop_categorical(c, &draw, NULL, 0.5, NULL, &x, &choices, NULL));
+    WHEN("keyed_choices", isodrop_categorical(c, &draw, keys, 0, &f32_rows, &x, &choices, &scores));
     isodrop_close(c);
     return status;
 }
