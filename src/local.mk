@@ -66,7 +66,7 @@ moduleexecdir = $(libdir)/$(PACKAGE)-$(PACKAGE_VERSION)
 moduleexec_LTLIBRARIES =
 
 # Both GPU modules compile the same sources, each with its own vendor.h.
-GPU_UNITS = apply generate map backend vendor
+GPU_UNITS = apply generate map sample choose backend vendor
 MODULE_LDFLAGS = -module -shared -avoid-version -export-symbols-regex '^isodrop_module$$' \
 	$(IEEE_LIBTOOL_FLAGS)
 EXTRA_DIST += \
@@ -74,7 +74,8 @@ EXTRA_DIST += \
 	src/gpu/job.h src/gpu/tuning.h src/gpu/backend.cu src/gpu/dense.h src/gpu/device.h \
 	src/gpu/draw.h src/gpu/generate.cu src/gpu/gpu.h src/gpu/grid.h \
 	src/gpu/launch.h src/gpu/map.cu src/gpu/operation.h src/gpu/pack.h src/gpu/rows.h \
-	src/gpu/staged.h src/gpu/tiles.h \
+	src/gpu/staged.h src/gpu/staged_plan.h src/gpu/staged_draw.h src/gpu/tiles.h \
+	src/gpu/choose.cu src/gpu/sample.cu src/gpu/sampling.h \
 	src/cuda/intrinsics.h src/cuda/vendor.cu src/cuda/vendor.h \
 	src/hip/architectures.h src/hip/intrinsics.h src/hip/nvidia.h src/hip/vendor.cu \
 	src/hip/vendor.h

@@ -73,6 +73,13 @@ __device__ __forceinline__ uint32_t here(uint32_t value) {
     return value;
 }
 
+/* 2^x, to a few steps. It may give 0 for a subnormal. */
+__device__ __forceinline__ float estimate_exp2(float x) {
+    float power;
+    asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(x));
+    return power;
+}
+
 /* Whether it holds in every lane of the warp. All lanes must call it. */
 __device__ __forceinline__ bool all(bool condition) {
     return __all_sync(0xffffffff, condition);

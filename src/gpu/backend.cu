@@ -147,7 +147,9 @@ vendor::Error launch_plan(const target &target, const plan &plan) {
     const Family family = family_of(operations[plan.op]);
     return family == Family::generate ? launch_family<Family::generate>(target, plan)
            : family == Family::apply  ? launch_family<Family::apply>(target, plan)
-                                      : launch_family<Family::map>(target, plan);
+           : family == Family::map    ? launch_family<Family::map>(target, plan)
+           : family == Family::sample ? launch_family<Family::sample>(target, plan)
+                                      : launch_family<Family::choose>(target, plan);
 }
 
 isodrop_status run(const target *target, const plan *plan, failure *why) {

@@ -43,6 +43,10 @@ __device__ __forceinline__ uint32_t here(uint32_t value) {
     return value;
 }
 
+__device__ __forceinline__ float estimate_exp2(float x) {
+    return __builtin_exp2f(x);
+}
+
 __device__ __forceinline__ bool all(bool condition) {
     return __all(condition);
 }
@@ -53,7 +57,7 @@ __device__ __forceinline__ void store(uint4 *to, uint4 v) {
     *reinterpret_cast<Vector *>(to) = Vector{v.x, v.y, v.z, v.w};
 }
 
-/* Callers stay within a group of four lanes, so wavefronts of 32 and 64 both do. */
+/* Callers stay within a group of 32 lanes, so wavefronts of 32 and 64 both do. */
 __device__ __forceinline__ uint32_t exchange(uint32_t value, int bit) {
     return __shfl_xor(value, bit);
 }

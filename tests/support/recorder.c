@@ -28,6 +28,8 @@ static gpu_walk latest;
 static isodrop_status record(const target *where, const plan *plan, failure *why) {
     (void)where;
     (void)why;
+    if (is_sampler(operations[plan->op])) /* one kernel serves all layouts */
+        return ISODROP_OK;
     latest = choose_walk(plan, UINT32_MAX);
     reached[plan->op][plan->dtypes[plan_lead(plan)]][plan_x_type(plan)][latest] = true;
     return ISODROP_OK;

@@ -20,9 +20,8 @@ using Locate = Places (*)(const Wave &, const Instruction &, const Operand &addr
                           size_t bytes);
 
 // The address is a pair of vector registers, or one that counts from a scalar base.
-Places in_global(const Wave &wave, const Instruction &instruction, const Operand &address,
-                 i64 offset, size_t bytes) {
-    const Operand &base = instruction.operands[2];
+Places from_base(const Wave &wave, const Operand &base, const Operand &address, i64 offset,
+                 size_t bytes) {
     const Lanes<u32> *halves = &wave.v[address.number];
     Places places;
     for_active_lanes(wave, [&](int lane) {
@@ -31,6 +30,11 @@ Places in_global(const Wave &wave, const Instruction &instruction, const Operand
         places[lane] = wave.memory->at(halves[0][lane] + rest + offset, bytes);
     });
     return places;
+}
+
+Places in_global(const Wave &wave, const Instruction &instruction, const Operand &address,
+                 i64 offset, size_t bytes) {
+    return from_base(wave, instruction.operands[2], address, offset, bytes);
 }
 
 Places in_shared(const Wave &wave, const Instruction &, const Operand &address, i64 offset,
@@ -155,6 +159,28 @@ void update(Wave &wave, const Instruction &instruction) {
     });
 }
 
+// The form that returns what it found. Its data is the new value, and then the expected one.
+template <int WORDS>
+void compare_and_swap(Wave &wave, const Instruction &instruction) {
+    const auto &operands = instruction.operands;
+    const Places places =
+        from_base(wave, operands[3], operands[1], instruction.offset, WORDS * sizeof(u32));
+    const Lanes<u32> *data = &wave.v[operands[2].number];
+    for_active_lanes(wave, [&](int lane) {
+        u32 found[WORDS], wanted[WORDS];
+        std::memcpy(found, places[lane], sizeof found);
+        bool is_expected = true;
+        for (int k = 0; k < WORDS; k++) {
+            wanted[k] = data[k][lane];
+            is_expected &= found[k] == data[WORDS + k][lane];
+        }
+        if (is_expected)
+            std::memcpy(places[lane], wanted, sizeof wanted);
+        for (int k = 0; k < WORDS; k++)
+            wave.v[operands[0].number + k][lane] = found[k];
+    });
+}
+
 // The hardware ignores the low two bits of the address.
 template <size_t WORDS>
 void load_scalars(Wave &wave, const Instruction &instruction) {
@@ -218,6 +244,11 @@ void add_access(Table &table) {
     table.special("ds_and_b32", update<std::bit_and<u32>>);
     table.special("ds_or_b32", update<std::bit_or<u32>>);
     table.special("ds_add_u32", update<std::plus<u32>>);
+
+    for (const std::string prefix : {"global", "flat"}) {
+        table.special(prefix + "_atomic_cmpswap", compare_and_swap<1>);
+        table.special(prefix + "_atomic_cmpswap_x2", compare_and_swap<2>);
+    }
 
     table.special("s_load_dword", load_scalars<1>);
     table.special("s_load_dwordx2", load_scalars<2>);

@@ -162,6 +162,7 @@ void add_reals(Table &table) {
         table.vector(name, [](f32 a) { return estimate32(1.0 / flushed(a)); });
     table.vector("v_sqrt_f32", [](f32 a) { return estimate32(std::sqrt(f64{flushed(a)})); });
     table.vector("v_rsq_f32", [](f32 a) { return estimate32(1 / std::sqrt(f64{flushed(a)})); });
+    table.vector("v_exp_f32", [](f32 a) { return estimate32(std::exp2(f64{a})); });
     table.vector("v_rcp_f64", [](f64 a) { return estimate64(1 / a); });
     table.vector("v_sqrt_f64", [](f64 a) { return estimate64(std::sqrt(a)); });
     table.vector("v_rsq_f64", [](f64 a) { return estimate64(1 / std::sqrt(a)); });

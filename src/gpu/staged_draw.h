@@ -1,0 +1,96 @@
+/* The staged walk's first step: it draws a span, and marks the dropped elements in shared memory.
+ */
+#ifndef ISODROP_GPU_STAGED_DRAW_H
+#define ISODROP_GPU_STAGED_DRAW_H
+
+#include "staged_plan.h"
+
+/* A bit for each element of a span, set if it is dropped, with a spare word before them and two
+ * after. */
+template <int Elements>
+struct Marks {
+    uint32_t words[Elements / 32 + 3];
+
+    DEVICE void clear() {
+        UNROLLED(i, (Elements / 32 + 2) / THREADS + 1) {
+            if (i * THREADS + threadIdx.x < Elements / 32 + 3)
+                words[i * THREADS + threadIdx.x] = 0;
+        }
+    }
+
+    /* Bit i of `dropped` is for the element at place + i. */
+    DEVICE void mark(int place, uint32_t dropped) {
+        const uint64_t moved = uint64_t(dropped) << (place & 31);
+        atomicOr(&words[1 + (place >> 5)], uint32_t(moved));
+        atomicOr(&words[2 + (place >> 5)], uint32_t(moved >> 32));
+    }
+
+    /* Here it is for that at place(i). Those outside the span go to a spare word. */
+    template <class Function>
+    DEVICE void mark_apart(uint32_t dropped, Function place) {
+        ROLLED while (dropped) {
+            const int i = 31 - __clz(int(dropped));
+            const uint32_t bit = min(uint32_t(place(i)), uint32_t(Elements));
+            atomicOr(&words[1 + bit / 32], 1U << bit % 32);
+            dropped ^= 1U << i;
+        }
+    }
+
+    /* From a place on. Within one word, if Aligned. */
+    template <bool Aligned>
+    DEVICE KeepBits keeps(int place) const {
+        const uint32_t *from = &words[1 + (place >> 5)];
+        return {~uint32_t((from[0] | (Aligned ? 0 : uint64_t(from[1]) << 32)) >> (place & 31))};
+    }
+};
+
+/* Marks `count` elements from `first` on. Element `first` has the place `lead` among the marks.
+ * Grouped is for interleaved rows and for planes. */
+template <bool Grouped, int Elements>
+DEVICE void draw_marks(const Job &job, const Staged &walk, uint64_t first, int count, int lead,
+                       Marks<Elements> &marks) {
+    const Key key = job.full_key();
+    const int copies = Grouped ? int(walk.interleaved.value) : 1;
+    if constexpr (Grouped) { /* from elements to whole groups, and to points of the rows */
+        const int before = int(walk.group.take(first)), group = int(walk.group.value);
+        const uint32_t area = uint32_t(walk.planes.area.value);
+        count = int(walk.group.divide(uint32_t(before + count + group - 1)) * area);
+        first *= area;
+        lead -= before;
+    }
+    const Pieces pieces(walk.draws, first, count);
+    /* Thread blocks begin at different warps, or one scheduler would get all the odd pieces. */
+    const uint32_t own = (threadIdx.x + 32 * blockIdx.x) % THREADS;
+    ROLLED for (uint32_t n = own; n < pieces.pieces * copies; n += THREADS) {
+        uint32_t number = n;
+        const uint32_t copy = Grouped ? walk.interleaved.take(number) : 0;
+        const Piece piece = pieces[number];
+        const uint64_t index = piece.at[INDEX] + copy * walk.interleaved_stride +
+                               (walk.shared ? 0 : piece.skipped + uint32_t(piece.start));
+        const int phase = int(key.phase(index)),
+                  start = walk.shared ? piece.start : piece.start - phase;
+        const int outside = max(piece.begin - start, 0);
+        const int points = min(int(walk.draws.size.value), piece.end - start);
+        if (points <= outside)
+            continue;
+
+        const uint32_t blocks = walk.shared ? 1 : uint32_t(points + 3) / 4;
+        uint32_t kept = keeps_of_blocks<uint32_t>(key, index, blocks, job.threshold);
+        if (walk.shared)
+            kept = 0 - (kept >> phase & 1);
+        /* Not all ones shifted right: for AMD, clang turns that into an instruction that takes a
+         * width of 32 for 0. */
+        const uint32_t existing = (2U << (points - 1)) - 1;
+        const uint32_t dropped = (~kept & existing) >> outside;
+        const int point = piece.offset + start + outside, place = lead + point * copies + int(copy);
+        if constexpr (!Grouped)
+            marks.mark(place, dropped);
+        else if (copies > 1)
+            marks.mark_apart(dropped, [&](int i) { return place + i * copies; });
+        else
+            marks.mark_apart(dropped,
+                             [&](int i) { return lead + walk.planes.transposed(point + i); });
+    }
+}
+
+#endif

@@ -1,0 +1,167 @@
+/* How the staged walk cuts a plan into spans and pieces, and the host's choice of the cuts. */
+#ifndef ISODROP_GPU_STAGED_PLAN_H
+#define ISODROP_GPU_STAGED_PLAN_H
+
+#include "dense.h"
+#include "grid.h"
+
+/* How rows are cut into pieces. A row's first piece may start up to `slack` points before it. */
+struct Cut {
+    Divisor row, length; /* the latter is that of a span, if that is less */
+    Divisor size, per_row;
+    uint32_t slack;
+    Outer outer; /* numbers the rows */
+
+    Cut(const plan &plan, int rank, uint64_t row, uint64_t span, uint64_t size, uint64_t slack)
+        : row(Divisor::of(row)), length(Divisor::of(std::min(row, span))), size(Divisor::of(size)),
+          per_row(Divisor::of(divide_up(length.value + slack, size))), slack(uint32_t(slack)),
+          outer(plan, rank) {}
+};
+
+struct Piece {
+    uint64_t at[OPERANDS]; /* of the row */
+    uint64_t skipped;      /* the row's points before column 0 */
+    int start;             /* the piece's first column, but for the slack that it takes */
+    int begin, end;        /* the row's columns that lie in the span */
+    int offset;            /* the place of column 0 in the span */
+};
+
+/* The pieces that hold `count` points from point `first` on. To keep columns small, a row that is
+ * longer than a span counts as that long, and the span's first row skips the rest. */
+struct Pieces {
+    const Cut &cut;
+    uint64_t row, skipped;
+    int column, count;
+    uint32_t first_piece, pieces;
+
+    DEVICE Pieces(const Cut &cut, uint64_t first, int count) : cut(cut), row(first), count(count) {
+        const uint64_t true_column = cut.row.take(row), rest = cut.row.value - true_column;
+        column = rest < cut.length.value ? int(cut.length.value - rest) : 0;
+        skipped = true_column - column;
+        uint32_t last_row = uint32_t(column + count - 1);
+        const uint32_t last_column = cut.length.take(last_row);
+        first_piece = cut.size.divide(uint32_t(column));
+        pieces = last_row * uint32_t(cut.per_row.value) + cut.size.divide(last_column + cut.slack) +
+                 1 - first_piece;
+    }
+
+    DEVICE Piece operator[](uint32_t number) const {
+        uint32_t rows = first_piece + number;
+        const int start = int(cut.per_row.take(rows) * uint32_t(cut.size.value));
+        const int length = int(cut.length.value), offset = int(rows) * length - column;
+        Piece piece = {
+            {}, rows ? 0 : skipped, start, max(-offset, 0), min(length, count - offset), offset};
+        cut.outer.locate(row + rows, piece.at);
+        return piece;
+    }
+};
+
+/* Small transposed planes, whose rows are too short to be drawn one at a time. Whole planes are
+ * drawn in the order of the stream instead, and each mark is put where memory has its element. */
+struct Planes {
+    Divisor area, row; /* the area is 1 where there are no such planes */
+    uint32_t rows;
+
+    /* From an element's place in the stream to that in memory, both from the start of a plane.
+     * Memory has row r and column c of plane q at q * area + c * rows + r. */
+    DEVICE uint32_t transposed(uint32_t place) const {
+        const uint32_t size = uint32_t(area.value);
+        return place * rows - row.divide(place) * (size - 1) + area.divide(place) * (size - rows);
+    }
+};
+
+struct Staged {
+    Stretch stretch;
+    uint64_t spans;
+    int runs;           /* that a span has for each thread */
+    int64_t whole_runs; /* from the start of gapless, aligned memory; otherwise 0 */
+    Cut draws;
+    uint32_t shared; /* whether the rows that are drawn lie along a shared axis */
+    /* Memory holds so many of those rows interleaved, whose indices lie so far apart. */
+    Divisor interleaved;
+    uint64_t interleaved_stride;
+    Planes planes;
+    Divisor group; /* the elements that are drawn together: a point of each such row, or a plane */
+    uint32_t by_element;
+    Cut moves;
+    plan_axis row;
+    uint32_t skew; /* the lead operand's address, in elements */
+};
+
+/* The rows to draw lie `along` an axis, and a plan's first `rank` axes number them. Unless several
+ * `copies` are interleaved, they are joined with those axes while the index runs on. A row takes
+ * pieces of nearly equal size: 8 Philox blocks at most, and small enough that every thread gets
+ * one. */
+inline Cut cut_for_draws(const plan &plan, int rank, const plan_axis &along, uint64_t span,
+                         uint64_t copies) {
+    const uint64_t step = along.strides[INDEX];
+    uint64_t length = along.length;
+    while (copies == 1 && rank > 0 && !plan.axes[rank - 1].ids &&
+           plan.axes[rank - 1].strides[INDEX] == length * step)
+        length *= plan.axes[--rank].length;
+    const uint64_t slack = 3 * step, most = std::clamp<uint64_t>(span / 4 / THREADS, 1, 8);
+    const uint64_t points = copies == 1 ? span : span / copies + 2; /* of a row, in one span */
+    const uint64_t blocks = divide_up(std::min(length, points) + slack, 4);
+    return Cut(plan, rank, length, points, 4 * divide_up(blocks, divide_up(blocks, most)), slack);
+}
+
+inline bool fits_31_bits(const plan &plan) {
+    uint64_t most = plan.count;
+    for (int operand = 0; operand < TENSORS; operand++) {
+        uint64_t extent = 0;
+        for (int axis = 0; axis < plan.rank && plan.data[operand]; axis++)
+            extent += stride_size(plan.axes[axis].strides[operand]) * (plan.axes[axis].length - 1);
+        most = std::max(most, extent);
+    }
+    return most <= INT32_MAX;
+}
+
+/* For threads that take so many `runs` of a span. */
+OUT_OF_LINE inline Staged staged_walk(const plan &plan, int runs, uint64_t width) {
+    const uint64_t span = uint64_t(runs) * THREADS * width;
+    const int lead = plan_lead(&plan);
+    const int last = plan.rank - 1, few = interleaved_axis(&plan, width);
+    plan_axis along = plan.axes[few == last ? last - 1 : last];
+    plan_axis copies = few < 0 ? plan_axis{1, {}, nullptr, 0} : plan.axes[few];
+
+    /* A span's first and last plane are drawn by its neighbours too, so it should hold several. */
+    const uint64_t area = along.length * copies.length;
+    Planes planes = {Divisor::of(1), Divisor::of(along.length), uint32_t(copies.length)};
+    uint64_t drawn = span;
+    if (few >= 0 && along.strides[INDEX] == 1 && copies.strides[INDEX] == along.length &&
+        8 * area <= span) {
+        planes.area = Divisor::of(area);
+        drawn += 2 * area;
+        along.length = area;
+        copies.length = 1;
+    }
+
+    /* Gapless memory is moved as one row. */
+    const bool gapless = few >= 0 || is_gapless(&plan, false);
+    plan_axis row = plan.axes[last];
+    if (gapless) {
+        row.length = plan.count;
+        std::fill(row.strides, row.strides + TENSORS, 1);
+    }
+    const bool by_element =
+        !gapless && (row.strides[lead] != 1 || row.length < 8 * width) && fits_31_bits(plan);
+    const Stretch stretch = {int64_t(plan.count),
+                             uint32_t(gapless ? gapless_head(&plan, width) : 0)};
+
+    return {stretch,
+            stretch.blocks(span),
+            runs,
+            gapless ? stretch.whole_runs(plan, width) : 0,
+            cut_for_draws(plan, few < 0 ? last : last - 1, along, drawn, copies.length),
+            along.strides[INDEX] == 0,
+            Divisor::of(copies.length),
+            copies.strides[INDEX],
+            planes,
+            Divisor::of(copies.length * planes.area.value),
+            by_element,
+            Cut(plan, gapless ? 0 : last + by_element, row.length, span, width, width - 1),
+            row,
+            uint32_t(skew_of(&plan, lead))};
+}
+
+#endif
