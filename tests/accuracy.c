@@ -1,9 +1,9 @@
 /* The distributions against the C library's long double functions. The reference shares the
  * library's polynomials, so only these tests would show a wrong one. */
-#include "suite.h"
+#include "fit.h"
 
 #include <float.h>
-#include <isodrop/distributions.h>
+#include <isodrop/streams.h>
 #include <math.h>
 
 static const long double PI = 3.14159265358979323846264338327950288L;
@@ -170,7 +170,48 @@ static void the_log_normals_power_is_accurate(test_target *target) {
     }
 }
 
+/* Subnormal results have the steps of the least normal ones. */
+static double ulps_of_any(int dtype, double found, long double exact) {
+    const long double least = dtype == ISODROP_F64 ? DBL_MIN : FLT_MIN;
+    return (double)(fabsl(found - exact) /
+                    ldexpl(step_at_1(dtype), ilogbl(fmaxl(fabsl(exact), least))));
+}
+
+/* Logarithms of any positive value, and of those from 1/2 to 2. Powers from those that underflow to
+ * the last finite ones, and near 1. */
+static void log_and_exp_are_accurate(test_target *target) {
+    uint64_t state = 3;
+    (void)target;
+    require_long_double();
+    for (int dtype = ISODROP_F32; dtype <= ISODROP_F64; dtype++) {
+        const bool wide = dtype == ISODROP_F64;
+        const int64_t ends[][2] = {
+            {1, (int64_t)ref_encode(dtype, INFINITY) - 1},
+            {(int64_t)ref_encode(dtype, 0.5), (int64_t)ref_encode(dtype, 2)}};
+        double worst_log = 0, worst_exp = 0;
+        for (int64_t i = 0; i < fit_size() * fit_rounds(); i++) {
+            const double x =
+                ref_decode(dtype, (uint64_t)random_between(&state, ends[i % 2][0], ends[i % 2][1]));
+            note(
+                &worst_log,
+                ulps_of_any(dtype, wide ? isodrop_log_f64(x) : isodrop_log_f32((float)x), logl(x)));
+            const double unit = ldexp((double)(random_next(&state) >> 11), -53);
+            const double y = ref_computed(dtype, i % 2  ? 2 * unit - 1
+                                                 : wide ? 709.78 - 1460 * unit
+                                                        : 88.72 - 195 * unit);
+            note(
+                &worst_exp,
+                ulps_of_any(dtype, wide ? isodrop_exp_f64(y) : isodrop_exp_f32((float)y), expl(y)));
+        }
+        print_message("%s: log %.2f, exp %.2f\n", type_name(dtype), worst_log, worst_exp);
+        assert_true(worst_log <= 6 && worst_exp <= 2);
+    }
+    assert_true(isodrop_log_f32(1) == 0 && isodrop_log_f64(1) == 0);
+    assert_true(isodrop_exp_f32(0) == 1 && isodrop_exp_f64(0) == 1);
+}
+
 const test_entry accuracy_tests[] = {
+    TEST(log_and_exp_are_accurate, ON_HOST),
     TEST(pieces_are_accurate_to_their_ends, ON_HOST),
     TEST(backends_are_accurate, ON_BACKENDS),
     TEST(the_log_normals_power_is_accurate, ON_BACKENDS),

@@ -35,6 +35,7 @@ tests_support_libsupport_la_SOURCES = \
 	$(reference_sources) \
 	tests/support/case.c tests/support/case.h \
 	tests/support/check.c tests/support/check.h \
+	tests/support/exact.c tests/support/exact.h \
 	tests/support/random.c tests/support/random.h \
 	tests/support/recorder.c tests/support/recorder.h \
 	tests/support/target.c tests/support/target.h
@@ -53,12 +54,16 @@ tests_suite_SOURCES = \
 	tests/distributions.c \
 	tests/dlpack.c \
 	tests/exported.c tests/stream_functions.h \
+	tests/fit.c tests/fit.h \
+	tests/hat.c \
 	tests/ids.c \
 	tests/kernels.c \
 	tests/known_answers.c tests/known_answers.h tests/known_distributions.h \
 	tests/large.c \
+	tests/laws.c \
 	tests/layouts.c \
 	tests/overlap.c \
+	tests/permutations.c \
 	tests/philox_header.c \
 	tests/property.c \
 	tests/recipes.c \

@@ -17,8 +17,9 @@ static const test_entry *const lists[] = {
     rounding_tests,      id_tests,           layout_tests,        kernel_tests,
     segment_tests,       property_tests,     device_key_tests,    caller_tests,
     report_tests,        recipe_tests,       statistics_tests,    dlpack_tests,
-    stream_tests,        sampler_tests,      categorical_tests,   large_tests,
-    overlap_tests,       stack_tests,        refusal_tests};
+    stream_tests,        sampler_tests,      categorical_tests,   permutation_tests,
+    law_tests,           hat_tests,          large_tests,         overlap_tests,
+    stack_tests,         refusal_tests};
 
 enum { MOST_TESTS = 256, MOST_FAILURES = 6, MOST_BLOCKS = 1024 };
 

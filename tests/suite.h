@@ -28,7 +28,8 @@ typedef struct test_entry {
     { #function, function, where }
 
 extern const test_entry accuracy_tests[], distribution_tests[], id_tests[], rounding_tests[];
-extern const test_entry categorical_tests[], sampler_tests[], stream_tests[];
+extern const test_entry categorical_tests[], hat_tests[], law_tests[], permutation_tests[],
+    sampler_tests[], stream_tests[];
 extern const test_entry caller_tests[], compatibility_tests[], context_tests[], dense_tests[],
     device_key_tests[], dlpack_tests[], kernel_tests[], known_answer_tests[], large_tests[],
     layout_tests[], overlap_tests[], philox_header_tests[], property_tests[], recipe_tests[],
