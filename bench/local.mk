@@ -11,6 +11,7 @@ bench_gpu_sources = bench/gpu.cu bench/generators.cu bench/cudnn.cu
 bench_cflags = $(AM_CFLAGS) $(OPENMP_CFLAGS) -Wno-unknown-pragmas -pthread
 EXTRA_DIST += bench/gpu.h $(bench_gpu_sources) \
 	bench/python/attention.py bench/python/layer.py bench/python/models.py bench/python/timing.py \
+	bench/python/sampling.py \
 	bench/peers.py bench/peer_clocks.py bench/peer_forms.py bench/peer_triton.py \
 	bench/peer_views.py bench/plot.py bench/results.py bench/tables.py
 
@@ -44,6 +45,12 @@ bench_isodrop_bench_hip_LDADD = libisodrop.la $(bench_hip_objects) $(HIP_LIBS) $
 bench_isodrop_bench_hip_DEPENDENCIES = libisodrop.la $(bench_hip_objects)
 bench_suffix = $(if $(bench_cuda_objects),$(addprefix -,$(filter hip,$(ISODROP_BACKEND))),-hip)
 endif
+
+# The inline streams, as a user's loop calls them.
+bench_programs += bench/stream
+EXTRA_PROGRAMS += bench/stream
+bench_stream_SOURCES = bench/stream.c
+bench_stream_LDADD = -lm
 CLEANFILES += $(bench_programs)
 
 bench/%-cuda.lo: bench/%.cu

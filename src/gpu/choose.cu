@@ -25,37 +25,34 @@ struct Teams {
     uint32_t place_bits;
 };
 
+/* It keeps no reference to the kernel's arguments, for which clang 14 would copy them to memory. */
 struct Row {
-    const Sampling &job;
-    const plan_axis &along;
     uint64_t at[OPERANDS] = {};
+    uint64_t origin, step; /* the latter of X, in elements */
+    const int64_t *ids;
     isodrop_key key;
     double factor;
 
     DEVICE Row(const Sampling &job, const Teams &teams, uint64_t number)
-        : job(job), along(teams.along), key(job.full_key()) {
+        : origin(job.constants.rows.origin), step(teams.along.strides[X]), ids(teams.along.ids),
+          key(job.full_key()) {
         job.outer.locate(number, at);
         if (job.data[B])
             key = isodrop_key_add(key, job.element<isodrop_key>(B, at[B]));
         factor = factor_of(job.read(A, at[A], job.constants.rows.temperature));
     }
 
-    DEVICE uint64_t index_of(uint64_t k) const {
-        return at[INDEX] + (along.ids ? uint64_t(along.ids[k]) : k);
+    DEVICE uint64_t index_of(uint64_t k) const { return at[INDEX] + (ids ? uint64_t(ids[k]) : k); }
+
+    DEVICE winner entry(const Sampling &job, uint64_t k) const {
+        const double logit = job.read(X, at[X] + k * step * dtype_size(job.dtypes[X]), 0.0);
+        return entry_of(int64_t(k), logit, factor, isodrop_word(key, index_of(k), 0));
     }
 
-    DEVICE winner entry(uint64_t k) const {
-        const uint64_t apart = along.strides[X] * dtype_size(job.dtypes[X]);
-        return entry_of(int64_t(k), job.read(X, at[X] + k * apart, 0.0), factor,
-                        isodrop_word(key, index_of(k), 0));
-    }
+    DEVICE bool is_better(winner a, winner b) const { return beats(a, b, origin, ids); }
 
-    DEVICE bool is_better(winner a, winner b) const {
-        return beats(a, b, job.constants.rows.origin, along.ids);
-    }
-
-    DEVICE void write(winner best) const {
-        job.write(at[OUT], uint64_t(choice_of(best, job.constants.rows.origin, along.ids)));
+    DEVICE void write(const Sampling &job, winner best) const {
+        job.write(at[OUT], uint64_t(choice_of(best, origin, ids)));
         if (job.data[MASK])
             job.element<double>(MASK, at[MASK]) = canonical64(best.score);
     }
@@ -76,8 +73,7 @@ DEVICE uint64_t place_in(uint64_t claim, const Teams &teams) {
     return (claim & ((1U << teams.place_bits) - 1)) - 1;
 }
 
-DEVICE void make_claim(const Row &row, const Teams &teams, winner best) {
-    const Sampling &job = row.job;
+DEVICE void make_claim(const Sampling &job, const Row &row, const Teams &teams, winner best) {
     const bool wide = job.dtypes[OUT] == ISODROP_I64;
     const uint32_t bits = isodrop_f32_bits_(float(best.score) + 0.0F), shift = teams.place_bits;
     const uint64_t rank =
@@ -92,7 +88,7 @@ DEVICE void make_claim(const Row &row, const Teams &teams, winner best) {
         if (found == expected || found == bad || found >> shift > own >> shift)
             return;
         if (own != bad && found >> shift == rank &&
-            !row.is_better(best, row.entry(place_in(found, teams))))
+            !row.is_better(best, row.entry(job, place_in(found, teams))))
             return;
         expected = found;
     }
@@ -115,10 +111,10 @@ __global__ void __launch_bounds__(THREADS)
     const uint64_t claim = job.dtypes[OUT] == ISODROP_I64 ? job.element<uint64_t>(OUT, row.at[OUT])
                                                           : job.element<uint32_t>(OUT, row.at[OUT]);
     if (claim == 0 || claim == bad_claim(job))
-        row.write(no_winner(claim ? NAN : row.factor));
+        row.write(job, no_winner(claim ? NAN : row.factor));
     else
-        row.write(job.data[MASK] ? row.entry(place_in(claim, teams))
-                                 : winner{0, int64_t(place_in(claim, teams))});
+        row.write(job, job.data[MASK] ? row.entry(job, place_in(claim, teams))
+                                      : winner{0, int64_t(place_in(claim, teams))});
 }
 
 /* ---- One team ---- */
@@ -185,12 +181,13 @@ struct Search {
 };
 
 template <isodrop_dtype Dtype>
-DEVICE winner search_part(const Row &row, const Teams &teams, uint64_t own_run, int64_t length) {
+DEVICE winner search_part(const Sampling &job, const Row &row, const Teams &teams, uint64_t own_run,
+                          int64_t length) {
     using Logits = typename Search<Dtype>::Logits;
     const Key key(row.key);
-    void *const data[] = {nullptr, row.job.data[X] + row.at[X]};
+    void *const data[] = {nullptr, job.data[X] + row.at[X]};
     const uint32_t head = uint32_t(uintptr_t(data[X]) / Type<Dtype>::size) & teams.align;
-    const int width = teams.along.ids ? 1 : WIDTH; /* with ids, each has a block of its own */
+    const int width = row.ids ? 1 : WIDTH; /* with ids, each has a block of its own */
     const uint32_t spacing = uint32_t(teams.parts.value) * teams.lanes * width;
     Search<Dtype> search = {row, int(teams.lanes)};
     int64_t first = int64_t(own_run * width) - head;
@@ -212,7 +209,7 @@ DEVICE winner search_part(const Row &row, const Teams &teams, uint64_t own_run, 
             auto run = unit_run<WIDTH, false>();
             run.begin = first < 0 ? int(head) : 0;
             run.end = slots(length - first, width);
-            run.step[X] = teams.along.strides[X];
+            run.step[X] = row.step;
             run.at[X] = uint64_t(first) * run.step[X];
             run.at[INDEX] = run.end ? row.index_of(uint64_t(first)) : 0;
             logits = Logits::load(data, run, X);
@@ -236,14 +233,14 @@ __global__ void __launch_bounds__(THREADS) choose(const Sampling job, const Team
         uint64_t number = exists ? thread >> (__ffs(int(teams.lanes)) - 1) : 0;
         const uint64_t part = teams.parts.take(number);
         const Row row(job, teams, number);
-        const winner best = search_part<Dtype>(row, teams, part * teams.lanes + lane,
+        const winner best = search_part<Dtype>(job, row, teams, part * teams.lanes + lane,
                                                exists ? int64_t(teams.along.length) : 0);
         if (!exists || lane != 0)
             continue;
         if (teams.parts.value == 1)
-            row.write(best);
+            row.write(job, best);
         else if (best.k >= 0)
-            make_claim(row, teams, best);
+            make_claim(job, row, teams, best);
     }
 }
 
