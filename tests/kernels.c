@@ -211,7 +211,7 @@ static void these_layouts_reach_every_kernel(test_target *target) {
         for (size_t i = 0; i < walk->count * (size_t)VARIANT_COUNT; i++) {
             const test_case c =
                 case_under(&walk->layouts[i % walk->count], (int)(i / walk->count), settings);
-            if (!call_has_bad_rows(&c.call) && !call_is_sampler(c.call.op))
+            if (!call_has_bad_rows(&c.call))
                 walk_of(&c);
         }
     assert_int_equal(kernels_missed(), 0);

@@ -47,11 +47,13 @@ static verify_case make_case(const operation *op, int dtype, const walk *w) {
         c.start[role] = append(&c, shift + span.bytes) + shift + span.before;
     }
     const int input = tensor[ROLE_X].dtype == dtype ? ROLE_X : ROLE_B;
-    if (w->in_place && c.call.given[input])
+    if (w->in_place && c.call.given[input] && tensor[input].dtype == dtype)
         c.start[ROLE_OUT] = c.start[input];
     for (int axis = 0; axis < w->layout.rank; axis++)
         if (w->layout.id_axes >> axis & 1)
             c.ids_start[axis] = append(&c, (size_t)w->layout.shape[axis] * sizeof(int64_t));
+    if (op->form.row_keys)
+        c.keys_start = append(&c, (size_t)tensor_count(&tensor[ROLE_OUT]) * sizeof(isodrop_key));
     return c;
 }
 
@@ -62,16 +64,19 @@ api_call call_in_block(const verify_case *c, void *block) {
     for (int axis = 0; axis < ISODROP_MAX_RANK; axis++)
         if (c->ids_start[axis])
             call.draw.ids[axis] = (const int64_t *)((char *)block + c->ids_start[axis]);
+    if (c->keys_start)
+        call.keys = (const isodrop_key *)((char *)block + c->keys_start);
     if (c->device_key)
         call.draw.device_key = &((device_keys *)block)->saved;
     return call;
 }
 
+static const int fractions[] = {
+    [ISODROP_F32] = 23, [ISODROP_F64] = 52, [ISODROP_F16] = 10, [ISODROP_BF16] = 7};
+
 /* Most floats are near 1, so that sums round. A quarter are zeros, which a mask drops, and the rest
  * are what a backend gets wrong first. */
 static uint64_t make_element(int dtype, uint64_t place) {
-    static const int fractions[] = {
-        [ISODROP_F32] = 23, [ISODROP_F64] = 52, [ISODROP_F16] = 10, [ISODROP_BF16] = 7};
     const uint64_t random = mix(place);
     if (!(FLOAT_TYPES >> dtype & 1))
         return dtype == ISODROP_U8 && random % 4 == 0 ? 0 : random;
@@ -93,29 +98,66 @@ static uint64_t make_element(int dtype, uint64_t place) {
     return digits | (one + kind * step - 12 * step);
 }
 
+/* What an input holds. A size is a shape, a rate, a number of trials or a temperature. */
+typedef enum content { ANYTHING, SIZES, CHANCES, LOGITS } content;
+
+static content content_of(const verify_case *c, int role) {
+    if (!call_is_sampler(c->call.op))
+        return ANYTHING;
+    const isodrop_tensor *placed = call_placed(&c->call);
+    if (role == ROLE_X) /* NaN and infinity would leave no choice in any longer row */
+        return placed->shape[placed->rank - 1] < 8 ? ANYTHING : LOGITS;
+    return c->call.op == OP_BINOMIAL && role == ROLE_B ? CHANCES : SIZES;
+}
+
+/* Most parameters are good, and lie on either side of each change of method. An eighth of the
+ * logits are minus infinity. */
+static uint64_t make_input(content holds, int dtype, uint64_t place) {
+    const uint64_t random = mix(place), choice = mix(~random);
+    if (holds == ANYTHING || (holds != LOGITS && choice % 8 == 0))
+        return make_element(dtype, place);
+    if (!(FLOAT_TYPES >> dtype & 1))
+        return random >> (choice % 8 == 1 ? 13 : 54 + choice / 8 % 6);
+    const uint64_t sign = UINT64_C(1) << (type_bits(dtype) - 1);
+    const uint64_t step = UINT64_C(1) << fractions[dtype], one = sign / 2 - step;
+    const uint64_t digits = random & (step - 1), binade = choice / 8;
+    if (holds == SIZES)
+        return digits | (one - 4 * step + binade % 13 * step); /* from 1/16 to 512 */
+    if (holds == CHANCES)
+        return digits | (one - step - binade % 4 * step); /* from 1/16 to 1 */
+    return choice % 8 == 0 ? sign | (sign - step)
+                           : (random & sign) | digits | (one - 2 * step + binade % 4 * step);
+}
+
 /* The elements repeat, which saves most of the time. A prime period falls in step with no row. */
-static void fill(unsigned char *memory, size_t bytes, int dtype, uint64_t seed) {
+static void fill(unsigned char *memory, size_t bytes, content holds, int dtype, uint64_t seed) {
     enum { PERIOD = 2039 };
     const size_t size = type_size(dtype);
     size_t filled = 0;
     for (uint64_t place = 0; place < PERIOD && filled < bytes; place++, filled += size) {
-        const uint64_t element = make_element(dtype, seed * PERIOD + place);
+        const uint64_t element = make_input(holds, dtype, seed * PERIOD + place);
         memcpy(memory + filled, &element, size);
     }
     for (; filled < bytes; filled *= 2)
         memcpy(memory + filled, memory, filled < bytes - filled ? filled : bytes - filled);
 }
 
-/* The keys and the ids are any 64-bit numbers. */
+/* The keys and the ids are any 64-bit numbers, except that a choice lies within its global row. */
 static void fill_block(const verify_case *c, unsigned char *block) {
-    fill(block, c->bytes, ISODROP_I64, ROLE_COUNT);
+    fill(block, c->bytes, ANYTHING, ISODROP_I64, ROLE_COUNT);
     for (int role = 0; role < ROLE_COUNT; role++) {
         if (!c->call.given[role] || call_writes(&c->call, role))
             continue;
         const tensor_span span = tensor_span_of(&c->call.tensor[role]);
-        fill(block + c->start[role] - span.before, span.bytes, c->call.tensor[role].dtype,
-             (uint64_t)role);
+        fill(block + c->start[role] - span.before, span.bytes, content_of(c, role),
+             c->call.tensor[role].dtype, (uint64_t)role);
     }
+    const int last = call_placed(&c->call)->rank - 1;
+    if (c->call.op != OP_CATEGORICAL || !c->ids_start[last])
+        return;
+    uint64_t *ids = (uint64_t *)(block + c->ids_start[last]);
+    for (int64_t k = 0; k < c->call.tensor[ROLE_X].shape[last]; k++)
+        ids[k] %= (uint64_t)(c->call.draw.global_shape[last] - c->call.draw.origin[last]);
 }
 
 static uint64_t digest_of(const unsigned char *block, size_t bytes) {
@@ -139,6 +181,12 @@ static const char *run_case(const verify_case *c, case_runner *run, void *state,
     return error;
 }
 
+static bool runs_with(const walk *w, call_op op) {
+    if (w->only)
+        return w->only >> op & 1;
+    return !call_is_sampler(op) && (call_has_draw(op) || !(w->device_key || w->layout.id_axes));
+}
+
 static fingerprint run_walks(const operation *op, int dtype, case_runner *run, void *state,
                              outcome *result) {
     static const char letters[] =
@@ -146,8 +194,7 @@ static fingerprint run_walks(const operation *op, int dtype, case_runner *run, v
     fingerprint print = {op->name, .dtype = dtype};
     for (const walk *w = walks; w->name && result->error[0] == '\0'; w++) {
         print.marks[w - walks] = '.';
-        if ((w->only && !(w->only >> op->form.op & 1)) ||
-            (!call_has_draw(op->form.op) && (w->device_key || w->layout.id_axes)))
+        if (!runs_with(w, op->form.op))
             continue;
         const verify_case c = make_case(op, dtype, w);
         uint64_t digest = 0;

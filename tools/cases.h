@@ -14,13 +14,13 @@ typedef struct walk {
     call_layout layout;
     bool in_place, device_key;
     uint64_t offset;
-    unsigned only; /* bit o: it runs with call_op o; 0: with all */
+    unsigned only; /* bit o: it runs with call_op o; 0: with all that are not samplers */
 } walk;
 
 /* Each list ends with an entry that has no name. */
 extern const operation operations[];
 extern const walk walks[];
-enum { MOST_OPERATIONS = 64, MOST_WALKS = 64 };
+enum { MOST_OPERATIONS = 96, MOST_WALKS = 64 };
 
 /* Everything that a case reads or writes lies in one block of memory, which starts with these.
  * With device_key, a runner advances the generator by ADVANCE and draws from the saved key. */
@@ -32,8 +32,8 @@ enum { ADVANCE = 1000003 };
 typedef struct verify_case {
     api_call call; /* with no pointers */
     bool device_key;
-    size_t start[ROLE_COUNT], ids_start[ISODROP_MAX_RANK]; /* in the block; 0: absent */
-    size_t bytes;                                          /* of the block */
+    size_t start[ROLE_COUNT], ids_start[ISODROP_MAX_RANK], keys_start; /* in the block; 0: absent */
+    size_t bytes;                                                      /* of the block */
 } verify_case;
 
 /* The case's call on a copy of its block. */

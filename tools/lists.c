@@ -3,6 +3,7 @@
 #include "cases.h"
 
 #define BIAS_AND_RESIDUAL .bias = true, .residual = true
+#define SCORES .mask = ISODROP_F64
 
 // clang-format off
 const operation operations[] = {
@@ -47,10 +48,38 @@ const operation operations[] = {
     {"bias and residual on f16", {OP_BIAS_DROPOUT_ADD, TO_F32(F16), BIAS_AND_RESIDUAL}},
     {"bias and residual on bf16", {OP_BIAS_DROPOUT_ADD, TO_F32(BF16), BIAS_AND_RESIDUAL}},
     {"bias and residual on f32", {OP_BIAS_DROPOUT_ADD, FROM_F32, BIAS_AND_RESIDUAL}},
+    {"inclusive integers",
+     {OP_UNIFORM_INT_INCLUSIVE, TYPE(I64), .int_lo = -5, .int_hi = INT64_MAX}},
+    {"gamma", {OP_GAMMA, .a = 1.3, .b = 0.7}},
+    {"gamma of a small shape", {OP_GAMMA, .a = 0.02, .b = 3}},
+    {"gamma of a tensor", {OP_GAMMA, .a_type = ISODROP_F32, .b = 0.7}},
+    {"beta", {OP_BETA, .a = 0.3, .b = 2.5}},
+    {"beta of one tensor", {OP_BETA, .a = 0.01, .b_type = ISODROP_F64}},
+    {"beta of two tensors", {OP_BETA, .a_type = ISODROP_F16, .b_type = ISODROP_BF16}},
+    {"Poisson of a small rate", {OP_POISSON, .a = 15.9}},
+    {"Poisson", {OP_POISSON, .a = 16}},
+    {"Poisson around 2^31", {OP_POISSON, .a = 0x1p31}},
+    {"Poisson of a tensor", {OP_POISSON, .a_type = ISODROP_F64}},
+    {"binomial of a small mean", {OP_BINOMIAL, .count = 31, .p = 0.5}},
+    {"binomial", {OP_BINOMIAL, .count = 55, .p = 0.7}},
+    {"binomial of 2^51", {OP_BINOMIAL, TYPE(I64) | TYPE(F64), .count = INT64_C(1) << 51}},
+    {"binomial of i64 counts", {OP_BINOMIAL, .a_type = ISODROP_I64, .p = 0.1}},
+    {"binomial of two tensors", {OP_BINOMIAL, .a_type = ISODROP_I32, .b_type = ISODROP_F32}},
+    {"permutation", {.op = OP_PERMUTATION}},
+    {"choice from f32", {OP_CATEGORICAL, .x_type = ISODROP_F32, .a = 0.7}},
+    {"choice from f64 with scores", {OP_CATEGORICAL, .x_type = ISODROP_F64, SCORES, .a = 1}},
+    {"choice from f16 with temperatures",
+     {OP_CATEGORICAL, .x_type = ISODROP_F16, SCORES, .a_type = ISODROP_F32}},
+    {"choice from bf16 with row keys",
+     {OP_CATEGORICAL, .x_type = ISODROP_BF16, .a = 1, .row_keys = true}},
+    {"largest of bf16", {OP_CATEGORICAL, .x_type = ISODROP_BF16, SCORES, .a = 0}},
     {.name = NULL},
 };
 
 #define NHWC .out = "0231"
+#define EACH_ELEMENT \
+    (1 << OP_GAMMA | 1 << OP_BETA | 1 << OP_POISSON | 1 << OP_BINOMIAL | 1 << OP_PERMUTATION)
+#define CHOICES (1 << OP_CATEGORICAL)
 #define NEAR_2_TO_34(distance) ((UINT64_C(1) << 34) - (distance))
 
 const walk walks[] = {
@@ -95,6 +124,21 @@ const walk walks[] = {
     {"ragged transposed", {3, {2, 19, 27}, .out = "0p21", .full_bias = true}, .offset = 1},
     {"small transposed planes", {3, {119, 7, 5}, .out = "021", .full_bias = true},
      .only = 1 << OP_TRAIN | 1 << OP_MASK},
+    /* The samplers take far longer for an element, and so have smaller walks of their own. */
+    {"samples", {1, {1101}, .full_bias = true}, .offset = UINT64_MAX - 500, .only = EACH_ELEMENT},
+    {"samples in place", {2, {7, 64}, .out = "0p1"}, .in_place = true, .only = EACH_ELEMENT},
+    {"samples in a transposed shard with device key",
+     {2, {9, 33}, .out = "10", .in = "01", .full_bias = true, .global_shape = {20, 65},
+      .origin = {3, 30}}, .device_key = true, .only = EACH_ELEMENT | CHOICES},
+    {"samples with ids and a shared axis",
+     {3, {5, 2, 29}, .shared_axes = 2, .id_axes = 1 | 4, .global_shape = {9, 2, 2000000011},
+      .origin = {1, 0, 7}}, .offset = 1, .only = EACH_ELEMENT | CHOICES},
+    {"short rows of logits", .layout = {2, {131, 5}}, .only = CHOICES},
+    {"rows of logits", .layout = {2, {9, 520}}, .only = CHOICES},
+    {"long rows of logits", {2, {2, 17003}, .shift = 1}, .offset = NEAR_2_TO_34(9001),
+     .only = CHOICES},
+    {"long strided row of logits",
+     {1, {9001}, .in = "0s", .global_shape = {50000}, .origin = {7001}}, .only = CHOICES},
     {.name = NULL},
 };
 // clang-format on
