@@ -109,7 +109,7 @@ def on_gpu(n: int) -> None:
         race(f"gamma, f32, shapes of {alpha}", {"isodrop": ours, "PyTorch": theirs}, 20)
 
     one_rate = curand_poisson(torch.empty(n, dtype=torch.int32, device="cuda"))
-    for rate in (0.1, 4, 15, 16, 30, 1000):
+    for rate in (0.1, 4, 15, 16, 30, 100, 1000):
         rates = torch.full((n,), rate, dtype=torch.float32, device="cuda")
         steps = {
             "isodrop": partial(isodrop.poisson, KEY, rate=rates, dtype="float32"),

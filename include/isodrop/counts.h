@@ -155,12 +155,16 @@ ISODROP_INLINE double isodrop_next_count_(isodrop_stream *s, int binomial, doubl
     if (!isodrop_is_law_(binomial, a, p))
         return -1;
     const isodrop_law_ law = isodrop_law_of_(binomial, a, p);
-    /* The first block is drawn outside the loop, where a GPU's threads share its key. */
+    /* The first block is drawn outside the loops, where a GPU's threads share its key. */
     isodrop_words n = isodrop_next_words_(s, 4);
     double k;
-    while ((k = law.mean < (int)ISODROP_SEARCH_BELOW_ ? isodrop_try_search_(law, n)
-                                                      : isodrop_try_hat_(law, n)) < 0)
-        n = isodrop_next_words_(s, 4);
+    if (law.mean < (int)ISODROP_SEARCH_BELOW_) {
+        while ((k = isodrop_try_search_(law, n)) < 0)
+            n = isodrop_next_words_(s, 4);
+    } else {
+        while ((k = isodrop_try_hat_(law, n)) < 0)
+            n = isodrop_next_words_(s, 4);
+    }
     return isodrop_successes_(binomial, a, p, k);
 }
 

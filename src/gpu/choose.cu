@@ -244,6 +244,19 @@ __global__ void __launch_bounds__(THREADS) choose(const Sampling job, const Team
     }
 }
 
+/* How many teams share a row, given the threads and the rounds that one team a row would make. A
+ * quarter of the GPU's threads keep it busy. Where few teams a row would come near that, the load
+ * is more even with many. A claim must have room for a place, so the longest rows are not shared.
+ */
+uint64_t parts_for(uint64_t threads, uint64_t rounds, uint64_t resident) {
+    if (rounds <= 8 || rounds >= 1U << 22)
+        return 1;
+    const uint64_t few =
+        std::min<uint64_t>(resident / 4 / threads, std::max<uint64_t>(256, rounds / 64));
+    return few >= 3 ? few
+                    : std::max<uint64_t>(std::min(4 * resident / 3 / threads, rounds / 32), 1);
+}
+
 Teams teams_for(const target &target, const plan &plan) {
     const plan_axis &along = plan.axes[plan.rank - 1];
     const uint64_t rows = plan_rows(&plan), resident = device_of(target).resident_threads;
@@ -257,13 +270,11 @@ Teams teams_for(const target &target, const plan &plan) {
     uint32_t lanes = 1;
     while (lanes < 32 && lanes < runs && (rows * lanes < resident || 8 * lanes < runs))
         lanes *= 2;
-    const uint64_t wanted =
-        std::min(std::max<uint64_t>(resident * 6 / 16 / (rows * lanes), 1), uint64_t(512));
-    const bool splits = runs > 8 * uint64_t(lanes) && along.length < (1U << 30);
-    const uint64_t rounds = divide_up(runs, lanes * (splits ? wanted : 1));
+    const uint64_t rounds =
+        divide_up(runs, lanes * parts_for(rows * lanes, divide_up(runs, lanes), resident));
     return {along,
             lanes,
-            Divisor::of(splits ? divide_up(runs, lanes * rounds) : 1),
+            Divisor::of(rounds ? divide_up(runs, lanes * rounds) : 1),
             rounds,
             aligns ? WIDTH - 1U : 0,
             uint32_t(64 - __builtin_clzll(along.length + 1))};
