@@ -12,10 +12,12 @@ fortran/isodrop.f90: $(fortran_source)
 	$(AM_V_GEN)sed -e '/^#ifdef ISODROP_PGI_FAMILY/,/^#endif/d' -e '/^#/d' $< >$@.tmp && mv $@.tmp $@
 
 EXTRA_DIST += fortran/isodrop.f90.in fortran/calls.awk fortran/views.sh examples/mpi_particles.f90 \
-	docs/fortran.md tests/fortran/check.sh tests/fortran/compare.f90 tests/fortran/components.f90
+	docs/fortran.md tests/fortran/check.sh tests/fortran/compare.f90 tests/fortran/components.f90 \
+	tests/fortran/streams.f90
 CLEANFILES += $(fortran_source) fortran/isodrop.f90 $(fortran_programs) \
 	$(fortran_programs:=.parts/*) tests/fortran/manual.f90
-fortran_tests = tests/fortran/compare tests/fortran/components tests/fortran/manual
+fortran_tests = tests/fortran/compare tests/fortran/components tests/fortran/manual \
+	tests/fortran/streams
 fortran_programs = $(fortran_tests) examples/mpi_particles
 
 # $(call link_fortran,COMPILER): each program compiles the module for itself, as a user's would. It
@@ -38,7 +40,7 @@ tests/fortran/compare: $(fortran_source) tests/fortran/compare.f90 tests/fortran
 	$(call link_fortran,$(FC))
 tests/fortran/components: fortran/isodrop.f90 tests/fortran/components.f90 libisodrop.la
 	$(call link_fortran,$(FC))
-tests/fortran/manual: $(fortran_source) tests/fortran/manual.f90 libisodrop.la
+tests/fortran/manual tests/fortran/streams: %: $(fortran_source) %.f90 libisodrop.la
 	$(call link_fortran,$(FC))
 # The manual's programs as subroutines of one, which calls each in turn.
 tests/fortran/manual.f90: docs/fortran.md

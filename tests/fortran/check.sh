@@ -7,6 +7,7 @@ fail() {
 }
 
 tests/fortran/compare || fail "the comparison with C"
+tests/fortran/streams || fail "the streams"
 tests/fortran/manual || fail "the manual's programs"
 
 output=$(tests/fortran/compare refusal 2>&1) && fail "a refusal with no status went on"
@@ -37,12 +38,13 @@ done
 long=$(awk 'length > 132' fortran/generated/isodrop.F90)
 [ -z "$long" ] || fail "lines are too long for the standard: $long"
 
-# Every function and constant of the header is in the module, the constants with their values.
-header=${srcdir:-.}/include/isodrop/isodrop.h
-public=$(sed -n '1,/^contains/p' fortran/isodrop.f90 | sed '/^    interface$/,$d')
+# Every function and constant of the headers is in the module, the constants with their values.
+headers=${srcdir:-.}/include/isodrop
+public=$(sed '/---- Streams/,$d' fortran/isodrop.f90)
 missing=$({
-    sed -n 's/^[a-z].*[ *]\(isodrop_[a-z_]*\)(.*/\1/p' "$header"
-    sed -n 's/^ *\(ISODROP_[A-Z0-9_]* = [0-9]*\).*/\1/p' "$header"
+    sed -n 's/^[a-z].*[ *]\(isodrop_[a-z_]*\)(.*/\1/p' "$headers/isodrop.h"
+    sed -n 's/^ISODROP_PUBLIC_ [^(]* \(isodrop_[a-z0-9_]*\)(.*/\1/p' "$headers/streams.h"
+    sed -n 's/^ *\(ISODROP_[A-Z0-9_]* = [0-9]*\).*/\1/p' "$headers/isodrop.h"
 } | while read -r name; do echo "$public" | grep -qw "$name" || echo "$name"; done)
 [ -z "$missing" ] || fail "the module lacks: $missing"
 exit $status
