@@ -51,8 +51,8 @@ static void expect_with_and_without_scores(test_target *target, test_case c) {
 /* ---- Shapes and places ---- */
 
 static void categorical_rows_of_every_length(test_target *target) {
-    static const int64_t longer[] = {127, 128,  129,  255,  257,  511,
-                                     513, 1023, 1024, 1025, 2049, 4099};
+    static const int64_t longer[] = {127,  128,  129,  255,  257,  511,  513,
+                                     1023, 1024, 1025, 2049, 4094, 4095, 4096};
     uint64_t state = 1;
     for (int64_t i = 0; i < 70 + (int64_t)LENGTH(longer); i++)
         for (int kind = 0; kind < KINDS; kind++) {
@@ -82,6 +82,16 @@ static void categorical_few_long_rows_and_many_short_ones(test_target *target) {
         c.has_row_keys = i % 4 == 1;
         c.fenced = true;
         assert_ok(isodrop_set_threads(target->context, (int)(i % 5)));
+        expect_case(target, &c);
+    }
+}
+
+/* So many that a large GPU splits none of them. */
+static void categorical_many_long_rows(test_target *target) {
+    if (test_is_quick())
+        skip();
+    for (int kind = 3; kind <= 4; kind++) {
+        const test_case c = case_of_rows(kind, 2500, 4096 + kind % 2);
         expect_case(target, &c);
     }
 }
@@ -266,6 +276,8 @@ static void categorical_scores_that_all_but_tie(test_target *target) {
         test_case c = case_of_rows((int)i, rows, n);
         c.call.draw.key = random_key(&state, n);
         c.call.a = i % 3 ? 1 : 0.37;
+        if (random_one_in(&state, 2)) /* misaligned, but in step with the blocks of Philox */
+            c.operand[ROLE_X].shift = (int)(c.call.draw.key.offset % 8);
         if (!sampled(6))
             continue;
         uint64_t *values = own_logits(&c);
@@ -466,6 +478,7 @@ const test_entry categorical_tests[] = {
     TEST(categorical_known_answers, ON_BACKENDS),
     TEST(categorical_rows_of_every_length, ON_BACKENDS),
     TEST(categorical_few_long_rows_and_many_short_ones, ON_BACKENDS),
+    TEST(categorical_many_long_rows, ON_GPU),
     TEST(categorical_layouts, ON_BACKENDS),
     TEST(categorical_coordinates_of_a_vast_row, ON_BACKENDS),
     TEST(categorical_temperatures, ON_BACKENDS),

@@ -238,6 +238,14 @@ static void long_samples(test_target *target) {
                                               methods[m].first, methods[m].second);
         expect_case(target, &c);
     }
+    const call_form form = {OP_BINOMIAL, .a_type = ISODROP_I32, .b_type = ISODROP_F16};
+    const int64_t rows = target_is_gpu(target) ? 3001 : 31;
+    const call_layout layouts[] = {{1, {rows * 1001}, .in = "0-", .full_bias = true},
+                                   {2, {rows, 1001}, .out = "0p1"}};
+    for (size_t i = 0; i < LENGTH(layouts); i++) {
+        const test_case c = case_of(call_in_layout(&form, ISODROP_I64, &layouts[i]));
+        expect_case(target, &c);
+    }
 }
 
 const test_entry sampler_tests[] = {
