@@ -1,4 +1,4 @@
-/* An application's own kernels on the interpreter: those that call <isodrop/philox.h> must be
+/* An application's own kernels on the interpreter: those that call the inline headers must be
  * right, and those with faults must be caught. */
 #include "../gpu/test.h"
 

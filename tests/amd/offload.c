@@ -1,4 +1,4 @@
-/* <isodrop/philox.h> in an OpenMP target region. CI compiles it for an AMD GPU, and runs nothing.
+/* The inline headers in an OpenMP target region. CI compiles it for an AMD GPU, and runs nothing.
  */
 #include "../gpu/philox/probe.h"
 

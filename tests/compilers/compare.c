@@ -4,6 +4,7 @@
 
 #include "../gpu/philox/compare.h"
 #include "../gpu/philox/flush.h"
+#include "../support/streams.h"
 #include "subject.h"
 
 #include <dlfcn.h>
@@ -82,6 +83,29 @@ static void loops(void **state) {
     check_loops(NULL);
 }
 
+static void loops_over_streams(void **state) {
+    static streamed out;
+    double expected[LENGTH];
+    int row = 0, count = 0;
+    (void)state;
+    flush_subnormals(flushes);
+    tested->draw_streams(key, &out);
+    flush_subnormals(false);
+
+#define CHECK_ROW(call, reference)                                                                 \
+    for (int i = 0; i < LENGTH; i++) {                                                             \
+        ref_stream s = ref_stream_at(key, i);                                                      \
+        (void)s;                                                                                   \
+        expected[i] = (double)(reference);                                                         \
+    }                                                                                              \
+    count +=                                                                                       \
+        unless(!memcmp(out.values[row++], expected, sizeof expected), #call, __FILE__, __LINE__);
+    STREAM_LOOPS(CHECK_ROW)
+#undef CHECK_ROW
+    assert_int_equal(row, STREAM_LOOP_COUNT);
+    assert_int_equal(count, 0);
+}
+
 /* Fast math makes this 1, and IEEE arithmetic 0. */
 static void later_code_keeps_its_flags(void **state) {
     (void)state;
@@ -90,6 +114,7 @@ static void later_code_keeps_its_flags(void **state) {
 
 int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(single_calls), cmocka_unit_test(loops),
+                                       cmocka_unit_test(loops_over_streams),
                                        cmocka_unit_test(later_code_keeps_its_flags)};
     void *library = argc == 2 ? dlopen(argv[1], RTLD_NOW) : NULL;
     tested = library ? dlsym(library, "the_subject") : NULL;

@@ -66,5 +66,24 @@ static void draw(isodrop_key key, const parameters *given, drawn *out) {
         draw_constants(key, out);
 }
 
+#define FILL_ROW(call, reference)                                                                  \
+    EACH for (int i = 0; i < LENGTH; i++) {                                                        \
+        isodrop_stream s = isodrop_stream_at(key, (isodrop_u64)i);                                 \
+        (void)s;                                                                                   \
+        out->values[row][i] = (double)(call);                                                      \
+    }                                                                                              \
+    row++;
+
+#ifdef _OPENMP /* GCC 12 crashes where it flattens some samplers into an offloaded simd loop */
+#define FLATTEN
+#else
+#define FLATTEN __attribute__((flatten))
+#endif
+
+FLATTEN static void draw_streams(isodrop_key key, streamed *out) {
+    int row = 0;
+    STREAM_LOOPS(FILL_ROW)
+}
+
 extern const subject the_subject;
-const subject the_subject = {probe_each, draw, sum_after, sum_before};
+const subject the_subject = {probe_each, draw, draw_streams, sum_after, sum_before};

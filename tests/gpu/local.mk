@@ -6,9 +6,10 @@ GPU_TEST_LIBS = tests/gpu/libcommon.la tests/support/libsupport.la libisodrop.la
 check_LTLIBRARIES += tests/gpu/libcommon.la
 tests_gpu_libcommon_la_SOURCES = tests/gpu/test.h tests/gpu/child.c tests/gpu/child.h \
 	tests/gpu/philox/compare.c tests/gpu/philox/compare.h tests/gpu/philox/flush.h \
-	tests/gpu/philox/probe.h
+	tests/gpu/philox/probe.h tests/gpu/philox/stream_compare.c tests/gpu/philox/stream_compare.h \
+	tests/gpu/philox/stream_inputs.c tests/gpu/philox/stream_probe.h
 
-# ---- <isodrop/philox.h> on the host ----
+# ---- The inline headers on the host ----
 
 if HAVE_CXX
 check_LTLIBRARIES += tests/gpu/libc99.la tests/gpu/libcxx.la tests/gpu/libfast.la
@@ -123,7 +124,7 @@ else
 HIP_FAST_MATH = -ffast-math
 endif
 
-# ---- <isodrop/philox.h> under NVRTC ----
+# ---- The inline headers under NVRTC ----
 
 if HAVE_NVRTC
 gpu_tests += tests/gpu/philox_nvrtc
@@ -140,7 +141,7 @@ endif
 
 # An initialiser {name, text} for each header.
 tests/gpu/nvrtc_headers.inc: $(filter-out %/isodrop.h %/dlpack.h,$(pkginclude_HEADERS)) \
-		tests/gpu/philox/probe.h
+		tests/gpu/philox/probe.h tests/gpu/philox/stream_probe.h
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && for header in $^; do \
 		echo "{\"$${header##*/}\"," && \
 		sed 's/["\\]/\\&/g; s/.*/"&\\n"/; $$s/$$/},/' "$$header" || exit; done >$@

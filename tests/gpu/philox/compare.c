@@ -2,6 +2,7 @@
 
 #include "../../support/random.h"
 #include "compare.h"
+#include "stream_compare.h"
 
 #include <float.h>
 #include <inttypes.h>
@@ -198,11 +199,12 @@ void probe_compare(isodrop_context *context, probe_build *build, bool keeps_subn
         probe_output out[N];
     } host;
     static probe_output expected[N];
-    uint64_t state = 1;
+    uint64_t state = 1, stream_state = 2;
     memset(host.out, 0xa5, sizeof host.out);
     memset(expected, 0, sizeof expected);
     for (int i = 0; i < N; i++) {
         host.in[i] = random_input(&state);
+        host.in[i].stream = probe_stream_random_input(&stream_state);
         work_out(&host.in[i], &expected[i]);
     }
     void *memory = NULL;
@@ -215,6 +217,8 @@ void probe_compare(isodrop_context *context, probe_build *build, bool keeps_subn
     for (int i = 0; i < N && faults < 20; i++)
         faults += differences("against the reference", &host.in[i], &host.out[i], &expected[i],
                               keeps_subnormals);
+    for (int i = 0; i < N && faults < 20; i++)
+        faults += probe_stream_differs(&host.in[i].stream, &host.out[i].stream, keeps_subnormals);
 
     for (int i = 0; i < N; i++)
         ask_library(context, &host.in[i], &device->out[i]);

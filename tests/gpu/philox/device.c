@@ -1,4 +1,4 @@
-/* <isodrop/philox.h> in an application's CUDA or HIP kernel. */
+/* The inline headers in an application's CUDA or HIP kernel. */
 #include "../runtime/fixture.h"
 #include "compare.h"
 

@@ -1,4 +1,4 @@
-/* <isodrop/philox.h> in host code. */
+/* The inline headers in host code. */
 #include "../test.h"
 #include "compare.h"
 #include "flush.h"

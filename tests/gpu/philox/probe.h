@@ -1,10 +1,11 @@
-/* Calls every public function of <isodrop/philox.h> and <isodrop/distributions.h>. Like them it
- * needs no other header, so the same text is compiled as C99, C++, CUDA and HIP, and under NVRTC.
- */
+/* Calls every public function of the inline headers. Like them it needs no system header, so the
+ * same text is compiled as C99, C++, CUDA and HIP, and under NVRTC. */
 #ifndef TESTS_PHILOX_PROBE_H
 #define TESTS_PHILOX_PROBE_H
 
 #include <isodrop/distributions.h>
+
+#include "stream_probe.h"
 
 typedef struct {
     isodrop_key key, added; /* the key in use is their sum */
@@ -15,6 +16,7 @@ typedef struct {
     int truncates;                    /* whether to make truncations, which take long */
     float wide;
     isodrop_u16 narrow;
+    probe_stream_input stream;
 } probe_input;
 
 /* One value in each float type. */
@@ -37,6 +39,7 @@ typedef struct {
     float f32[2], from_f16, from_bf16;
     float ends[3][2]; /* first and last of the range in f32, f16 and bf16 */
     isodrop_u16 f16, bf16, to_f16, to_bf16;
+    probe_stream_output stream;
 } probe_output;
 
 ISODROP_INLINE void probe_words(isodrop_key key, isodrop_u64 index, probe_output *out) {
@@ -96,6 +99,7 @@ ISODROP_INLINE void probe(const probe_input *in, probe_output *out) {
     const isodrop_u32 *w = out->word;
     probe_words(key, index, out);
     probe_distributions(key, in, out);
+    probe_stream(&in->stream, &out->stream);
 
     out->rounded_f16[0] = isodrop_stochastic_round_f16(key, index, in->wide);
     out->rounded_f16[1] = isodrop_word_rounds_f16(w[0], in->wide);
