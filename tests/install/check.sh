@@ -46,7 +46,9 @@ expect "soname" "$(dynamic SONAME "$core")" libisodrop.so.1
 expect "needs beyond C" \
     "$(dynamic NEEDED "$core" | grep -Ev '^(lib(c|m|dl|pthread)\.so|ld-linux)')" ""
 expect "stray exports" "$(exports_of "$core" | grep -Ev '^isodrop_\w+@@?ISODROP_[0-9.]+$')" ""
-expect "exports against the headers" "$(exports_of "$core" | cut -d@ -f1 | sort -u)" \
+# For Fortran, some functions have a second form whose name ends in _into.
+expect "exports against the headers" \
+    "$(exports_of "$core" | cut -d@ -f1 | sed 's/_into$//' | sort -u)" \
     "$(grep -hE '^([a-z]|ISODROP_(DRAW_FUNCTION|PUBLIC)_ )' "$tree"/include/isodrop/{isodrop,streams}.h |
         grep -v ^static | grep -Po 'isodrop_\w+(?=\()' | sort)"
 expect "stray names in the static library" \
