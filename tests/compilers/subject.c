@@ -74,13 +74,7 @@ static void draw(isodrop_key key, const parameters *given, drawn *out) {
     }                                                                                              \
     row++;
 
-#ifdef _OPENMP /* GCC 12 crashes where it flattens some samplers into an offloaded simd loop */
-#define FLATTEN
-#else
-#define FLATTEN __attribute__((flatten))
-#endif
-
-FLATTEN static void draw_streams(isodrop_key key, streamed *out) {
+__attribute__((flatten)) static void draw_streams(isodrop_key key, streamed *out) {
     int row = 0;
     STREAM_LOOPS(FILL_ROW)
 }
