@@ -8,7 +8,11 @@
 
 /* a * b. Unlike a plain product, no compiler fuses it with a sum that follows. */
 ISODROP_INLINE ISODROP_REAL_ ISODROP_OWN_(product)(ISODROP_REAL_ a, ISODROP_REAL_ b) {
-    return ISODROP_FMA_(a, b, 0);
+    ISODROP_REAL_ zero = 0;
+#ifdef ISODROP_AMD_DEVICE_ /* there, fast math would drop a known 0 and regroup the product */
+    __asm__("" : "+v"(zero));
+#endif
+    return ISODROP_FMA_(a, b, zero);
 }
 
 /* 2^n, where that is a normal number. */
@@ -24,9 +28,19 @@ ISODROP_INLINE ISODROP_BITS_ ISODROP_OWN_(nan_bits)(void) {
     return ~(ISODROP_BITS_)0 >> 1;
 }
 
+/* The pattern of an argument that may be NaN or infinite. For AMD's GPUs, fast math would turn a
+ * test of it back into a comparison of floats, and assume that it is neither. */
+ISODROP_INLINE ISODROP_BITS_ ISODROP_OWN_(given_bits)(ISODROP_REAL_ x) {
+    ISODROP_BITS_ bits = ISODROP_TO_BITS_(x);
+#ifdef ISODROP_AMD_DEVICE_
+    __asm__("" : "+v"(bits));
+#endif
+    return bits;
+}
+
 /* Whether x is above 0 and finite. */
 ISODROP_INLINE int ISODROP_OWN_(is_positive)(ISODROP_REAL_ x) {
-    return ISODROP_TO_BITS_(x) - 1 < ISODROP_OWN_(infinite_bits)() - 1;
+    return ISODROP_OWN_(given_bits)(x) - 1 < ISODROP_OWN_(infinite_bits)() - 1;
 }
 
 /* x, held between two values. None of the three is negative, so their patterns compare as they do.
@@ -71,7 +85,8 @@ ISODROP_INLINE ISODROP_REAL_ ISODROP_OWN_(scaled)(ISODROP_REAL_ x, int n) {
 /* The natural logarithm of any value. */
 ISODROP_INLINE ISODROP_REAL_ ISODROP_OWN_(log)(ISODROP_REAL_ x) {
     ISODROP_COEFFICIENTS_(c, LOG);
-    const ISODROP_BITS_ bits = ISODROP_TO_BITS_(x), infinite = ISODROP_OWN_(infinite_bits)();
+    const ISODROP_BITS_ bits = ISODROP_OWN_(given_bits)(x),
+                        infinite = ISODROP_OWN_(infinite_bits)();
     if (!ISODROP_OWN_(is_positive)(x))
         return ISODROP_OF_BITS_(bits << 1 == 0     ? infinite | ~ISODROP_OWN_(nan_bits)()
                                 : bits == infinite ? infinite
@@ -91,7 +106,7 @@ ISODROP_INLINE ISODROP_REAL_ ISODROP_OWN_(exp)(ISODROP_REAL_ x) {
     const ISODROP_REAL_ high = (ISODROP_REAL_)ISODROP_LOG2E_;
     const ISODROP_REAL_ low =
         (ISODROP_REAL_)(ISODROP_WIDTH_ == 32 ? 1.92596303e-8 : 2.0355273740931033e-17);
-    const ISODROP_BITS_ bits = ISODROP_TO_BITS_(x), size = bits & ISODROP_OWN_(nan_bits)();
+    const ISODROP_BITS_ bits = ISODROP_OWN_(given_bits)(x), size = bits & ISODROP_OWN_(nan_bits)();
     const ISODROP_BITS_ infinite = ISODROP_OWN_(infinite_bits)();
     if (size > ISODROP_TO_BITS_(ISODROP_MOST_ + 1))
         return ISODROP_OF_BITS_(size > infinite ? ISODROP_OWN_(nan_bits)()

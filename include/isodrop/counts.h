@@ -12,7 +12,7 @@
 
 /* Whether x is from 0 to `most`, and no NaN. */
 ISODROP_INLINE int isodrop_is_up_to_(double x, double most) {
-    const isodrop_u64 bits = isodrop_f64_bits_(x);
+    const isodrop_u64 bits = isodrop_given_bits64_(x);
     return (bits <= isodrop_f64_bits_(most)) | (bits << 1 == 0);
 }
 

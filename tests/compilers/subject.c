@@ -54,7 +54,7 @@ __attribute__((flatten)) static void draw_given(isodrop_key key, parameters p, d
 }
 
 __attribute__((flatten)) static void draw_constants(isodrop_key key, drawn *out) {
-    const parameters p = CONSTANTS;
+    parameters p = CONSTANTS; /* not const: GCC's OpenACC copies it back from the device */
     FILL_TYPE(f64, 64);
     FILL_TYPE(f32, 32);
 }
