@@ -37,7 +37,7 @@ for source; do
         case $found in
         *FAILED*) status=1 ;;
         *WEAK*)
-            found=$(results "$source" "$test" -Y 1 -k 2) || found="no result: FAILED"
+            found=$(results "$source" "$test" -Y 1) || found="no result: FAILED"
             echo "$found" | sed "s/^/$source, again: /"
             case $found in *FAILED*) status=1 ;; esac
             ;;
