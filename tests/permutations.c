@@ -132,10 +132,10 @@ static void odd_orders_are_as_likely_as_even_ones(test_target *target) {
     }
 }
 
-/* Above 64 a pass has half as many rounds. */
+/* Above 32 a pass has half as many rounds. */
 static void every_entry_is_as_likely_at_every_place(test_target *target) {
     const int64_t rows = fit_size() / 16;
-    for (int64_t n = 63; n <= 66; n++) {
+    for (int64_t n = 31; n <= 34; n++) {
         int64_t *counts = fit_counts((size_t)(n * n));
         for (int round = 0; round < fit_rounds(); round++) {
             const int64_t *found = whole_rows(target, ~round, rows, n);
@@ -155,7 +155,7 @@ static void every_entry_is_as_likely_at_every_place(test_target *target) {
 /* Places in one row of the grid, in one column, and in the last row. A network with too few rounds
  * tends to keep the distance between such places, so that is counted too. */
 static void pairs_of_places_are_independent(test_target *target) {
-    static const int64_t lengths[] = {17, 64, 65, 80, 257};
+    static const int64_t lengths[] = {17, 33, 64, 80, 257};
     for (size_t i = 0; i < LENGTH(lengths); i++) {
         const int64_t n = lengths[i], places[] = {0, 1, n > 256 ? 32 : n > 64 ? 16 : 8, n - 1};
         enum { PLACES = LENGTH(places) };
@@ -179,6 +179,17 @@ static void pairs_of_places_are_independent(test_target *target) {
                        (int)places[p], (int)n);
         }
     }
+}
+
+/* They have the same grid, as shards of a data set often do. */
+static void nearby_lengths_have_unrelated_orders(test_target *target) {
+    (void)target;
+    const isodrop_key key = {1, 0, 0};
+    int agreements = 0; /* one is expected for each length */
+    for (int64_t n = 1000; n < 1020; n++)
+        for (int64_t k = 0; k < n; k++)
+            agreements += isodrop_permuted(key, n, k) == isodrop_permuted(key, n + 1, k);
+    assert_in_range(agreements, 4, 45);
 }
 
 static int by_value(const void *a, const void *b) {
@@ -222,6 +233,7 @@ const test_entry permutation_tests[] = {
     TEST(odd_orders_are_as_likely_as_even_ones, ON_HOST),
     TEST(every_entry_is_as_likely_at_every_place, ON_HOST),
     TEST(pairs_of_places_are_independent, ON_HOST),
+    TEST(nearby_lengths_have_unrelated_orders, ON_HOST),
     TEST(vast_permutations_scatter_neighbours, ON_HOST),
     {0},
 };

@@ -12,11 +12,14 @@ typedef struct isodrop_grid_ {
     isodrop_u32 bits; /* of a column's number: 1 to 32 */
     isodrop_u32 rows;
     isodrop_u32 rounds; /* more for a small grid, which mixes slowly */
+    isodrop_u32 salt;   /* from n, so that sizes with one grid have unrelated orders */
 } isodrop_grid_;
 
 /* For n from 1 to 2^63. */
 ISODROP_INLINE isodrop_grid_ isodrop_grid_of_(isodrop_u64 n) {
-    isodrop_grid_ grid = {1, 0, n <= 64 ? 32U : 16U};
+    const isodrop_u32 rounds = n <= 8 ? 96 : n <= 32 ? 64 : n <= 256 ? 32 : 16;
+    const isodrop_u64 golden = (isodrop_u64)ISODROP_PHILOX_STEP0_ << 32 | 0x7f4a7c15;
+    isodrop_grid_ grid = {1, 0, rounds, (isodrop_u32)(n * golden >> 32)};
     ISODROP_UNROLL_
     for (int i = 4; i >= 0; i--)
         if ((n - 1) >> 2 * (grid.bits + (1U << i) - 1))
@@ -39,10 +42,10 @@ ISODROP_INLINE isodrop_u64 isodrop_number_of_(isodrop_grid_ grid, isodrop_cell_ 
     return (isodrop_u64)cell.row << grid.bits | cell.column;
 }
 
-/* For round first + i. Only its high bits are well mixed. */
-ISODROP_INLINE isodrop_u32 isodrop_round_hash_(isodrop_words key, isodrop_u32 first, isodrop_u32 i,
+/* For round i of four, whose constants begin at `start`. Only its high bits are well mixed. */
+ISODROP_INLINE isodrop_u32 isodrop_round_hash_(isodrop_words key, isodrop_u32 start, isodrop_u32 i,
                                                isodrop_u32 x) {
-    isodrop_u32 t = x + isodrop_pick_(key, i) + (first + i) * ISODROP_PHILOX_STEP0_;
+    isodrop_u32 t = x + isodrop_pick_(key, i) + (start + i * ISODROP_PHILOX_STEP0_);
     t = (t ^ t >> 16) * ISODROP_PHILOX_M0_;
     return ((t ^ t >> 15) + isodrop_pick_(key, i + 1)) * ISODROP_PHILOX_M1_;
 }
@@ -50,13 +53,13 @@ ISODROP_INLINE isodrop_u32 isodrop_round_hash_(isodrop_words key, isodrop_u32 fi
 /* From round `first` on, which is a multiple of 4. */
 ISODROP_INLINE isodrop_cell_ isodrop_four_rounds_(isodrop_grid_ grid, isodrop_words key,
                                                   isodrop_u32 first, isodrop_cell_ cell) {
-    const isodrop_u32 unused = 32 - grid.bits;
+    const isodrop_u32 unused = 32 - grid.bits, start = grid.salt + first * ISODROP_PHILOX_STEP0_;
     ISODROP_UNROLL_
     for (isodrop_u32 i = 0; i < 4; i += 2) {
         isodrop_u32 step, fraction;
-        cell.column += isodrop_round_hash_(key, first, i, cell.row) >> unused;
+        cell.column += isodrop_round_hash_(key, start, i, cell.row) >> unused;
         cell.column &= 0xffffffffU >> unused;
-        isodrop_multiply_(isodrop_round_hash_(key, first, i + 1, cell.column), grid.rows, &step,
+        isodrop_multiply_(isodrop_round_hash_(key, start, i + 1, cell.column), grid.rows, &step,
                           &fraction);
         const isodrop_u32 sum = cell.row + step, wrapped = sum - grid.rows;
         cell.row = wrapped < sum ? wrapped : sum;

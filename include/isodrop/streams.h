@@ -113,7 +113,8 @@ ISODROP_PUBLIC_ void isodrop_next_direction_f64(isodrop_stream *s, double v[3]) 
     isodrop_next_direction64_(s, v);
 }
 
-/* A gamma value with the scale 1, for a positive and finite alpha. It is never 0. */
+/* A gamma value with the scale 1, for an alpha that is positive and finite in the type. It is never
+ * 0. */
 ISODROP_PUBLIC_ float isodrop_next_gamma_f32(isodrop_stream *s, double alpha) {
     return isodrop_next_gamma32_(s, (float)alpha, 1, 1);
 }
@@ -122,7 +123,7 @@ ISODROP_PUBLIC_ double isodrop_next_gamma_f64(isodrop_stream *s, double alpha) {
     return isodrop_next_gamma64_(s, alpha, 1, 1);
 }
 
-/* A beta value, for positive and finite a and b. It is never 0 or 1. */
+/* A beta value, for a and b that are positive and finite in the type. It is never 0 or 1. */
 ISODROP_PUBLIC_ float isodrop_next_beta_f32(isodrop_stream *s, double a, double b) {
     return isodrop_next_beta32_(s, (float)a, (float)b, 1, isodrop_f32_bits_(1) - 1);
 }

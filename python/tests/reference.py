@@ -194,12 +194,12 @@ def _shuffled(keys, n, x):
     rows = -(-n // 2**h)
 
     def hashed(x, r):
-        t = (x + keys[r % 4] + r * 0x9E3779B9) % 2**32
+        t = (x + keys[r % 4] + r * 0x9E3779B9 + (n * 0x9E3779B97F4A7C15 >> 32)) % 2**32
         t = (t ^ t >> 16) * 0xD2511F53 % 2**32
         return ((t ^ t >> 15) + keys[(r + 1) % 4]) * 0xCD9E8D57 % 2**32
 
     row, column = divmod(x, 2**h)
-    for r in range(0, 32 if n <= 64 else 16, 2):
+    for r in range(0, 16 if n > 256 else 32 if n > 32 else 64 if n > 8 else 96, 2):
         column = (column + (hashed(row, r) * 2**h >> 32)) % 2**h
         row = (row + (hashed(column, r + 1) * rows >> 32)) % rows
     x = row * 2**h + column

@@ -123,8 +123,9 @@ double ref_score(isodrop_key key, uint64_t i, double logit, double temperature) 
 
 /* ---- Permutations ---- */
 
-static uint64_t hash(const uint32_t key[4], uint32_t round, uint64_t x) {
-    uint32_t t = (uint32_t)x + key[round % 4] + round * 0x9e3779b9;
+static uint64_t hash(const uint32_t key[4], int64_t n, uint32_t round, uint64_t x) {
+    const uint32_t salt = (uint32_t)((uint64_t)n * 0x9e3779b97f4a7c15 >> 32);
+    uint32_t t = (uint32_t)x + key[round % 4] + round * 0x9e3779b9 + salt;
     t = (t ^ t >> 16) * 0xd2511f53;
     return (uint32_t)(((t ^ t >> 15) + key[(round + 1) % 4]) * 0xcd9e8d57);
 }
@@ -138,11 +139,12 @@ int64_t ref_permuted(isodrop_key key, int64_t n, int64_t k) {
     while (TWO_TO(2 * h) < n)
         h++;
     const uint64_t columns = (uint64_t)1 << h, rows = ((uint64_t)n + columns - 1) / columns;
+    const uint32_t rounds = n > 256 ? 16 : n > 32 ? 32 : n > 8 ? 64 : 96;
     uint64_t row = (uint64_t)k / columns, column = (uint64_t)k % columns;
     do {
-        for (uint32_t round = 0; round < (n <= 64 ? 32U : 16U); round += 2) {
-            column = (column + (hash(s.words, round, row) * columns >> 32)) % columns;
-            row = (row + (hash(s.words, round + 1, column) * rows >> 32)) % rows;
+        for (uint32_t round = 0; round < rounds; round += 2) {
+            column = (column + (hash(s.words, n, round, row) * columns >> 32)) % columns;
+            row = (row + (hash(s.words, n, round + 1, column) * rows >> 32)) % rows;
         }
     } while (row * columns + column >= (uint64_t)n);
     return (int64_t)(row * columns + column);
