@@ -389,8 +389,8 @@ isodrop_status isodrop_binomial(isodrop_context *context, const isodrop_draw *dr
  * - `row_keys`, in the backend's memory, has one key for each element of `choices`, in row-major
  *   order. Each is added to the draw's key, field by field, and its row then counts as row 0.
  * - `scores` is F64, has the shape of `choices`, and gets the score of each choice. Where ranks
- *   hold parts of a row, the highest score wins, and of equal ones the lowest coordinate. It is
- *   minus infinity where there is nothing to choose, and NaN for any other -1.
+ *   hold parts of a row, the highest score wins, and of equal ones the lowest coordinate other
+ *   than -1. A bad logit or temperature gives NaN, and else nothing to choose gives minus infinity.
  *
  * No output may overlap another argument. */
 isodrop_status isodrop_categorical(isodrop_context *context, const isodrop_draw *draw,

@@ -42,37 +42,47 @@ ISODROP_INLINE isodrop_u64 isodrop_number_of_(isodrop_grid_ grid, isodrop_cell_ 
     return (isodrop_u64)cell.row << grid.bits | cell.column;
 }
 
-/* For round i of four, whose constants begin at `start`. Only its high bits are well mixed. */
-ISODROP_INLINE isodrop_u32 isodrop_round_hash_(isodrop_words key, isodrop_u32 start, isodrop_u32 i,
-                                               isodrop_u32 x) {
-    isodrop_u32 t = x + isodrop_pick_(key, i) + (start + i * ISODROP_PHILOX_STEP0_);
+/* `own` and `next` are the key's words for this round and the next. Only the high bits of the
+ * result are well mixed. */
+ISODROP_INLINE isodrop_u32 isodrop_round_hash_(isodrop_grid_ grid, isodrop_u32 round,
+                                               isodrop_u32 own, isodrop_u32 next, isodrop_u32 x) {
+    isodrop_u32 t = x + own + (grid.salt + round * ISODROP_PHILOX_STEP0_);
     t = (t ^ t >> 16) * ISODROP_PHILOX_M0_;
-    return ((t ^ t >> 15) + isodrop_pick_(key, i + 1)) * ISODROP_PHILOX_M1_;
+    return ((t ^ t >> 15) + next) * ISODROP_PHILOX_M1_;
 }
 
-/* From round `first` on, which is a multiple of 4. */
-ISODROP_INLINE isodrop_cell_ isodrop_four_rounds_(isodrop_grid_ grid, isodrop_words key,
-                                                  isodrop_u32 first, isodrop_cell_ cell) {
-    const isodrop_u32 unused = 32 - grid.bits, start = grid.salt + first * ISODROP_PHILOX_STEP0_;
-    ISODROP_UNROLL_
-    for (isodrop_u32 i = 0; i < 4; i += 2) {
-        isodrop_u32 step, fraction;
-        cell.column += isodrop_round_hash_(key, start, i, cell.row) >> unused;
-        cell.column &= 0xffffffffU >> unused;
-        isodrop_multiply_(isodrop_round_hash_(key, start, i + 1, cell.column), grid.rows, &step,
-                          &fraction);
-        const isodrop_u32 sum = cell.row + step, wrapped = sum - grid.rows;
-        cell.row = wrapped < sum ? wrapped : sum;
-    }
-    return cell;
+/* An even round moves a column by the hash of the row. */
+ISODROP_INLINE isodrop_u32 isodrop_moved_column_(isodrop_grid_ grid, isodrop_u32 column,
+                                                 isodrop_u32 hash) {
+    const isodrop_u32 unused = 32 - grid.bits;
+    return (column + (hash >> unused)) & 0xffffffffU >> unused;
+}
+
+/* An odd round moves a row by the hash of the column. */
+ISODROP_INLINE isodrop_u32 isodrop_moved_row_(isodrop_grid_ grid, isodrop_u32 row,
+                                              isodrop_u32 hash) {
+    isodrop_u32 step, fraction;
+    isodrop_multiply_(hash, grid.rows, &step, &fraction);
+    const isodrop_u32 sum = row + step, wrapped = sum - grid.rows;
+    return wrapped < sum ? wrapped : sum;
 }
 
 /* A permutation of the grid. */
 ISODROP_INLINE isodrop_u64 isodrop_shuffle_(isodrop_grid_ grid, isodrop_words key, isodrop_u64 x) {
-    isodrop_cell_ cell = isodrop_cell_of_(grid, x);
-    for (isodrop_u32 first = 0; first < grid.rounds; first += 4)
-        cell = isodrop_four_rounds_(grid, key, first, cell);
-    return isodrop_number_of_(grid, cell);
+    isodrop_cell_ c = isodrop_cell_of_(grid, x);
+    for (isodrop_u32 first = 0; first < grid.rounds; first += 4) {
+        ISODROP_UNROLL_
+        for (isodrop_u32 i = 0; i < 4; i++) {
+            const isodrop_u32 hash =
+                isodrop_round_hash_(grid, first + i, isodrop_pick_(key, i),
+                                    isodrop_pick_(key, i + 1), i % 2 ? c.column : c.row);
+            if (i % 2)
+                c.row = isodrop_moved_row_(grid, c.row, hash);
+            else
+                c.column = isodrop_moved_column_(grid, c.column, hash);
+        }
+    }
+    return isodrop_number_of_(grid, c);
 }
 
 #endif

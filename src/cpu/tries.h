@@ -140,17 +140,24 @@ ALWAYS_INLINE void set_cell(cells *c, size_t i, isodrop_cell_ cell) {
     c->row[i] = cell.row, c->column[i] = cell.column;
 }
 
-ALWAYS_INLINE void four_rounds_at(cells *c, size_t i, lot l, isodrop_grid_ grid, uint32_t first) {
-    set_cell(c, i, isodrop_four_rounds_(grid, block_at(l, 0, i), first, cell_at(c, i)));
+ALWAYS_INLINE uint32_t hash_at(lot l, size_t i, isodrop_grid_ grid, uint32_t round, uint32_t x) {
+    const uint32_t *w = l.w[0] + i;
+    return isodrop_round_hash_(grid, round, w[round % 4 * l.count], w[(round + 1) % 4 * l.count],
+                               x);
 }
 
-/* A few rounds at a time: each waits for the one before, so the processor needs other elements to
- * work on meanwhile. */
+/* One round at a time: each waits for the one before, so the processor needs other elements to work
+ * on meanwhile. */
 static void try_pass(const plan *plan, lot l, any64 *tried) {
     const isodrop_grid_ grid = isodrop_grid_of_(plan->constants.rows.length);
     cells c;
     EACH(i, l.count) set_cell(&c, i, isodrop_cell_of_(grid, l.before[i]));
-    for (uint32_t first = 0; first < grid.rounds; first += 4)
-        EACH(i, l.count) four_rounds_at(&c, i, l, grid, first);
+    for (uint32_t round = 0; round < grid.rounds; round += 2) {
+        EACH(i, l.count)
+        c.column[i] =
+            isodrop_moved_column_(grid, c.column[i], hash_at(l, i, grid, round, c.row[i]));
+        EACH(i, l.count)
+        c.row[i] = isodrop_moved_row_(grid, c.row[i], hash_at(l, i, grid, round + 1, c.column[i]));
+    }
     EACH(i, l.count) tried[i] = isodrop_number_of_(grid, cell_at(&c, i));
 }
