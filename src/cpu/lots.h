@@ -6,7 +6,8 @@
 #include "body.h"
 #include "tries.h"
 
-/* A segment's elements. The arrays have room for LOT, and belong to the worker. */
+/* A segment's elements. The arrays hold LOT of them, or the last two twice that. All the memory
+ * is the worker's, which keeps the stack small. */
 typedef struct sampling {
     const plan *plan;
     size_t count;
@@ -14,6 +15,11 @@ typedef struct sampling {
     double *a, *b;
     any64 *values;
     uint32_t *words[2];
+    /* For a lot that is gathered: its indices and what it has tried; its two parameters. */
+    any64 *integers;
+    double *reals;
+    try_room *room;
+    generator *generator;
 } sampling;
 
 /* How a sampler reads its stream. */
@@ -25,10 +31,9 @@ typedef struct method {
 
 #define PENDING ((uint64_t)1 << 63) /* a negative double, and one less is NaN */
 
-static void draw_own_blocks(const plan *plan, const uint64_t *indices, size_t count, uint64_t block,
+static void draw_own_blocks(const sampling *s, const any64 *indices, size_t count, uint64_t block,
                             uint32_t *rows) {
-    generator g;
-    isodrop_key key = plan->key;
+    isodrop_key key = s->plan->key;
     key.seed = isodrop_own_seed_(key.seed, block);
     uint64_t differences = 0;
 #pragma omp simd reduction(| : differences)
@@ -41,13 +46,13 @@ static void draw_own_blocks(const plan *plan, const uint64_t *indices, size_t co
             EACH(i, count) rows[k * count + i] = one.w[k];
         return;
     }
-    generator_start(&g, key);
+    generator_start(s->generator, key);
     EACH(i, count) {
         rows[i] = (uint32_t)(key.offset + indices[i]);
         rows[count + i] = (uint32_t)((key.offset + indices[i]) >> 32);
     }
     errands none = {0};
-    replace_blocks(&g, rows, count, 1, &none);
+    replace_blocks(s->generator, rows, count, 1, &none);
 }
 
 /* Keeps the slots whose values are `limit` or more, and returns how many they are. */
@@ -75,13 +80,18 @@ static size_t pending(const sampling *s, uint64_t limit, uint16_t *slots) {
 /* Tries until every value is below `limit`. With `all`, each has a first try whatever it is. */
 NO_INLINE static void try_until_below(const sampling *s, method m, uint64_t limit, bool all) {
     uint16_t slots[LOT];
-    uint64_t indices[LOT];
-    double a[LOT], b[LOT];
-    any64 tried[LOT];
+    any64 *indices = s->integers, *tried = indices + LOT;
+    double *a = s->reals, *b = a + LOT;
     size_t count = all ? s->count : pending(s, limit, slots);
     for (uint64_t turn = 0; count; turn++) {
         const bool whole = count == s->count;
-        lot l = {round_up(count, LANES), {s->words[0], s->words[1]}, s->a, s->b, s->values, turn};
+        lot l = {round_up(count, LANES),
+                 {s->words[0], s->words[1]},
+                 s->a,
+                 s->b,
+                 s->values,
+                 turn,
+                 s->room};
         for (size_t i = 0; !whole && i < l.count; i++) {
             const size_t slot = slots[i < count ? i : 0];
             indices[i] = s->indices[slot], a[i] = s->a[slot], b[i] = s->b[slot];
@@ -90,7 +100,7 @@ NO_INLINE static void try_until_below(const sampling *s, method m, uint64_t limi
         if (!whole)
             l.a = a, l.b = b, l.before = tried;
         for (int block = 0; block < m.blocks; block++)
-            draw_own_blocks(s->plan, whole ? s->indices : indices, l.count,
+            draw_own_blocks(s, whole ? s->indices : indices, l.count,
                             ISODROP_FIRST_BLOCK_ + turn / m.tries * m.blocks + block,
                             s->words[block]);
         m.loop(s->plan, l, whole ? s->values : tried);

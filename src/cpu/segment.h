@@ -21,7 +21,10 @@ typedef struct worker {
     unsigned expected;   /* those whose lines are worth asking for */
     arguments arguments; /* those of the last segment, which the next may repeat */
     errands errands;
-    errand_room errand_room;
+    union { /* a sampler runs no errands */
+        errand_room errand_room;
+        try_room try_room;
+    };
     drawer drawer;
     buffer operands[TENSORS];
     buffer spare; /* for elements on their way to or from another type */
@@ -181,7 +184,11 @@ NO_INLINE static void sample_segment(worker *w, const segment *s) {
                           read_parameters(w, s, A, plan->constants.sampler.a),
                           read_parameters(w, s, B, plan->constants.sampler.b),
                           (any64 *)&w->operands[X],
-                          {d->joined.u32, d->ordered.u32}};
+                          {d->joined.u32, d->ordered.u32},
+                          (any64 *)&w->operands[MASK],
+                          w->spare.f64,
+                          &w->try_room,
+                          &d->generator};
     const bool direct = has(s->dense, OUT);
     sample(&all, direct ? (void *)s->addresses[OUT] : &w->operands[OUT]);
     if (!direct)

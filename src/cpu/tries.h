@@ -5,6 +5,24 @@
 
 enum { LOT = SEGMENT / 4 }; /* the most elements, so that a block for each fills a buffer */
 
+/* Searches take their steps together, a few at a time, until the last has ended. */
+enum { SEARCHES = 64, STEPS_TOGETHER = 4 };
+
+typedef struct searches {
+    double rest[SEARCHES], term[SEARCHES], odds[SEARCHES], k[SEARCHES];
+} searches;
+
+/* Where the entries of a permutation are in its grid. */
+typedef struct cells {
+    uint32_t row[LOT], column[LOT];
+} cells;
+
+/* What a try keeps between its loops. */
+typedef union try_room {
+    searches searches;
+    cells cells;
+} try_room;
+
 /* Elements side by side. Every array is filled to a multiple of LANES. */
 typedef struct lot {
     size_t count;         /* that multiple */
@@ -12,6 +30,7 @@ typedef struct lot {
     const double *a, *b;  /* the parameters */
     const any64 *before;  /* what the previous try gave */
     uint64_t turn;        /* how many tries came before */
+    try_room *room;
 } lot;
 
 /* Writes a double's pattern for each element, which is negative if the try is rejected. */
@@ -76,13 +95,6 @@ static void try_hat(const plan *plan, lot l, any64 *tried) {
     }
 }
 
-/* Searches take their steps together, a few at a time, until the last has ended. */
-enum { SEARCHES = 64, STEPS_TOGETHER = 4 };
-
-typedef struct searches {
-    double rest[SEARCHES], term[SEARCHES], odds[SEARCHES], k[SEARCHES];
-} searches;
-
 ALWAYS_INLINE void start_search(searches *s, size_t i, lot l, size_t first, bool binomial) {
     const isodrop_search_ one = isodrop_search_of_(
         isodrop_law_of_(binomial, l.a[first + i], l.b[first + i]), block_at(l, 0, first + i));
@@ -103,19 +115,19 @@ ALWAYS_INLINE bool search_on(searches *s, size_t i, bool binomial, double trials
 }
 
 ALWAYS_INLINE void search_all(lot l, any64 *tried, bool binomial) {
-    searches s;
+    searches *s = &l.room->searches;
     for (size_t first = 0; first < l.count; first += SEARCHES) {
         const size_t count = least(SEARCHES, l.count - first);
-        EACH(i, count) start_search(&s, i, l, first, binomial);
+        EACH(i, count) start_search(s, i, l, first, binomial);
         int64_t any = 1;
         for (int step = 0; any && step < ISODROP_SEARCH_STEPS_; step += STEPS_TOGETHER) {
             any = 0;
 #pragma omp simd reduction(| : any)
             for (size_t i = 0; i < count; i++)
-                any |= search_on(&s, i, binomial, l.a[first + i], step);
+                any |= search_on(s, i, binomial, l.a[first + i], step);
         }
         EACH(i, count)
-        tried[first + i] = isodrop_f64_bits_(s.k[i] < ISODROP_SEARCH_STEPS_ ? s.k[i] : -1);
+        tried[first + i] = isodrop_f64_bits_(s->k[i] < ISODROP_SEARCH_STEPS_ ? s->k[i] : -1);
     }
 }
 
@@ -127,10 +139,6 @@ static void try_search(const plan *plan, lot l, any64 *tried) {
 }
 
 /* ---- Permutations: a try is a pass, and gives an integer, which is rejected from n on ---- */
-
-typedef struct cells {
-    uint32_t row[LOT], column[LOT];
-} cells;
 
 ALWAYS_INLINE isodrop_cell_ cell_at(const cells *c, size_t i) {
     return (isodrop_cell_){c->row[i], c->column[i]};
@@ -150,14 +158,15 @@ ALWAYS_INLINE uint32_t hash_at(lot l, size_t i, isodrop_grid_ grid, uint32_t rou
  * on meanwhile. */
 static void try_pass(const plan *plan, lot l, any64 *tried) {
     const isodrop_grid_ grid = isodrop_grid_of_(plan->constants.rows.length);
-    cells c;
-    EACH(i, l.count) set_cell(&c, i, isodrop_cell_of_(grid, l.before[i]));
+    cells *c = &l.room->cells;
+    EACH(i, l.count) set_cell(c, i, isodrop_cell_of_(grid, l.before[i]));
     for (uint32_t round = 0; round < grid.rounds; round += 2) {
         EACH(i, l.count)
-        c.column[i] =
-            isodrop_moved_column_(grid, c.column[i], hash_at(l, i, grid, round, c.row[i]));
+        c->column[i] =
+            isodrop_moved_column_(grid, c->column[i], hash_at(l, i, grid, round, c->row[i]));
         EACH(i, l.count)
-        c.row[i] = isodrop_moved_row_(grid, c.row[i], hash_at(l, i, grid, round + 1, c.column[i]));
+        c->row[i] =
+            isodrop_moved_row_(grid, c->row[i], hash_at(l, i, grid, round + 1, c->column[i]));
     }
-    EACH(i, l.count) tried[i] = isodrop_number_of_(grid, cell_at(&c, i));
+    EACH(i, l.count) tried[i] = isodrop_number_of_(grid, cell_at(c, i));
 }
