@@ -28,7 +28,7 @@ typedef struct winner {
 } winner;
 
 ELEMENT_INLINE winner no_winner(double factor) {
-    const winner none = {factor != factor ? NAN : -INFINITY, -1};
+    const winner none = {factor != factor ? factor : -(double)INFINITY, -1};
     return none;
 }
 

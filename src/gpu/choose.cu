@@ -158,7 +158,7 @@ struct Search {
         uint32_t left = 0;
         UNROLLED(i, WIDTH) left |= uint32_t(passes(i) && logit(i) != -INFINITY) << i;
         ROLLED for (left &= exists; left; left &= left - 1) {
-            const int i = __ffs(int(left)) - 1;
+            const int i = int(__ffs(int(left))) - 1;
             const uint32_t w0 = pick(i, [&](int slot) { return words.word(0, slot); });
             const winner entry = entry_of(int64_t(first + i), pick(i, logit), row.factor, w0);
             if (row.is_better(entry, best))
