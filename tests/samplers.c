@@ -248,6 +248,20 @@ static void long_samples(test_target *target) {
     }
 }
 
+/* A GPU first searches in float. About one element in 2,000 is too near a boundary for that. */
+static void small_rates_near_the_boundaries_of_their_counts(test_target *target) {
+    enum { RATES = 4099 };
+    static uint64_t rates[RATES];
+    uint64_t state = 1;
+    for (int i = 0; i < RATES; i++)
+        rates[i] = ref_encode(ISODROP_F64, (double)(random_next(&state) >> 11) * 0x1p-53 * 16.1);
+    const int64_t n = test_is_quick() ? 2 * RATES : target_is_gpu(target) ? 1 << 24 : 1 << 16;
+    test_case c = case_vector(OP_POISSON, ISODROP_I32, n);
+    case_give(&c, ROLE_A, ISODROP_F64);
+    case_set_values(&c, ROLE_A, rates, RATES);
+    expect_case(target, &c);
+}
+
 const test_entry sampler_tests[] = {
     TEST(sampler_numbers_at_their_edges, ON_BACKENDS),
     TEST(sampler_tensors_of_every_type_at_their_edges, ON_BACKENDS),
@@ -257,5 +271,6 @@ const test_entry sampler_tests[] = {
     TEST(bad_rates_in_a_tensor_give_minus_1_or_nan, ON_BACKENDS),
     TEST(samplers_work_in_place, ON_BACKENDS),
     TEST(long_samples, ON_BACKENDS),
+    TEST(small_rates_near_the_boundaries_of_their_counts, ON_BACKENDS),
     {0},
 };

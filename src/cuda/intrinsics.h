@@ -80,6 +80,13 @@ __device__ __forceinline__ float estimate_exp2(float x) {
     return power;
 }
 
+/* 1 / x, to a step, for a normal x. */
+__device__ __forceinline__ float estimate_inverse(float x) {
+    float inverse;
+    asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(inverse) : "f"(x));
+    return inverse;
+}
+
 /* Whether it holds in every lane of the warp. All lanes must call it. */
 __device__ __forceinline__ bool all(bool condition) {
     return __all_sync(0xffffffff, condition);

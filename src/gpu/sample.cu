@@ -55,14 +55,35 @@ struct Reals {
     }
 };
 
+/* The search for a Poisson count with a small rate, in float. Its sums of chances are off by less
+ * than 1e-5, so where the uniform value is well clear of them, the search in double would give the
+ * same count. Elsewhere it gives -1. */
+DEVICE float estimate_poisson(float rate, uint32_t high_word) {
+    constexpr float margin = 0x1p-15F;
+    if (!(rate > 0 && rate < int(ISODROP_SEARCH_BELOW_)))
+        return -1;
+    float k = 0, term = vendor::estimate_exp2(rate * -float(ISODROP_LOG2E_));
+    float rest = fmaf(float(high_word), 0x1p-32F, -term);
+    ROLLED while (rest > margin) {
+        k += 1;
+        term *= rate * vendor::estimate_inverse(k);
+        rest -= term;
+    }
+    return rest < -margin ? k : -1;
+}
+
 template <bool Binomial>
 struct Counts {
     static DEVICE void sample(const Sampling &job, const Streams &streams, Place at) {
+        const auto &c = job.constants.sampler;
+        const float rate = Binomial ? 0 : job.read(A, at[A], float(c.a));
         isodrop_stream s = streams.at(at[INDEX]);
-        const double a = job.read(A, at[A], job.constants.sampler.a);
-        const double p = Binomial ? job.read(B, at[B], job.constants.sampler.b) : 0;
-        job.write(at[OUT],
-                  pattern_of_count(isodrop_next_count_(&s, Binomial, a, p), job.dtypes[OUT]));
+        const float estimate = estimate_poisson(rate, s.block_.w[0]);
+        double count = estimate;
+        if (estimate < 0)
+            count = isodrop_next_count_(&s, Binomial, job.read(A, at[A], c.a),
+                                        Binomial ? job.read(B, at[B], c.b) : 0);
+        job.write(at[OUT], pattern_of_count(count, job.dtypes[OUT]));
     }
 };
 

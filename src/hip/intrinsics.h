@@ -47,6 +47,10 @@ __device__ __forceinline__ float estimate_exp2(float x) {
     return __builtin_exp2f(x);
 }
 
+__device__ __forceinline__ float estimate_inverse(float x) {
+    return __builtin_amdgcn_rcpf(x);
+}
+
 __device__ __forceinline__ bool all(bool condition) {
     return __all(condition);
 }

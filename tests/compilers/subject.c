@@ -66,6 +66,12 @@ static void draw(isodrop_key key, const parameters *given, drawn *out) {
         draw_constants(key, out);
 }
 
+/* GCC 12 crashes on the streams in an offloaded simd loop. */
+#if defined(_OPENMP) && !defined(_OPENACC)
+#undef EACH
+#define EACH _Pragma("omp target teams distribute parallel for map(out[0:1])")
+#endif
+
 #define FILL_ROW(call, reference)                                                                  \
     EACH for (int i = 0; i < LENGTH; i++) {                                                        \
         isodrop_stream s = isodrop_stream_at(key, (isodrop_u64)i);                                 \
