@@ -30,11 +30,13 @@ struct Streams {
     }
 };
 
+/* Each sampler is given its element of A, read as a Parameter. */
 template <operation_name Name, class Real>
 struct Reals {
-    static DEVICE void sample(const Sampling &job, const Streams &streams, Place at) {
+    using Parameter = Real;
+
+    static DEVICE void sample(const Sampling &job, const Streams &streams, Place at, Real a) {
         const auto &c = job.constants.sampler;
-        const Real a = job.read(A, at[A], Real(c.a));
         const Real b = Name == OP_beta ? job.read(B, at[B], Real(c.b)) : Real(c.b);
         isodrop_stream s = streams.at(at[INDEX]);
         if constexpr (std::is_same_v<Real, double>) {
@@ -74,11 +76,12 @@ DEVICE float estimate_poisson(float rate, uint32_t high_word) {
 
 template <bool Binomial>
 struct Counts {
-    static DEVICE void sample(const Sampling &job, const Streams &streams, Place at) {
+    using Parameter = float; /* for the estimate alone */
+
+    static DEVICE void sample(const Sampling &job, const Streams &streams, Place at, float rate) {
         const auto &c = job.constants.sampler;
-        const float rate = Binomial ? 0 : job.read(A, at[A], float(c.a));
         isodrop_stream s = streams.at(at[INDEX]);
-        const float estimate = estimate_poisson(rate, s.block_.w[0]);
+        const float estimate = Binomial ? -1 : estimate_poisson(rate, s.block_.w[0]);
         double count = estimate;
         if (estimate < 0)
             count = isodrop_next_count_(&s, Binomial, job.read(A, at[A], c.a),
@@ -88,7 +91,9 @@ struct Counts {
 };
 
 struct Permutation {
-    static DEVICE void sample(const Sampling &job, const Streams &streams, Place at) {
+    using Parameter = float;
+
+    static DEVICE void sample(const Sampling &job, const Streams &streams, Place at, float) {
         const auto &rows = job.constants.rows;
         const uint64_t index = rows.first + at[INDEX];
         const uint64_t k = index < rows.length ? index : index % rows.length;
@@ -112,14 +117,19 @@ __global__ void __launch_bounds__(THREADS) sample(const Sampling job, const Shar
     Streams streams = share.streams;
     if (__builtin_expect(job.device_key != nullptr, 0))
         streams = Streams(job.full_key());
+    const auto number = typename Sampler::Parameter(job.constants.sampler.a);
     uint64_t n = uint64_t(blockIdx.x) * share.each * THREADS + threadIdx.x, at[OPERANDS];
     int left = slots(int64_t(job.outer.count - n + THREADS - 1) / THREADS, int(share.each));
     ROLLED for (; left > 0; n += THREADS) {
         UNROLLED(operand, OPERANDS) at[operand] = 0;
         job.outer.locate(n, at);
         const int stop = share.is_flat ? 0 : left - 1;
-        ROLLED for (; left > stop; left--) {
-            Sampler::sample(job, streams, at);
+        /* The next parameter is on its way while this element is drawn. */
+        ROLLED for (auto next = job.read(A, at[A], number); left > stop; left--) {
+            const auto own = next;
+            if (left - 1 > stop)
+                next = job.read(A, at[A] + share.steps[A], number);
+            Sampler::sample(job, streams, at, own);
             UNROLLED(operand, OPERANDS) at[operand] += share.steps[operand];
         }
     }
