@@ -126,7 +126,7 @@ ALWAYS_INLINE void widen_parameters(double *to, const void *from, size_t count,
 
 /* ---- Gamma and beta ---- */
 
-ALWAYS_INLINE bool is_shape(double x, bool wide) {
+ALWAYS_INLINE int is_shape(double x, bool wide) {
     return wide ? isodrop_is_positive64_(x) : isodrop_is_positive32_((float)x);
 }
 
