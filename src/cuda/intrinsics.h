@@ -87,6 +87,11 @@ __device__ __forceinline__ float estimate_inverse(float x) {
     return inverse;
 }
 
+/* Asks for the line of memory that holds an address, and does not wait for it. */
+__device__ __forceinline__ void prefetch(const void *address) {
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
+
 /* Whether it holds in every lane of the warp. All lanes must call it. */
 __device__ __forceinline__ bool all(bool condition) {
     return __all_sync(0xffffffff, condition);

@@ -30,13 +30,11 @@ struct Streams {
     }
 };
 
-/* Each sampler is given its element of A, read as a Parameter. */
 template <operation_name Name, class Real>
 struct Reals {
-    using Parameter = Real;
-
-    static DEVICE void sample(const Sampling &job, const Streams &streams, Place at, Real a) {
+    static DEVICE void sample(const Sampling &job, const Streams &streams, Place at) {
         const auto &c = job.constants.sampler;
+        const Real a = job.read(A, at[A], Real(c.a));
         const Real b = Name == OP_beta ? job.read(B, at[B], Real(c.b)) : Real(c.b);
         isodrop_stream s = streams.at(at[INDEX]);
         if constexpr (std::is_same_v<Real, double>) {
@@ -76,12 +74,15 @@ DEVICE float estimate_poisson(float rate, uint32_t high_word) {
 
 template <bool Binomial>
 struct Counts {
-    using Parameter = float; /* for the estimate alone */
-
-    static DEVICE void sample(const Sampling &job, const Streams &streams, Place at, float rate) {
+    static DEVICE void sample(const Sampling &job, const Streams &streams, Place at) {
         const auto &c = job.constants.sampler;
+        const float rate = Binomial ? 0 : job.read(A, at[A], float(c.a));
         isodrop_stream s = streams.at(at[INDEX]);
-        const float estimate = Binomial ? -1 : estimate_poisson(rate, s.block_.w[0]);
+        const float estimate = estimate_poisson(rate, s.block_.w[0]);
+        if (estimate >= 0 && job.dtypes[OUT] == ISODROP_F32) { /* with no detour through double */
+            job.element<float>(OUT, at[OUT]) = estimate;
+            return;
+        }
         double count = estimate;
         if (estimate < 0)
             count = isodrop_next_count_(&s, Binomial, job.read(A, at[A], c.a),
@@ -91,9 +92,7 @@ struct Counts {
 };
 
 struct Permutation {
-    using Parameter = float;
-
-    static DEVICE void sample(const Sampling &job, const Streams &streams, Place at, float) {
+    static DEVICE void sample(const Sampling &job, const Streams &streams, Place at) {
         const auto &rows = job.constants.rows;
         const uint64_t index = rows.first + at[INDEX];
         const uint64_t k = index < rows.length ? index : index % rows.length;
@@ -102,6 +101,8 @@ struct Permutation {
         job.write(at[OUT], uint64_t(isodrop_permuted(key, int64_t(rows.length), int64_t(k))));
     }
 };
+
+constexpr uint64_t MOST_TURNS = 16; /* unless a launch cannot have enough thread blocks */
 
 /* A thread block takes `each` elements for each of its threads. In a plan of one axis with no ids,
  * a thread goes from one to the next by `steps`. */
@@ -117,19 +118,19 @@ __global__ void __launch_bounds__(THREADS) sample(const Sampling job, const Shar
     Streams streams = share.streams;
     if (__builtin_expect(job.device_key != nullptr, 0))
         streams = Streams(job.full_key());
-    const auto number = typename Sampler::Parameter(job.constants.sampler.a);
     uint64_t n = uint64_t(blockIdx.x) * share.each * THREADS + threadIdx.x, at[OPERANDS];
     int left = slots(int64_t(job.outer.count - n + THREADS - 1) / THREADS, int(share.each));
     ROLLED for (; left > 0; n += THREADS) {
         UNROLLED(operand, OPERANDS) at[operand] = 0;
         job.outer.locate(n, at);
         const int stop = share.is_flat ? 0 : left - 1;
-        /* The next parameter is on its way while this element is drawn. */
-        ROLLED for (auto next = job.read(A, at[A], number); left > stop; left--) {
-            const auto own = next;
-            if (left - 1 > stop)
-                next = job.read(A, at[A] + share.steps[A], number);
-            Sampler::sample(job, streams, at, own);
+        /* A thread has one load in flight, too few for a quick sampler. So neighbouring threads,
+         * whose elements share lines, each ask for the line of another of their turns. */
+        const int turn = int(threadIdx.x % MOST_TURNS);
+        if (job.data[A] && turn < left - stop)
+            vendor::prefetch(job.data[A] + (at[A] + turn * share.steps[A]));
+        ROLLED for (; left > stop; left--) {
+            Sampler::sample(job, streams, at);
             UNROLLED(operand, OPERANDS) at[operand] += share.steps[operand];
         }
     }
@@ -139,7 +140,7 @@ template <class Sampler>
 vendor::Error launch_sampler(const target &target, const plan &plan) {
     const Sampling job(plan, plan.rank);
     const uint64_t resident = device_of(target).resident_threads;
-    const uint64_t each = std::max(std::clamp<uint64_t>(plan.count / (4 * resident), 1, 16),
+    const uint64_t each = std::max(std::clamp<uint64_t>(plan.count / (4 * resident), 1, MOST_TURNS),
                                    divide_up(plan.count, MOST_BLOCKS * THREADS));
     Share share = {uint32_t(each), plan.rank == 1 && !plan.axes[0].ids, {}, Streams(plan.key)};
     for (int operand = 0; operand < OPERANDS; operand++)

@@ -51,6 +51,8 @@ __device__ __forceinline__ float estimate_inverse(float x) {
     return __builtin_amdgcn_rcpf(x);
 }
 
+__device__ __forceinline__ void prefetch(const void *) {}
+
 __device__ __forceinline__ bool all(bool condition) {
     return __all(condition);
 }
