@@ -80,9 +80,14 @@ static isodrop_status check_pair(const plan *plan, const footprint prints[TENSOR
                   input ? " without being exactly it" : ", another output");
 }
 
+static bool collide(const footprint *output, const footprint *other) {
+    return spans_meet(&output->view, &other->view) &&
+           isodrop_views_collide(&output->view, &other->view, false);
+}
+
 static bool writes_over(const footprint *output, const void *data, uint64_t bytes) {
-    const view read = footprint_of_bytes(data, bytes).view;
-    return spans_meet(&output->view, &read) && isodrop_views_collide(&output->view, &read, false);
+    const footprint read = footprint_of_bytes(data, bytes);
+    return collide(output, &read);
 }
 
 /* Against itself, and against the memory that the draw points at. */
@@ -115,11 +120,6 @@ isodrop_status isodrop_check_overlap(const plan *plan, failure *why) {
                 TRY(check_pair(plan, prints, output, other, why));
     }
     return ISODROP_OK;
-}
-
-static bool collide(const footprint *output, const footprint *other) {
-    return spans_meet(&output->view, &other->view) &&
-           isodrop_views_collide(&output->view, &other->view, false);
 }
 
 /* A GPU keeps its work in the choices, so not even an input of the same view may be there. */
