@@ -34,7 +34,8 @@ ELEMENT_INLINE uint64_t pattern_of_count(double count, isodrop_dtype dtype) {
         return count < 0 ? UINT32_MAX >> 1 : isodrop_f32_bits_((float)fabs(count));
     if (dtype == ISODROP_F64)
         return count < 0 ? UINT64_MAX >> 1 : isodrop_f64_bits_(fabs(count));
-    /* Few vector units convert to a 64-bit integer, but the low bits of this sum are one. */
+    /* Few vector units convert to a 64-bit integer, so add 2^52: the low bits of that double
+     * then hold the count. */
     const uint64_t whole = isodrop_f64_bits_(count + 0x1p52) - isodrop_f64_bits_(0x1p52);
     return count < 0 || (dtype == ISODROP_I32 && count > INT32_MAX) ? UINT64_MAX : whole;
 }

@@ -86,7 +86,7 @@ typedef enum operation_tuning { PLAIN, TUNED } operation_tuning;
     ROW(fill,             NOTHING,     NONE,   NONE,  NONE,  ANY_REAL,  FLOATS,   PLAIN, false)
 
 /* These are bound by arithmetic, and not by memory. So one kernel serves all their layouts, and
- * reads the types when it runs. Their formulas are in sampled.h and scores.h. */
+ * reads the types when it runs. Their formulas are in <isodrop/streams.h> and scores.h. */
 #define SAMPLER_TABLE(ROW)                                                                         \
     ROW(gamma,            OWN_STREAM,  NONE,   FLOAT, NONE,  ANY_REAL,  FLOATS,   PLAIN, false)    \
     ROW(beta,             OWN_STREAM,  NONE,   FLOAT, FLOAT, ANY_REAL,  FLOATS,   PLAIN, false)    \

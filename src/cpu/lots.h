@@ -6,8 +6,8 @@
 #include "body.h"
 #include "tries.h"
 
-/* A segment's elements. The arrays hold LOT of them, or the last two twice that. All the memory
- * is the worker's, which keeps the stack small. */
+/* A segment's elements. Each array has room for LOT values, and `integers` and `reals` for twice
+ * as many. All the memory is the worker's, which keeps the stack small. */
 typedef struct sampling {
     const plan *plan;
     size_t count;
