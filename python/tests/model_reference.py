@@ -38,3 +38,10 @@ def keep(name, samples, inner, p, **which):
 def factors(name, samples, inner, p, **which):
     """What dropout multiplies by."""
     return keep(name, samples, inner, p, **which).float() / (1 - p)
+
+
+def place(samples, inner):
+    """The placement of a [sample, *inner] tensor, for reference.py."""
+    lengths = (7255, 2065, 529129, 1070208)[4 - len(inner) :]
+    ids = [int(sample) * (SAMPLE_STRIDE // math.prod(lengths)) % 2**64 for sample in samples]
+    return {"global_shape": (1, *lengths), "ids": {0: np.array(ids, np.uint64).view(np.int64)}}

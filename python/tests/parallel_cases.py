@@ -36,6 +36,7 @@ import context_cases
 import isodrop.torch as iso
 import model_reference
 import model_zoo as zoo
+import parallel_noise
 from support import mesh
 
 PROCESSES = 4
@@ -176,7 +177,7 @@ def tensor_parallel_by_transformers(reentrant):
 
 
 def tensor_parallel_and_fsdp(local):
-    """The MLP drops from its sharded features, and the parameters are strided shards."""
+    """The MLP draws for its sharded features, and the parameters are strided shards."""
     model = on_meta("vit")
     plan = {"fc1": ColwiseParallel(use_local_output=local), "fc2": RowwiseParallel()}
     for block in model.blocks:
@@ -465,6 +466,7 @@ CASES = {
     "flat-shards-of-original-parameters": case(flat_shards, True),
     "unfilled-shards": unfilled_shards,
     **context_cases.CASES,
+    **parallel_noise.CASES,
     # Last, since compiling under tensor parallelism makes isodrop distrust plain tensors.
     "tensor-attention-compiled": case(attention_over_dtensors, True),
     "tensor-refusals": refusals,

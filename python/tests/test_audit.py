@@ -1,6 +1,7 @@
 """audit names what convert does not reach."""
 
 import random
+import threading
 
 import numpy as np
 import pytest
@@ -17,20 +18,31 @@ class Noisy(nn.Module):
     def __init__(self):
         super().__init__()
         self.drop, self.norm, self.leak = nn.Dropout(), nn.BatchNorm1d(4), nn.RReLU()
-        self.quiet, self.rnn = nn.LSTM(4, 4, 2), nn.LSTM(4, 4, 2, dropout=0.5)
+        self.seeded = Calls(lambda x: x + torch.rand(x.shape, generator=torch.Generator()).to(x))
 
     def forward(self, x):
-        x = self.leak(self.norm(self.drop(x))) + torch.randn_like(x) + torch.rand(x.shape).to(x)
-        return self.rnn(self.quiet(x)[0])[0] * np.random.rand() * random.random()
+        x = self.leak(self.norm(self.drop(x))) + torch.randn_like(x)
+        return self.seeded(x) * np.random.rand() * random.random()
 
 
-def test_each_operation_is_named_with_its_module(device):
-    model, x = iso.convert(nn.Sequential(Noisy()).to(device)), torch.ones(3, 4, device=device)
-    findings = iso.audit(model, x)
-    assert {finding.module for finding in findings} == {"0.leak", "0", "0.rnn"}
-    own = [operation for module, operation in findings if module == "0"]
-    assert own == ["aten.randn_like", "aten.rand", "random", "numpy.random"]
-    assert {module for module, _ in iso.audit(model.eval(), x)} == {"0"}
+@pytest.mark.parametrize("leave", [[], [""]])
+def test_each_operation_is_named_with_its_module(leave, device):
+    model = iso.convert(nn.Sequential(Noisy()).to(device), leave=leave)
+    findings = iso.audit(model, torch.ones(3, 4, device=device))
+    assert findings == [("0.seeded", "aten.rand"), ("0", "random"), ("0", "numpy.random")]
+
+
+def test_a_model_in_eval_mode_is_refused():
+    with pytest.raises(ValueError, match=r"call train\(\)"):
+        iso.audit(iso.convert(Noisy()).eval(), torch.ones(3, 4))
+
+
+def test_training_still_refuses_what_it_has_listed():
+    model, x = iso.convert(Calls(lambda x: F.dropout(torch.cat([x, x])))), torch.ones(3, 4)
+    assert iso.audit(model, x)
+    iso.set_batch(model, 0, range(3))
+    with pytest.raises(RuntimeError, match="not grouped"):
+        model(x)
 
 
 def test_unconverted_layers_are_listed():
@@ -118,7 +130,7 @@ def test_a_sequence_that_passes_for_a_folded_batch_is_listed():
     ("rows", "is_listed"),
     [
         (lambda x: x.flatten(0, 1)[torch.arange(6) * 2], True),  # as routed to an expert
-        (lambda x: x.flatten(0, 1).index_select(0, torch.arange(6)), True),
+        (lambda x: x.flatten(0, 1).index_select(0, torch.arange(6) * 2), True),
         (lambda x: x[x[..., 0] > 0], True),  # packed
         (lambda x: x.transpose(0, 1).flatten(0, 1), True),
         (lambda x: x[:, torch.arange(2)].flatten(0, 1), False),
@@ -136,13 +148,16 @@ def test_written_out_attention_of_a_sequence_first_model_is_listed():
         return F.dropout(torch.einsum("qbd,kbd->bqk", x, x))
 
     (finding,) = iso.audit(iso.convert(Calls(weights), batch_axis=1), torch.ones(6, 3, 4))
-    assert "another axis than 1" in finding.operation
+    assert "its batch on axis 0" in finding.operation
 
 
 def test_an_extension_that_reads_the_generator_is_listed(device):
     @torch.library.custom_op(f"audited::kernel_{device}", mutates_args=())
     def kernel(x: torch.Tensor) -> torch.Tensor:
-        return torch.rand_like(x)
+        worker = threading.Thread(target=torch.rand_like, args=(x,))  # out of isodrop's sight
+        worker.start()
+        worker.join()
+        return x.clone()
 
     class Fused(nn.Linear):
         def forward(self, x):
@@ -150,3 +165,44 @@ def test_an_extension_that_reads_the_generator_is_listed(device):
 
     model = iso.convert(nn.Sequential(Fused(4, 4), nn.Dropout()).to(device))
     assert iso.audit(model, torch.ones(3, 4, device=device)) == [("0", "torch.Generator")]
+
+
+def one_by_one(x):
+    return torch.stack([row * (torch.rand(()) < 0.5) for row in x.repeat(1, 9).view(-1, 4)])
+
+
+@pytest.mark.parametrize(
+    ("function", "is_listed"),
+    [
+        (lambda x: one_by_one(x).view(len(x), -1), True),
+        (lambda x: x + x.roll(1, 0), True),
+        (lambda x: F.batch_norm(F.dropout(x), None, None, training=True), False),
+        (lambda x: {"sum": x.sum(), "first": F.dropout(x).T}, False),
+    ],
+)
+def test_a_reordered_part_of_the_batch_is_compared(function, is_listed):
+    findings = iso.audit(iso.convert(Calls(function)), torch.arange(20.0).view(5, 4))
+    assert ["other samples" in operation for _, operation in findings] == [True] * is_listed
+
+
+def test_a_function_for_a_whole_step():
+    model = iso.convert(nn.Sequential(nn.Linear(4, 4), nn.BatchNorm1d(4), nn.Dropout()), seed=0)
+
+    def step(samples, batch, fault=None):
+        samples = range(len(samples)) if fault == "numbers" else samples
+        iso.set_batch(model, 3, samples)
+        with iso.scope("shift", 3):
+            x = batch["x"] + np.random.rand() + model[0](torch.ones(4))
+        with iso.scope("noise", 3, samples):
+            x = x + torch.randn_like(x)
+        losses = model(x + torch.rand(()) if fault == "outside" else x).square().sum(1)
+        torch.autograd.grad(losses.sum(), model[0].weight)
+        return losses.sum() if fault == "sum" else losses
+
+    arguments = [7, 1, 4, 2], {"x": torch.randn(4, 4)}
+    assert iso.audit(step, *arguments) == []
+    assert model[1].num_batches_tracked == 0
+    assert iso.audit(step, *arguments, fault="outside") == [("", "aten.rand")]
+    assert "other samples" in iso.audit(step, *arguments, fault="numbers")[0].operation
+    with pytest.raises(ValueError, match="an entry for each"):
+        iso.audit(step, *arguments, fault="sum")

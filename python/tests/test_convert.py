@@ -38,7 +38,8 @@ def run(function, *args, samples=SAMPLES, step=0, **options):
     """Returns a second pass, which takes another way than the first, and must equal it."""
     model = iso.convert(function if isinstance(function, nn.Module) else Calls(function), **options)
     iso.set_batch(model, step, samples)
-    first = model(*[x.clone() if torch.is_tensor(x) else x for x in args])
+    copies = {id(x): x.clone() if torch.is_tensor(x) else x for x in args}
+    first = model(*[copies[id(x)] for x in args])
     iso.set_batch(model, step, samples)
     second = model(*args)
     assert_close(second, first, rtol=0, atol=0)
@@ -456,7 +457,7 @@ def test_wrappers_are_no_part_of_a_name():
     assert torch.equal(y != 0, keep("0.0", SAMPLES, (9,), 0.5))
 
 
-def test_only_what_may_draw_is_intercepted():
+def test_layers_keep_their_class_and_later_passes_need_no_mode():
     depths = []
 
     def note(*_):
@@ -467,7 +468,7 @@ def test_only_what_may_draw_is_intercepted():
     model[2].function.function.function.register_forward_hook(note)
     run(model, torch.ones(3, 4))
     assert type(model[0]) is nn.Linear
-    assert depths == [0, 1, 0, 0]  # the second pass needs no mode
+    assert depths == [1, 1, 0, 0]
 
 
 @pytest.mark.skipif(not hasattr(torch.jit, "script"), reason="this PyTorch has no TorchScript")
@@ -484,7 +485,8 @@ def test_other_threads_are_left_alone():
         thread.join()
         return F.dropout(x)
 
-    assert torch.equal(run(elsewhere, torch.ones(3, 9)) != 0, keep("", SAMPLES, (9,), 0.5))
+    y = run(elsewhere, torch.ones(3, 9), leave=[""])
+    assert torch.equal(y != 0, keep("", SAMPLES, (9,), 0.5))
 
 
 def drawing_every_way(x):

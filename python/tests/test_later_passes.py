@@ -110,24 +110,23 @@ def test_dropout_after_the_model_is_pytorchs():
     assert torch.equal(F.dropout(x), expected)
 
 
-LSTM = nn.LSTM(4, 4, 2, dropout=0.5)
-LEFT_TO_PYTORCH = {
+LSTM = nn.LSTM(4, 4, 2, dropout=0.5, batch_first=True)
+NOISE = {
     "lstm": lambda x: LSTM(x)[0],
     "bernoulli": lambda x: x * torch.bernoulli(x.new_empty(3, 1, 1), 0.5),
     "native_dropout": lambda x: x * torch.native_dropout(torch.ones(3, 1, 1), 0.5, True)[0],
     "randn_like": lambda x: x + torch.randn_like(x),
-    "generator": lambda x: x * torch.rand(3, 1, 1, generator=torch.default_generator),
+    "generator": lambda x: x * torch.rand(3, 1, 1, generator=None),
 }
 
 
-@pytest.mark.parametrize("name", LEFT_TO_PYTORCH)
-def test_a_later_call_that_has_no_rule_stays_pytorchs(name):
-    """Most of these end in an operator that isodrop takes over when a model calls it."""
-    model, x, theirs = past_its_first_pass(), leaf("cpu", 3, 3, 4), LEFT_TO_PYTORCH[name]
-    torch.manual_seed(1)
-    expected = theirs(x) * scale("", x)
-    torch.manual_seed(1)
-    assert_close(model(x, lambda x: F.dropout(theirs(x), 0.3)), expected)
+@pytest.mark.parametrize("name", NOISE)
+def test_later_noise_is_that_of_a_first_pass_and_moves_no_mask(name):
+    """In PyTorch, most of these end in an operator that draws a mask when a model calls it."""
+    fresh, x = iso.convert(Calls(), seed=0), leaf("cpu", 3, 3, 4)
+    iso.set_batch(fresh, 0, SAMPLES)
+    expected = fresh(x, NOISE[name]) * scale("", x)
+    assert_close(past_its_first_pass()(x, lambda x: F.dropout(NOISE[name](x), 0.3)), expected)
 
 
 @pytest.mark.skipif(not hasattr(torch.jit, "script"), reason="this PyTorch has no TorchScript")

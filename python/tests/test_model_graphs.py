@@ -9,6 +9,7 @@ from torch.testing import assert_close
 import isodrop.torch as iso
 import model_zoo as zoo
 from model_reference import keep
+from noise_cases import FUNCTIONS, batch
 from test_convert import Calls
 from test_recomputation import CHECKPOINTS, Model, by_formula, check, direct, leaf
 
@@ -158,3 +159,46 @@ def test_host_never_waits(gpu):
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert x.grad.any()
+
+
+def noisy(x):
+    draws = [FUNCTIONS[name](x).float().sum(1) for name in FUNCTIONS]
+    return torch.stack(draws, 1), torch.randperm(9, device=x.device)
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+def test_noise_of_a_model_and_of_a_scope_follows_each_replay(compiled, gpu):
+    torch.compiler.reset()
+    model = iso.convert(Calls(noisy), seed=0)
+
+    def step(x):
+        return model(x), noisy(x)
+
+    x = batch(device=gpu)
+    work = torch.compile(step, backend="aot_eager") if compiled else step
+    iso.set_batch(model, 0, range(4))
+    with iso.scope(f"graph {compiled}", 0, range(4)):
+        graph, results = captured(lambda: work(x))
+    for number, samples in enumerate([[0, 1, 2, 3], [5, 2, 9, 0]], 1):
+        for device in (gpu, "cpu"):
+            iso.set_batch(model, number, samples)
+            with iso.scope(f"graph {compiled}", number, samples):
+                expected = graph.replay() if device == gpu else step(x.cpu())
+        assert_close(results, expected, check_device=False, rtol=1e-4, atol=1e-4)
+
+
+def test_positions_follow_each_replay(gpu):
+    model, x = iso.convert(Calls(F.dropout), seed=0), torch.ones(2, 5, 8)
+    iso.set_batch(model, 0, [0, 1], positions=torch.arange(5).expand(2, -1))
+    on_gpu = x.to(gpu)
+    graph, y = captured(lambda: model(on_gpu))
+    iso.set_batch(model, 1, [0, 1], positions=torch.tensor([[0, 0, 0, 1, 2], [0, 0, 1, 2, 3]]))
+    graph.replay()
+    assert torch.equal(y.cpu(), model(x))
+
+
+def test_noise_on_the_cpu_cannot_be_captured(gpu):
+    model, x = iso.convert(Calls(lambda x: (x + 1, torch.randn(2, 3)))), torch.ones(2, device=gpu)
+    iso.set_batch(model, 0, [0, 1])
+    with pytest.raises(RuntimeError, match="draws on the CPU"):
+        captured(lambda: model(x))

@@ -73,6 +73,13 @@ def test_pickled_model(name):
     assert_close(uses.fill(model), RESULTS[name]["fill"], rtol=0, atol=0)
 
 
+def test_a_pickled_model_gets_the_later_checks_when_asked():
+    """Its batch_axis does not fit these inputs, which version 1.1 could not tell."""
+    model = torch.load(STORED / "layers.pt", weights_only=False)
+    with pytest.raises(RuntimeError, match="has its batch on axis 0"):
+        uses.train(iso.convert(model, leave=[]))
+
+
 def test_a_pickled_batch_is_not_trained_on():
     model = torch.load(STORED / "transformer.pt", weights_only=False)
     with pytest.raises(RuntimeError, match="needs to know the step"):

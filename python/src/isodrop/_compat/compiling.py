@@ -57,6 +57,38 @@ def reveal_builtins(functions: Iterable[Any]) -> None:
     get_overridable_functions().update(filter(inspect.isbuiltin, functions))
 
 
+@explained
+def show_traced_operators(note: Callable[[Any, Any, Any], None]) -> None:
+    """From now on, calls note with each operator that the compiler tries for the present graph."""
+    mode: Any = TracingContext.get().fake_mode
+    dispatch = mode.dispatch
+
+    def showing(operator: Any, kinds: Any, args: Any = (), kwargs: Any = None) -> Any:
+        note(operator, args, kwargs or {})
+        return dispatch(operator, kinds, args, kwargs)
+
+    mode.dispatch = showing  # the mode ends with the graph's tracing
+
+
+def present_trace() -> object | None:
+    """What stands for the graph that torch.compile is tracing, if it is tracing one."""
+    return TracingContext.try_get() if _output() else None
+
+
+@explained
+def _output() -> Any:
+    from torch._dynamo.symbolic_convert import tls
+
+    translator = getattr(tls, "current_tx", None)
+    return translator and translator.output
+
+
+@explained
+def calls_of_random() -> int:
+    """How many calls of Python's random that graph will make before each run."""
+    return len(_output().random_calls)
+
+
 class _AlwaysSaved(dict[str, Any]):
     """A node's metadata, in which a checkpoint cannot ask for the node to be recomputed."""
 

@@ -3,7 +3,8 @@
 import functools
 import inspect
 import types
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from operator import attrgetter
 from typing import Any
 
@@ -14,7 +15,7 @@ from torch._ops import _HIGHER_ORDER_OP_DEFAULT_FALLTHROUGH_DISPATCH_KEYS, _high
 from torch.nn import functional as F
 from torch.utils._python_dispatch import TorchDispatchMode as TorchDispatchMode
 
-from . import Function
+from . import Function, calls_of
 from .arrays import has_storage
 
 _C: Any = torch._C
@@ -29,6 +30,7 @@ def never_compiled(function: Function) -> Function:
 
 push_function_mode: Callable[[object], None] = _C._push_on_torch_function_stack
 pop_function_mode: Callable[[], object] = _C._pop_torch_function_stack
+modes_off: Callable[[], AbstractContextManager[None]] = _C.DisableTorchFunction
 
 
 def function_modes() -> list[object]:
@@ -36,23 +38,24 @@ def function_modes() -> list[object]:
     return [torch._C._get_function_stack_at(i) for i in range(torch._C._len_torch_function_stack())]
 
 
-def _showing_inner_calls(function: Any) -> Callable[..., Any]:
+def showing_inner_calls(name: str) -> Callable[..., Any]:
     """A copy of a function of torch.nn.functional, which shows a mode its calls instead of itself.
 
     It finds the functions that it calls only then, since a library may have replaced them.
     """
+
+    function = inspect.unwrap(getattr(F, name))
 
     def late(name: str) -> Callable[..., Any]:
         return lambda *args, **kwargs: getattr(F, name)(*args, **kwargs)
 
     called = [name for name in function.__code__.co_names if inspect.isroutine(vars(F).get(name))]
     names = vars(F) | {name: late(name) for name in called}
-    names["has_torch_function"] = lambda _: False
+    for check in ("", "_unary", "_variadic"):
+        names[f"has_torch_function{check}"] = lambda *_: False
     del names["__name__"]  # by which the compiler of PyTorch 2.11 would go to the module's own
     return types.FunctionType(function.__code__.replace(), names, argdefs=function.__defaults__)
 
-
-multi_head_attention = _showing_inner_calls(inspect.unwrap(F.multi_head_attention_forward))
 
 # ---- A dispatch key of our own
 
@@ -64,6 +67,12 @@ key_is_on: Callable[[], bool] = functools.partial(_C._dispatch_tls_is_dispatch_k
 switch_key: Callable[[bool], None] = functools.partial(
     _C._dispatch_tls_set_dispatch_key_included, _KEY
 )
+key_off: Callable[[], AbstractContextManager[None]] = functools.partial(
+    _C._ExcludeDispatchKeyGuard, _C.DispatchKeySet(_KEY)
+)
+key_on: Callable[[], AbstractContextManager[None]] = functools.partial(
+    _C._IncludeDispatchKeyGuard, _KEY
+)
 _libraries = torch.library.Library("_", "IMPL"), torch.library.Library("aten", "IMPL")
 
 
@@ -74,12 +83,17 @@ def intercept(kernel_for: Callable[[Any], Callable[..., Any]]) -> None:
     _HIGHER_ORDER_OP_DEFAULT_FALLTHROUGH_DISPATCH_KEYS.append(_KEY)
     for operator in _higher_order_ops.values():
         operator.fallthrough(_KEY)
+    for operator in random_operators():
+        _libraries[1].impl(operator, kernel_for(operator), _KEY_NAME)
+
+
+def random_operators() -> Iterator[Any]:
     for name in _C._dispatch_get_all_op_names():
         if name.startswith("aten::"):
             packet, _, overload = name.removeprefix("aten::").partition(".")
             operator = getattr(getattr(torch.ops.aten, packet), overload or "default")
             if torch.Tag.nondeterministic_seeded in operator.tags:
-                _libraries[1].impl(operator, kernel_for(operator), _KEY_NAME)
+                yield operator
 
 
 # ---- Operators and tensors
@@ -103,6 +117,15 @@ def memory_behind(tensor: Tensor) -> torch.UntypedStorage | None:
     tensor = getattr(tensor, "elem", tensor)
     is_plain = type(tensor) in (Tensor, nn.Parameter) and has_storage(tensor)
     return tensor.untyped_storage() if is_plain else None
+
+
+gamma_slope: Callable[[Tensor, Tensor], Tensor] = torch._standard_gamma_grad
+
+
+def order_of_packed_rows() -> Tensor | None:
+    """Within an RNN's forward on a PackedSequence: its sorted_indices, which no operator gets."""
+    calls = calls_of(nn.RNN.forward, nn.LSTM.forward, nn.GRU.forward)
+    return calls[0]["sorted_indices"] if calls else None
 
 
 def is_collective(function: object) -> bool:
@@ -136,9 +159,13 @@ def has_parallel_style(module: nn.Module) -> bool:
     return False
 
 
-def is_flat_shard(tensor: Tensor, model: nn.Module) -> bool:
-    """Whether FSDP1 has left just this rank's piece of a parameter of the model in the tensor."""
+def is_flat_shard(tensor: Tensor, model: nn.Module | None) -> bool:
+    """Whether FSDP1 has left just this rank's piece of a parameter in the tensor.
+
+    Without the model, it cannot tell that the whole has been summoned.
+    """
     if not getattr(tensor, "_fsdp_flattened", False):
         return False
-    wrappers: Any = [part for part in model.modules() if "_fsdp_wrapped_module" in part._modules]
+    modules = () if model is None else model.modules()
+    wrappers: Any = [part for part in modules if "_fsdp_wrapped_module" in part._modules]
     return {wrapper.training_state.name for wrapper in wrappers} != {"SUMMON_FULL_PARAMS"}

@@ -17,16 +17,16 @@ from .functional import (
 from .modules import AlphaDropout, Dropout, Dropout1d, Dropout2d, Dropout3d, FeatureAlphaDropout
 
 if TYPE_CHECKING:
-    from ._model import audit, convert, initializing, revert, set_batch
+    from ._model import audit, convert, initializing, picked, revert, scope, set_batch
+    from .data import Loader
 else:
 
     def __getattr__(name: str) -> Any:
         """The functions for whole models load on first use: they need more of PyTorch's insides."""
         if name not in __all__:
             raise AttributeError(f"module 'isodrop.torch' has no attribute '{name}'")
-        model = importlib.import_module("._model", __name__)
-        globals().update({own: getattr(model, own) for own in model.__all__})
-        return globals()[name]
+        source = importlib.import_module(".data" if name == "Loader" else "._model", __name__)
+        return globals().setdefault(name, getattr(source, name))
 
     def __dir__() -> list[str]:
         return sorted({*globals(), *__all__})
@@ -39,6 +39,7 @@ __all__ = [
     "Dropout2d",
     "Dropout3d",
     "FeatureAlphaDropout",
+    "Loader",
     "alpha_dropout",
     "audit",
     "bias_dropout_add",
@@ -50,7 +51,9 @@ __all__ = [
     "feature_alpha_dropout",
     "initializing",
     "mask",
+    "picked",
     "revert",
     "scaled_dot_product_attention",
+    "scope",
     "set_batch",
 ]

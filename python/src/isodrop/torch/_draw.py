@@ -131,7 +131,11 @@ def _shard_numbers(place: TensorPlace) -> tuple[int, ...]:
 
 class _Thread(threading.local):
     scope: Any = None
-    """The Scope of the innermost converted module that is running eagerly."""
+    """The Scope of the innermost converted module, or scope, that is running eagerly."""
+    fills: Any = None
+    """Within initializing, what takes over the random fills."""
+    audit: Any = None
+    """Within audit, what notes a fault instead of raising it."""
 
 
 thread = _Thread()

@@ -37,6 +37,10 @@ class _Scratch(threading.local):
 _scratch, _read_key = _Scratch(), struct.Struct("3q").unpack
 
 
+def is_room_for_key(tensor: Tensor) -> bool:
+    return tensor is _scratch.parts[1].__self__  # type: ignore[attr-defined]
+
+
 def next_key(device: torch.device, p: float, traced: bool) -> HostKey | Tensor:
     """A key in a tensor is one that a graph draws anew at each run."""
     draw = _as_operators if traced else next_key_now

@@ -306,24 +306,79 @@ def _batch_first(tensor: Any, axis: int | None, size: int, rank: int) -> Any:
 # ---- Fills
 
 
-def fill(like: Tensor, name: str, draw: Draw, *scalars: float, inplace: bool = False) -> Tensor:
-    """The values of one of the library's distributions, such as "uniform" or "mask"."""
-    if not plain_layouts(like, draw.state) or like.requires_grad or like.is_inference():
-        values: Tensor = _filled(like.detach(), name, draw.state, draw.numbers, scalars)
-        return like.copy_(values) if inplace else values
-    out = like if inplace else torch.empty_like(like)
-    _native.launch(name, draw, scalars, [out])
-    torch.autograd.graph.increment_version(out)
+def fill(
+    like: Tensor,
+    first: Tensor | None,
+    second: Tensor | None,
+    draw: Draw,
+    name: str,
+    scalars: Sequence[float],
+    dtype: torch.dtype | None = None,
+    inplace: bool = False,
+) -> Tensor:
+    """The values of one of the library's distributions, such as "uniform" or "mask".
+
+    The scalars are its numbers in order, and first and second the tensors that replace some. The
+    result has the shape of like, and by default its type. It has no gradient.
+    """
+    if type(like) not in PLAIN and is_dtensor(like):
+        local = functools.partial(fill, name=name, scalars=scalars, dtype=dtype)
+        values = _containers.on_dtensor(local, like.detach(), first, second, draw)
+    elif plain_layouts(like, first, second, draw.state) and not eager.in_transform():
+        is_recorded = (like.requires_grad and torch.is_grad_enabled()) or arrays.in_dual_level()
+        if inplace and dtype in (None, like.dtype) and not (is_recorded or like.is_inference()):
+            torch.autograd.graph.increment_version(like)
+            return _launched(like, first, second, draw, name, scalars)
+        values = _launched(torch.empty_like(like, dtype=dtype), first, second, draw, name, scalars)
+    else:
+        tensors = [t if t is None else t.detach() for t in (like, first, second)]
+        integers = [number for number in scalars if not isinstance(number, float)]
+        reals = scalars[len(integers) :]  # every call has its integers first
+        values = _filled(*tensors, draw.state, draw.numbers, name, integers, reals, dtype)
+    return like.copy_(values) if inplace else values
+
+
+def _launched(
+    out: Tensor, first: Any, second: Any, draw: Draw, name: str, scalars: Sequence[float]
+) -> Tensor:
+    _native.launch(name, draw, tuple(scalars), [t for t in (first, second, out) if t is not None])
     return out
 
 
 @torch.library.custom_op("isodrop::fill", mutates_args=())
 def _filled(
-    like: Tensor, name: str, state: Tensor | None, numbers: Sequence[int], scalars: Sequence[float]
+    like: Tensor,
+    first: Tensor | None,
+    second: Tensor | None,
+    state: Tensor | None,
+    numbers: Sequence[int],
+    name: str,
+    integers: Sequence[int],
+    reals: Sequence[float],
+    dtype: torch.dtype | None,
 ) -> Tensor:
-    out = torch.empty_like(like)
-    _native.launch(name, received(state, numbers, 0.0), tuple(scalars), [out])
+    out, draw = torch.empty_like(like, dtype=dtype), received(state, numbers, 0.0)
+    return _launched(out, first, second, draw, name, (*integers, *reals))
+
+
+_filled.register_fake(lambda like, *others: torch.empty_like(like, dtype=others[-1]))
+
+
+def choose(logits: Tensor, draw: Draw) -> Tensor:
+    """An entry of each row, with the chances softmax(logits), or -1 for a bad row."""
+    run = _chosen if plain_layouts(logits, draw.state) else _choice_operator
+    return run(logits, draw.state, draw.numbers)
+
+
+def _chosen(logits: Tensor, state: Tensor | None, numbers: Sequence[int]) -> Tensor:
+    out = _room_for_choices(logits)
+    _native.launch("categorical", received(state, numbers, 0.0), (1.0,), [None, None, logits, out])
     return out
 
 
-_filled.register_fake(lambda like, *_: torch.empty_like(like))
+def _room_for_choices(logits: Tensor, *_: object) -> Tensor:
+    return logits.new_empty(logits.shape[:-1], dtype=torch.int64)
+
+
+_choice_operator = torch.library.custom_op("isodrop::choose", _chosen, mutates_args=())
+_choice_operator.register_fake(_room_for_choices)

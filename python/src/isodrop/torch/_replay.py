@@ -175,6 +175,12 @@ def chosen(
     return value
 
 
+def upcoming(subject: Hashable) -> Any:
+    """In a recomputation, what chosen will return next. Otherwise None."""
+    left = _thread.repetition and _thread.repetition.left[subject]
+    return left[0].value if left else None
+
+
 # The hashes of the latest calls with no key, in two generations.
 _recent_keys: deque[set[int]] = deque([set(), set()], maxlen=2)
 _KEYS_OF_A_GENERATION = 2**16

@@ -193,6 +193,8 @@ def mask(
 ) -> Tensor:
     """True where dropout, with the same key and placement, keeps an element of this shape."""
     _drops(p, True)
+    if is_taken_over(shape, key):
+        return defer(mask, key, placement, shape, p, device=device)
     ones = torch.ones((), dtype=torch.bfloat16, device=device)
     ones = ones.expand(TensorPlace.integers("shape", shape))
     return _drop(_ops.dropout, ones, p, key, placement) != 0

@@ -1,14 +1,18 @@
-"""Masks and initial weights of a whole model that depend on no device and no split.
+"""Random numbers of a whole model, or of a block of code, that depend on no device and no split.
 
-conversion gives each module a Site (state) and a forward that enters a Scope (scope). The Scope
-hands PyTorch's random calls to rules, which get their draws from naming, by formula.
+conversion gives each module a Site (state), and a forward that enters a Scope (running). scopes
+enters one for the user. A Scope hands PyTorch's random calls to rules and noise, which get their
+draws through placing from naming, by formula.
 
-caching, frozen, twins and unwritten each refuse one kind of program that would go wrong unnoticed.
+checks, watching, caching, frozen, twins and unwritten each refuse one kind of program that would go
+wrong unnoticed.
 """
 
 from .auditing import audit
 from .batches import set_batch
 from .conversion import convert, revert
 from .initialization import initializing
+from .running import unscoped
+from .scopes import picked, scope
 
-__all__ = ["audit", "convert", "initializing", "revert", "set_batch"]
+__all__ = ["audit", "convert", "initializing", "picked", "revert", "scope", "set_batch", "unscoped"]

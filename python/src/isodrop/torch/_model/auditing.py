@@ -1,113 +1,162 @@
-"""audit: the random operations of a forward pass that convert does not reach."""
+"""audit: the random numbers of a model or a step that would depend on the device or the split."""
 
 import contextlib
-from collections.abc import Iterator
+import warnings
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.nn.modules.module import register_module_forward_hook, register_module_forward_pre_hook
 
 from ..._compat import converting
-from . import batches, generators
-from .folds import Folds
-from .generators import is_random
+from .._draw import thread
+from . import batches, generators, reordering, scopes
 from .inputs import batch_lengths
 from .state import Batch, Site, named_modules, site_of
 
 
 class Finding(NamedTuple):
-    """A random operation, and the name of the module that ran it ("" is the model)."""
+    """What was drawn or is wrong, and in which module. "" is the model, or the function."""
 
     module: str
     operation: str
 
 
-def audit(model: nn.Module, /, *args: Any, **kwargs: Any) -> list[Finding]:
-    """Runs model(*args, **kwargs), and lists the random operations that isodrop did not take over.
+def audit(target: Callable[..., Any], /, *args: Any, **kwargs: Any) -> list[Finding]:
+    """Runs target(*args, **kwargs), and lists all that would depend on the device or the split.
 
-    The model runs in its present mode, so call train() first. It needs no set_batch. Its batch and
-    buffers are left as they were, and so are the global generators.
+    It lists what training would refuse, what leave has accepted, and any other random operation.
+    It then runs a part of the batch in another order, and compares each sample's results.
+
+    The target is a model in training mode, which needs no set_batch. Or it is a function for a
+    whole step, which takes the samples and the batch, updates no weight, and returns a result for
+    each sample. Buffers, the global generators and a model's batch are left as they were.
     """
-    gpus = {tensor.get_device() for tensor in model.parameters() if tensor.is_cuda}
-    observer = _Observer((args, kwargs))
-    with contextlib.ExitStack() as stack:
-        for name, module in named_modules(model):
-            if not isinstance(module, torch.jit.ScriptModule):  # it takes no hooks
-                observer.follow(name, module, stack)
-        stack.enter_context(_trial_batch(model, (args, kwargs), observer))
-        stack.enter_context(generators.restored(gpus))
-        stack.enter_context(_buffers_restored(model))
-        with torch.compiler.set_stance("force_eager"), torch.no_grad(), observer:
-            model(*args, **kwargs)
+    model = target if isinstance(target, nn.Module) else None
+    if model is not None and not any(module.training for module in model.modules()):
+        raise ValueError("the model is in eval mode, where audit would find nothing: call train()")
+    inputs, observer = (args, kwargs), _Observer(model)
+    axis, step, size = (0, 0, None) if model is None else _trial(model, inputs)
+    part = reordering.Part(inputs, axis, size)
+
+    def run(samples: Tensor, args: Any, kwargs: Any) -> Any:
+        with contextlib.ExitStack() as stack:
+            if model is not None:
+                stack.enter_context(_trial_batch(model, step, samples))
+                stack.enter_context(torch.no_grad())
+            gpus = range(torch.cuda.device_count() * torch.cuda.is_initialized())  # type: ignore[no-untyped-call]
+            stack.enter_context(torch.random.fork_rng(gpus, device_type="cuda"))
+            stack.enter_context(generators.foreign_restored())
+            stack.enter_context(torch.compiler.set_stance("force_eager"))
+            stack.enter_context(reordering.WithoutBatchStatistics())
+            observer.begin(stack)
+            return target(*args, **kwargs)
+
+    whole = run(torch.arange(part.size, device="cpu"), args, kwargs)
+    if observer.findings or (model is not None and not part.is_sound):
+        return list(observer.findings)
+    own = run(part.order, part.args, part.kwargs) if part.is_sound else None
+    agrees = part.agrees(whole, own, 0.05 if observer.saw_16_bits else 0.003)
+    if agrees is None and model is None:
+        raise ValueError(
+            "audit compares each sample's results. Give the function a batch of two or more as its "
+            "arguments, and have it return a tensor with an entry for each, such as their losses"
+        )
+    if agrees is False:
+        observer.note("", "results that depend on the other samples or on their order")
     return list(observer.findings)
 
 
-def _states() -> dict[str, object]:
-    return {"torch.Generator": generators.own_state(), **generators.foreign_states()}
+def _trial(model: nn.Module, inputs: object) -> tuple[int, int, int]:
+    """The batch axis of a model's inputs, a step, and the size of the batch."""
+    outermost = next((site for _, m in named_modules(model) if (site := site_of(m))), None)
+    if outermost is None:
+        return 0, 0, 1
+    batch, lengths = outermost.run.batch, batch_lengths(outermost, inputs)
+    size = batch.size if batch and (batch.size in lengths or not lengths) else [*lengths, 1][0]
+    return outermost.batch_axis or 0, batch.step if batch else 0, size
+
+
+@contextlib.contextmanager
+def _trial_batch(model: nn.Module, step: int, samples: Tensor) -> Iterator[None]:
+    before = {run: run.batch for run in batches.runs_of(model)}
+    try:
+        for run in before:
+            run.batch = Batch(step, samples, {})
+        yield
+    finally:
+        for run, batch in before.items():
+            run.batch = batch
 
 
 class _Observer(converting.TorchDispatchMode):
+    """Sees the random operators that isodrop has left, and the generators between modules."""
+
     supports_higher_order_operators = True
 
-    def __init__(self, inputs: object) -> None:
+    def __init__(self, model: nn.Module | None) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self.findings: dict[Finding, None] = {}
-        self.running = [""]
-        self.generators = _states()
-        self.folds = Folds(inputs)
+        self.saw_16_bits = False
+        self.names = (
+            {} if model is None else {module: name for name, module in named_modules(model)}
+        )
 
-    def follow(self, name: str, module: nn.Module, stack: contextlib.ExitStack) -> None:
-        def enter(*_: object) -> None:
+    def note(self, module: str, operation: str) -> None:
+        self.findings[Finding(module, operation)] = None
+
+    def begin(self, stack: contextlib.ExitStack) -> None:
+        self.running, self.generators = [""], generators.states()
+        seen: set[nn.Module] = set()
+
+        def enter(module: nn.Module, *_: object) -> None:
             self._compare_generators()
-            self.running.append(name)
+            if module not in seen:
+                seen.update(module.modules())
+                stack.enter_context(_buffers_restored(module))
+            site = site_of(module)
+            self.running.append(self.names.get(module, site.name if site else self.running[-1]))
 
         def leave(*_: object) -> None:
             self._compare_generators()
             self.running.pop()
 
-        stack.enter_context(module.register_forward_pre_hook(enter, prepend=True))
-        stack.enter_context(module.register_forward_hook(leave, always_call=True))
+        stack.enter_context(warnings.catch_warnings())
+        warnings.filterwarnings("ignore", ".*when there are global hooks")  # from a compiled module
+        stack.enter_context(register_module_forward_pre_hook(enter))
+        stack.enter_context(register_module_forward_hook(leave, always_call=True))
+        stack.callback(setattr, thread, "audit", thread.audit)
+        thread.audit = self._note_fault
+        stack.callback(self._compare_generators)
+        stack.enter_context(self)
+
+    def _note_fault(self, site: Site, fault: str) -> None:
+        self.note(site.name, fault)
 
     def _compare_generators(self) -> None:
-        before, self.generators = self.generators, _states()
-        for name, state in before.items():
+        now = self._states()
+        for name, state in now.items():
             if state != self.generators[name]:
-                self.findings[Finding(self.running[-1], name)] = None
+                self.note(self.running[-1], name)
+        self.generators |= now
+
+    def _states(self) -> dict[str, object]:
+        """A scope with no samples has seeded the other two, and will put them back."""
+        now = generators.states()
+        return {"torch.Generator": now["torch.Generator"]} if scopes.has_seeded() else now
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        draws = is_random(func, args, kwargs or {})
+        kwargs = kwargs or {}
+        draws = generators.is_random(func, args, kwargs) and not generators.is_meta(args, kwargs)
         if draws:
             self._compare_generators()
-            self.findings[Finding(self.running[-1], str(func.overloadpacket))] = None
-        result = func(*args, **(kwargs or {}))
+            self.note(self.running[-1], str(func.overloadpacket))
+        result = func(*args, **kwargs)
         if draws:
-            self.generators = _states()
-        self.folds.note(func, args, kwargs, result)
+            self.generators |= self._states()
+        self.saw_16_bits |= getattr(result, "dtype", None) in (torch.float16, torch.bfloat16)
         return result
-
-    def witness(self, site: Site, x: Tensor, axis: int) -> None:
-        if site.run.batch and (doubt := self.folds.doubt(x, axis, site.run.batch.size)):
-            operation = f"dropout from a tensor that seems to have {doubt}"
-            self.findings[Finding(self.running[-1], operation)] = None
-
-
-@contextlib.contextmanager
-def _trial_batch(model: nn.Module, inputs: object, observer: _Observer) -> Iterator[None]:
-    """Gives each conversion a batch of the inputs' size meanwhile."""
-    before = {run: run.batch for run in batches.runs_of(model)}
-    sites = (site for _, module in named_modules(model) if (site := site_of(module)))
-    outermost = next(sites, None)
-    lengths = batch_lengths(outermost, inputs) if outermost else []
-    for run, batch in before.items():
-        fits = batch is not None and (batch.size in lengths or not lengths)
-        size = batch.size if batch and fits else [*lengths, 1][0]
-        run.batch = Batch(batch.step if batch else 0, torch.arange(size, device="cpu"), {})
-        run.witness = observer.witness
-    try:
-        yield
-    finally:
-        for run, batch in before.items():
-            run.batch, run.witness = batch, None
 
 
 @contextlib.contextmanager

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from ..._compat import converting
 from ..._libraries.pytorch import is_capturing
-from . import conversion, local_shards, twins
+from . import conversion, formula, local_shards, twins
 from .state import Batch, Run, sites_in
 
 
@@ -19,6 +19,7 @@ def set_batch(
     step: int,
     samples: Sequence[int] | Tensor,
     *,
+    positions: Tensor | None = None,
     earlier_draws: Mapping[str, int] | None = None,
 ) -> None:
     """Names the step and the samples of the micro-batch that a converted model gets next.
@@ -27,15 +28,14 @@ def set_batch(
     any device. No number may appear twice. The model may be wrapped, or be a part of what was
     converted.
 
+    positions is for tokens that are not simply padded on the right: int64 of the shape [rows,
+    length], with each token's position in its sample. If a row holds several samples, samples has
+    that shape too.
+
     earlier_draws is for a module that runs in several stages of a pipeline: by its name, how many
-    masks it has drawn for this micro-batch in the stages before.
+    masks it has drawn for this micro-batch in the stages before. "noise:NAME" counts its noise.
     """
-    step = operator.index(step)
-    if not 0 <= step < 2**63:
-        raise ValueError(f"step: {step} is outside [0, 2**63)")
-    if is_capturing():
-        raise RuntimeError("a CUDA graph would repeat this step: call set_batch before each replay")
-    numbers = _numbers(samples)
+    step, numbers, positions = checked(step, samples, positions)
     runs = runs_of(model)
     if not runs:
         raise ValueError("model: it is not converted. Call isodrop.torch.convert(model) first")
@@ -43,23 +43,46 @@ def set_batch(
     for run in runs:
         twins.check(run)
     for run in runs:
-        batch = Batch(step, numbers, counts)
-        if run.batch:
-            batch.follow(run.batch)
-        run.batch = batch
+        if positions is not None and not run.has_positions:
+            shapes = (p.shape for p in model.parameters() if not nn.parameter.is_lazy(p))
+            run.widths = frozenset(length for shape in shapes for length in shape)
+        run.begin(Batch(step, numbers, counts, positions))
 
 
-def _numbers(samples: Sequence[int] | Tensor) -> Tensor:
-    """A copy, which the caller's later writes do not reach."""
+def checked(
+    step: int, samples: Sequence[int] | Tensor, positions: Tensor | None
+) -> tuple[int, Tensor, Tensor | None]:
+    """The tensors are copies, which the caller's later writes do not reach."""
+    step = operator.index(step)
+    if not 0 <= step < 2**63:
+        raise ValueError(f"step: {step} is outside [0, 2**63)")
+    if is_capturing():
+        raise RuntimeError(
+            "a CUDA graph would repeat this step: call set_batch, and enter scopes, outside the "
+            "capture and again for each replay"
+        )
     if not isinstance(samples, Tensor):
         try:
             values = [operator.index(sample) for sample in samples]
         except TypeError:
             raise TypeError("samples: give a range, a list of integers or a tensor") from None
         samples = torch.tensor(values, dtype=torch.int64, device="cpu")
-    if samples.dtype != torch.int64 or samples.dim() != 1:
-        raise TypeError(f"samples: need int64 with one axis, not {samples.dtype} {samples.shape}")
-    values = samples.tolist() if samples.is_cpu else []  # reading a GPU's would make the host wait
+    if samples.dtype != torch.int64 or samples.dim() not in (1, 1 if positions is None else 2):
+        raise TypeError(
+            f"samples: need int64 with one axis, or two with positions, not {samples.dtype} "
+            f"{tuple(samples.shape)}"
+        )
+    if samples.is_cpu:  # reading a GPU's would make the host wait
+        _check_samples(samples)
+    if positions is None:
+        return step, samples.clone(), None
+    _check_positions(positions, samples)
+    device = positions.device if samples.is_cpu else samples.device
+    return step, samples.to(device, copy=True), positions.to(device)
+
+
+def _check_samples(samples: Tensor) -> None:
+    values = (samples if samples.dim() == 1 else samples.unique()).tolist()
     if min(values, default=0) < 0:
         raise ValueError("samples: a number is negative")
     if len(set(values)) < len(values):
@@ -68,14 +91,26 @@ def _numbers(samples: Sequence[int] | Tensor) -> Tensor:
             "would get equal masks. Give each row its place in the global batch. For two views of "
             "sample s, use 2 * s and 2 * s + 1"
         )
-    return samples.clone()
+
+
+def _check_positions(positions: Tensor, samples: Tensor) -> None:
+    if not isinstance(positions, Tensor) or positions.dtype != torch.int64 or positions.dim() != 2:
+        raise TypeError("positions: need an int64 tensor of the shape [rows, length]")
+    if samples.shape != positions.shape[: samples.dim()]:
+        raise ValueError(
+            f"positions: their shape is {tuple(positions.shape)}, but that of samples is "
+            f"{tuple(samples.shape)}"
+        )
+    limit = formula.LENGTHS[-2]
+    if positions.is_cpu and not ((positions >= 0) & (positions < limit)).all():
+        raise ValueError(f"positions: one is outside [0, {limit}). Give padding the position 0")
 
 
 def _counts(model: nn.Module, earlier_draws: Mapping[str, int]) -> dict[str, int]:
     names = {site.name for site in sites_in(model).values() if site}
     counts = {name: operator.index(count) for name, count in earlier_draws.items()}
     for name, count in counts.items():
-        if name not in names:
+        if name.removeprefix("noise:") not in names:
             raise ValueError(f"earlier_draws: no module was converted under the name '{name}'")
         if count < 0:
             raise ValueError(f"earlier_draws: {count} is negative")

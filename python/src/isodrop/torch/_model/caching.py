@@ -44,10 +44,10 @@ def note_call(site: Site, tensors: Sequence[Tensor], has_gradients: bool) -> Non
             batch.repeated[site] = None
 
 
-def check_draw(site: Site, batch: Batch) -> None:
+def check_draw(site: Site, batch: Batch, counter: str) -> None:
     for called, earlier in batch.repeated.items():
         is_within = called.is_root or f"{site.name}.".startswith(f"{called.name}.")
-        if earlier and is_within and earlier.draws.get(site.name) != batch.draws.get(site.name):
+        if earlier and is_within and earlier.draws.get(counter) != batch.draws.get(counter):
             raise RuntimeError(
                 f"{called} has run on these inputs without gradients since set_batch, and would "
                 "now get other masks, even if PyTorch's generator was restored. For the same "

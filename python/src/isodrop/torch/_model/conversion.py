@@ -7,7 +7,7 @@ step would be off during recomputation.
 import functools
 import inspect
 import types
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary, ref
 
@@ -16,7 +16,7 @@ from torch import nn
 
 from ..._compat import converting
 from . import graph_modules, settings, unwritten
-from .scope import scoped_forward
+from .forward import scoped_forward
 from .state import Site, join, named_modules, site_of, sites_in
 
 Model = TypeVar("Model", bound=nn.Module)
@@ -29,6 +29,10 @@ _RANDOM_LAYERS = (
     nn.AlphaDropout,
     nn.FeatureAlphaDropout,
     nn.MultiheadAttention,
+    nn.RReLU,
+    nn.FractionalMaxPool2d,
+    nn.FractionalMaxPool3d,
+    nn.RNNBase,
 )
 
 
@@ -38,8 +42,10 @@ def convert(
     *,
     batch_axis: settings.BatchAxis | types.EllipsisType = ...,
     names: Mapping[str, str] | None = None,
+    stacked: Sequence[str] | None = None,
+    leave: Sequence[str] | None = None,
 ) -> Model:
-    """Makes the model's dropout depend only on the seed, on names, and on what set_batch says.
+    """Makes the model's random numbers depend only on the seed, on names, and on set_batch.
 
     It works in place, and returns the model. Convert the whole before cutting it into stages.
 
@@ -50,13 +56,19 @@ def convert(
     names is for a rank that builds only its share of a model. It gives modules the names that they
     have in the whole, as in {"experts.0": "experts.4"}. Those inside them follow.
 
+    stacked has patterns of the modules whose rows are several copies of the batch, one after the
+    other, as after cat([a, b]).
+
+    Training raises at a number that would depend on the device or the split. leave has patterns of
+    the modules in which you accept that. Both options include the modules inside.
+
     The seed and the batch axis are 0 by default. A model that is converted again keeps what it had,
     for each argument that is left out.
     """
     if not isinstance(model, nn.Module):
         raise TypeError(f"model: a {type(model).__name__} is not a torch.nn.Module")
     modules = dict(named_modules(model))
-    sites = settings.sites(modules, seed, batch_axis, names)
+    sites = settings.sites(modules, seed, batch_axis, names, {"leave": leave, "stacked": stacked})
     classes = {path: _converted_class(module, sites[path]) for path, module in modules.items()}
     for path, module in modules.items():
         vars(module)["_isodrop"], module.__class__ = sites[path], classes[path]
@@ -92,6 +104,7 @@ def _convert_added(module: nn.Module, is_enclosed: bool = False) -> None:
             axis = settings.own_batch_axis(child, parent.batch_axis)
             site = vars(child)["_isodrop"] = Site(parent.run, join(parent.name, label), axis)
             site.is_added, site.is_enclosed = True, is_enclosed
+            site.leaves, site.is_stacked = parent.leaves, parent.is_stacked
             parent.run.needs_mode |= isinstance(child, torch.jit.ScriptModule)
             # Other classes stay if they can, since quantization looks its layers up by their class.
             may_stay = is_enclosed or type(child).__module__.startswith("torch.ao.")
@@ -147,7 +160,9 @@ def _converted_class(module: nn.Module, site: Site) -> type[nn.Module]:
     cls: Any = type(module)
     # The root checks the batch, and sees to_empty even if it has no forward.
     is_open_root = site.is_root and _class_forward(module) is not None and not _is_ours(module)
-    if is_open_root or (_lacks_scope(module) and _may_draw(cls)):
+    # Quantization and TorchScript need an RNN's own class, so it changes only if it must.
+    is_quiet = cls in settings.RNNS and not module.dropout
+    if is_open_root or (_lacks_scope(module) and _may_draw(cls) and not is_quiet):
         return _subclass(cls)
     return cls  # type: ignore[no-any-return]
 

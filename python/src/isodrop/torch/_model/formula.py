@@ -28,7 +28,7 @@ def virtual_lengths(owner: object, lengths: Sequence[int]) -> tuple[list[int], i
     for length, limit in zip(lengths, fixed, strict=True):
         if length > limit:
             raise ValueError(
-                f"{owner} drops from samples of shape {tuple(lengths)}, but their axes may be at "
+                f"{owner} draws for samples of shape {tuple(lengths)}, but their axes may be at "
                 f"most {tuple(fixed)} long: reshape the tensor"
             )
     return fixed, period

@@ -1,7 +1,6 @@
 """initializing: random fills of parameters take their numbers from names and coordinates."""
 
 import contextlib
-import threading
 from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -14,11 +13,12 @@ from ... import _operations
 from ..._compat import SUPPORTED, converting, distributed, eager, filling
 from ..._keys import Key, unsigned
 from ..._libraries.dtensor import is_dtensor
-from . import generators, slices, twins
+from .._draw import thread
+from . import generators, noise, slices, twins
 from .owners import Owner, Owners
 from .rules import FILLS
 from .slices import memory_of
-from .state import named_modules, site_of
+from .state import Noise, named_modules, site_of
 
 aten = torch.ops.aten
 
@@ -35,30 +35,31 @@ def initializing(model: nn.Module, seed: int | None = None) -> Iterator[None]:
         seed = unsigned("seed", seed)
     elif not any(site_of(module) for _, module in named_modules(model)):
         raise ValueError("model: it is not converted. Call convert first, or give a seed")
-    fills, outer = _Fills(model, seed), _thread.fills
+    fills, outer = _Fills(model, seed), thread.fills
     try:
-        _thread.fills = fills
-        with filling.trunc_normal_hooked(_trunc_normal), fills:
+        thread.fills = fills
+        with filling.trunc_normal_hooked(trunc_normal), fills:
             yield
     finally:
-        _thread.fills = outer
+        thread.fills = outer
     fills.check_outcome()
 
 
-class _Thread(threading.local):
-    fills: "_Fills | None" = None
+def trunc_normal(tensor: Tensor, mean: float, std: float, a: float, b: float) -> bool:
+    """Takes that function over, within initializing or a scope, and says whether it did.
 
-
-_thread = _Thread()
-
-
-def _trunc_normal(tensor: Tensor, mean: float, std: float, a: float, b: float) -> bool:
-    """PyTorch's samples by rejection, and timm's uses an erfinv that differs between devices."""
-    fills = _thread.fills
-    if fills is None or tensor.is_meta:
+    PyTorch's samples by rejection, and timm's uses an erfinv that differs between devices.
+    """
+    fills, scope = thread.fills, thread.scope
+    numbers = {"mean": float(mean), "std": float(std), "lo": float(a), "hi": float(b)}
+    if tensor.is_meta or not (fills or (scope and scope.is_open())):
         return False
+    if fills is None:
+        with torch.no_grad():
+            source = Noise(scope, scope.batch_axis)
+            noise.drawn(source, tensor, "truncated_normal", *numbers.values(), inplace=True)
+        return True
     with eager.unobserved():
-        numbers = {"mean": float(mean), "std": float(std), "lo": float(a), "hi": float(b)}
         fills.fill("trunc_normal_", _operations.truncated_normal, tensor, numbers)
     torch.autograd.graph.increment_version(tensor)
     return True
@@ -76,7 +77,7 @@ class _Fills(converting.TorchDispatchMode):
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        if _is_meta(args, kwargs):
+        if generators.is_meta(args, kwargs):
             return func(*args, **kwargs)
         if func.is_view and is_dtensor(args[0]):
             return self.slices.view(func, *args, **kwargs)
@@ -174,8 +175,3 @@ class _Fills(converting.TorchDispatchMode):
 def _is_zero(tensor: Tensor) -> bool:
     """Memory that to_empty has marked counts too."""
     return not distributed.local_tensor(tensor).nan_to_num().any()
-
-
-def _is_meta(args: Any, kwargs: dict[str, Any]) -> bool:
-    device = args[0].device if args and isinstance(args[0], Tensor) else None
-    return (kwargs.get("device") or device) == torch.device("meta")

@@ -16,6 +16,8 @@ def tensors_in(value: object) -> list[Tensor]:
         return [value] if value.dim() and not value.is_nested else []
     if isinstance(value, Mapping):
         value = list(value.values())
+    elif hasattr(type(value), "__dataclass_fields__"):
+        value = [getattr(value, name, None) for name in value.__dataclass_fields__]  # type: ignore[attr-defined]
     if isinstance(value, list | tuple):
         return [tensor for item in value for tensor in tensors_in(item)]
     return []

@@ -16,6 +16,7 @@ from torch import Tensor, nn
 from ..._compat import compiling, converting, distributed, eager
 from ..._libraries import dtensor
 from .. import _context_parallel, _replay
+from .._draw import thread
 from .state import Running, Site
 
 _PRODUCTS = ("matmul", "__matmul__", "bmm", "einsum")
@@ -163,13 +164,13 @@ def _cut(mark: Mark, shape: Sequence[int], is_weights: bool) -> Cut | None:
 def _find_now(scope: Running, x: Tensor, is_weights: bool) -> Cut | None:
     def look() -> Cut | None:
         site, mark = scope.site, _first_mark([distributed.local_tensor(x)])
-        if _has_unmarked and mark is None and not site.run.witness:  # audit compiles nothing
+        if _has_unmarked and mark is None and not thread.audit:  # audit compiles nothing
             _require_whole(site)
         site.met_shards = site.met_shards or mark is not None
         cut = mark and _cut(mark, x.shape, is_weights)
         if mark and not cut:
             raise RuntimeError(
-                f"{site} drops from a plain tensor of shape {tuple(x.shape)} that comes from a "
+                f"{site} draws for a plain tensor of shape {tuple(x.shape)} that comes from a "
                 f"shard {mark.shape} of {mark.whole}, and isodrop cannot tell its place. {REMEDY}"
             )
         return cut
@@ -191,10 +192,21 @@ def find(scope: Running, x: Tensor, is_weights: bool) -> Cut | None:
     return None
 
 
+def refuse_lookalike(site: Site, x: Tensor) -> None:
+    """For noise. A tensor that is made from a shard's shape alone has no mark."""
+    is_plain = type(x) is Tensor and _mark_of(x) is None and not _replay.is_recomputing()
+    if is_plain and any(marks.get(x.shape) for marks in list(_marks.values())):
+        raise RuntimeError(
+            f"under tensor parallelism, {site} draws noise of the shape {tuple(x.shape)}, which "
+            "is also that of a shard. If it is meant for that shard, use a function such as "
+            f"randn_like on the shard itself. {REMEDY}"
+        )
+
+
 def _require_whole(site: Site) -> None:
     if site.met_shards is not False:
         raise RuntimeError(
-            f"{site} drops from a plain tensor under tensor parallelism, and compiled code cannot "
+            f"{site} draws for a plain tensor under tensor parallelism, and compiled code cannot "
             f"tell whether it is a shard. {REMEDY}. If it is none, let isodrop.torch.audit see so "
             "before the first compiled call"
         )

@@ -1,24 +1,24 @@
-"""Step 1 for a converted model: the Draw of a module, from its name, the step and the samples.
+"""Step 1 for a converted model or a scope: a Draw, from a name, the step and the samples.
 
 Compiled code takes the key and the ids through an operator, so that it holds no step, name, count
 or batch size.
 """
 
 import functools
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import torch
 from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
-from ..._compat import arrays, compiling, eager, transforms
+from ..._compat import arrays, compiling, converting, eager, transforms
 from ..._compat.distributed import context_parallel
 from ..._libraries.pytorch import is_capturing, is_recorded, stream_of_device
 from .. import _context_parallel, _replay
 from .._draw import Draw, thread
 from . import caching, formula, sequences, twins
 from .local_shards import REMEDY, Cut
-from .state import Batch, Running, Site, site_with
+from .state import Batch, Picked, Running, Site, site_with
 
 MAX_RANK = 1 + len(formula.LENGTHS)
 
@@ -35,53 +35,72 @@ def draw(
 ) -> Draw:
     """The module's next draw, for a tensor with its rows first.
 
-    The axes from shared_from on are shared. Without a batch there is one row, which counts as
-    sample 0. With has_sequence, context parallelism has left only some positions of the sequence
-    in the tensor, if it is switched on.
+    The axes from shared_from on are shared. Without a batch, a mask has one row, which counts as
+    sample 0, and noise has no rows: it is numbered in row-major order. With has_sequence, context
+    parallelism has left only some positions of the sequence in the tensor, if it is switched on.
     """
     site, kind = scope.site, None
     is_whole = not (is_dynamo_compiling() or cut or (has_sequence and context_parallel()))
-    if is_whole and eager.is_ordinary() and (batch := site.run.batch):
+    if is_whole and eager.is_ordinary() and (batch := site.run.batch) and not site.run.picked:
         stream = stream_of_device(device)
         if stream == 0 or not is_capturing():  # the default stream is never captured
-            # Modules that drop from tensors of one kind differ only in their seeds.
-            kind = shape, device, stream, has_batch, shared_from
+            # Modules that draw for tensors of one kind differ only in their seeds.
+            kind = shape, device, stream, has_batch, shared_from, scope.is_noise, site.is_stacked
             if ready := batch.ready.get(kind):
-                return Draw(ready[0], (_next_seed(site, batch, False), batch.step, *ready[1]))
+                seed = _next_seed(site, batch, scope.is_noise, False)
+                return Draw(ready[0], (seed, batch.step, *ready[1]))
 
     whole, origin = list(shape), [0] * len(shape)
     if cut is not None:
-        if cut.axis == 0:
-            raise RuntimeError(f"{site} drops from a plain shard of the batch. {REMEDY}")
         whole[cut.axis], origin[cut.axis] = cut.whole, cut.start
-    is_split = has_sequence and _context_parallel.is_on()
-    part = sequences.find(site, whole, device) if is_split else None
-    if part is not None:
-        whole[part.axis] *= part.ranks
-        start, origin[part.axis] = origin[part.axis], 0
-    fixed, period = formula.virtual_lengths(site, whole[1:shared_from])
     shared_axes = (1 << len(shape)) - (1 << shared_from)
-    id_axes = 1 | 1 << (0 if part is None else part.axis)
-    tail = shared_axes, id_axes, 1, *fixed, *whole[shared_from:], *origin
-    period = period if has_batch else 0
-    if torch.compiler.is_compiling():
-        state = _take(compiling.in_order(), site.handle, device, whole[0], period, p)
-        drawn = Draw(state, (0, 0, 0, 0, *tail))
+    if scope.is_noise and not has_batch:
+        state, head = take(scope, device, 1, 0, p)
+        key = state[:3] if state.shape[0] > 1 else None
+        drawn = Draw(key, (*head, shared_axes, *((0, *whole, *origin) if cut else ())))
+    elif cut is not None and cut.axis == 0:
+        raise RuntimeError(f"{site} draws for a plain shard of the batch. {REMEDY}")
     else:
-        drawn = _draw_now(scope, device, whole[0], period, p, tail)
-    if kind and batch:
+        is_split = has_sequence and _context_parallel.is_on()
+        part = sequences.find(site, whole, device) if is_split else None
+        if part is not None:
+            whole[part.axis] *= part.ranks
+            start, origin[part.axis] = origin[part.axis], 0
+        fixed, period = formula.virtual_lengths(site, whole[1:shared_from])
+        picked = site.run.picked if has_batch else None
+        rows = picked.total if picked else whole[0]
+        state, head = take(scope, device, rows, period if has_batch else 0, p)
+        if picked or part:
+            key, ids = state.split([state.shape[0] - rows, rows])
+            ids = pick(site, picked, ids, whole[0])
+            if part is not None and part.axis:
+                ids = torch.cat([ids, part.positions.narrow(0, start, shape[part.axis])])
+            elif part is not None:  # the sequence is folded into the rows
+                ids = ids.view(-1, part.ranks * len(part.positions))[:, part.positions].flatten()
+            state = torch.cat([key, ids])
+        id_axes = 1 | 1 << (0 if part is None else part.axis)
+        tail = shared_axes, id_axes, 1, *fixed, *whole[shared_from:], *origin
+        drawn = Draw(state, (*head, *tail))
+    if kind and batch and not (site.leaves and scope.is_noise):  # see _left_to_pytorch
         batch.ready[kind] = drawn.state, drawn.numbers[2:]
-    if part is None or drawn.state is None:
-        return drawn
-    key, ids = drawn.state.split([drawn.state.shape[0] - whole[0], whole[0]])
-    if part.axis:
-        ids = torch.cat([ids, part.positions.narrow(0, start, shape[part.axis])])
-    else:  # the sequence is folded into the rows
-        ids = ids.view(-1, part.ranks * len(part.positions))[:, part.positions].flatten()
-    return Draw(torch.cat([key, ids]), drawn.numbers)
+    return drawn
+
+
+def pick(site: Site, picked: Picked | None, ids: Tensor, rows: int) -> Tensor:
+    """The ids of a tensor's rows, from those of all rows of the batch."""
+    if picked is None:
+        return ids
+    if picked.rows.shape[0] != rows:
+        raise ValueError(
+            f"picked named {picked.rows.shape[0]} rows, but {site} draws for a tensor with {rows}"
+        )
+    return ids[picked.rows.to(ids.device)]
 
 
 # ---- The key, and an id for each row: sample * period + the row within the sample
+
+# A Draw's state, which may or may not begin with a key, and the first four of its numbers.
+_Taken: TypeAlias = tuple[Tensor, tuple[int, ...]]
 
 
 class _Ticket(NamedTuple):
@@ -96,10 +115,17 @@ class _Ticket(NamedTuple):
     """In a CUDA graph, the key and the ids. Each replay computes them anew."""
 
 
+def take(scope: Running, device: torch.device, rows: int, period: int, p: float) -> _Taken:
+    """Counts a draw. A period of 0 stands for no batch axis."""
+    if not torch.compiler.is_compiling():
+        return _take_now(scope, device, rows, period, p)
+    handle = scope.site.handle
+    state = _take(compiling.in_order(), handle, device, rows, period, p, scope.is_noise)
+    return state, (0, 0, 0, 0)
+
+
 @eager.never_a_frame
-def _draw_now(
-    scope: Running, device: torch.device, rows: int, period: int, p: float, tail: tuple[int, ...]
-) -> Draw:
+def _take_now(scope: Running, device: torch.device, rows: int, period: int, p: float) -> _Taken:
     site = scope.site
     if eager.in_transform() and transforms.in_vmap():
         raise RuntimeError(
@@ -112,82 +138,117 @@ def _draw_now(
             f"{tracer} would repeat one mask of {site}: use torch.compile or model.eval()"
         )
     _replay.note_enclosing(scope)
-    seed, batch, _, _, fold, captured = _logged(site, device, rows, period, p)
+    seed, batch, _, _, fold, captured = _logged(site, device, rows, period, p, scope.is_noise)
     if captured is not None:
-        return Draw(captured, (0, 0, 0, 0, *tail))
+        return captured, (0, 0, 0, 0)
     with eager.unobserved():
-        ids = _unfold(batch.packed(device, period)[0, 3:], fold)
-    return Draw(ids, (seed, batch.step, 0, 0, *tail))
+        return _unfold(batch.packed(device, period)[0, 3:], fold), (seed, batch.step, 0, 0)
 
 
-def _logged(site: Site, device: torch.device, rows: int, period: int, p: float) -> _Ticket:
-    issue = functools.partial(_issue, site, device, rows, period)
-    ticket = _replay.chosen(site, p, issue, site.refuse_backward)
+def _subject(site: Site) -> object:
+    """In the log. A scope within a checkpoint is entered again, perhaps by another thread."""
+    return str(site) if site.is_scope else site
+
+
+def batch_size(site: Site) -> int:
+    """0 without a batch. Compiled code gets it from a tensor, so that it may vary."""
+    batch = site.run.batch if torch.compiler.is_compiling() else batch_of_next_draw(site)
+    return 0 if batch is None else batch.samples.shape[0]
+
+
+def batch_of_next_draw(site: Site) -> Batch | None:
+    """A recomputation may follow a later set_batch."""
+    ticket: _Ticket | None = _replay.upcoming(_subject(site))
+    return ticket.batch if ticket else site.run.batch
+
+
+def _logged(
+    site: Site, device: torch.device, rows: int, period: int, p: float, is_noise: bool
+) -> _Ticket:
+    issue = functools.partial(_issue, site, device, rows, period, is_noise)
+    ticket = _replay.chosen(_subject(site), p, issue, site.refuse_backward)
     if ticket.rows != rows or ticket.period != period:
         raise RuntimeError(
-            f"in a checkpoint, {site} drops from another kind of tensor than in its forward pass, "
+            f"in a checkpoint, {site} draws for another kind of tensor than in its forward pass, "
             "so its gradient would be wrong. If that is a parameter, read it within the checkpoint "
             "instead of passing it as an argument"
         )
     return ticket
 
 
-def _issue(site: Site, device: torch.device, rows: int, period: int) -> _Ticket:
+def _issue(site: Site, device: torch.device, rows: int, period: int, is_noise: bool) -> _Ticket:
     batch, stream = site.run.batch, stream_of_device(device)
+    fits = batch is not None and (period <= 0 or not rows % max(batch.size, 1))
+    if not fits and is_noise and site.leaves and not is_capturing():
+        return _left_to_pytorch(rows, period)
     if batch is None:
         raise RuntimeError(
             f"{site} needs to know the step and the samples in order to train. Call "
             "isodrop.torch.set_batch(model, step, samples) before each micro-batch, or model.eval()"
         )
-    fold = 1 if rows == batch.size or not period else _fold(site, batch, rows, period)
+    fold = 1 if rows == batch.size or period <= 0 else _fold(site, batch, rows, period)
     is_captured = stream != 0 and is_capturing()
-    seed = _next_seed(site, batch, is_captured)
+    seed = _next_seed(site, batch, is_noise, is_captured)
     if not is_captured or stream is None:  # a graph holds no work of the CPU
         return _Ticket(seed, batch, rows, period, fold, None)
-    base = batch.graph_inputs.get((device, batch.size, period))
+    base = batch.graph_inputs.get(batch.graph_slot(device, period))
     if base is None:
         raise RuntimeError("run the model once on a batch of this size before a graph captures it")
+    site.run.was_captured = True
     with eager.unobserved():
         return _Ticket(seed, batch, rows, period, fold, _pack(base, seed, fold))
 
 
+def _left_to_pytorch(rows: int, period: int) -> _Ticket:
+    """For noise that fits no batch, where the user accepts that. PyTorch's generator seeds it."""
+    with converting.key_off(), torch.device("cpu"):
+        seed = int(torch.randint(2**62, ()))
+        return _Ticket(seed, Batch(0, torch.arange(rows), {}), rows, period, 1, None)
+
+
 @eager.never_a_frame
-def _next_seed(site: Site, batch: Batch, is_captured: bool) -> int:
+def _next_seed(site: Site, batch: Batch, is_noise: bool, is_captured: bool) -> int:
     """Counts a draw."""
     if site.is_enclosed:
         raise RuntimeError(
             f"{site} was added after convert, and so draws in the name of the module around it, "
             "but was called without that one. Convert the model again"
         )
+    name, first_seed = site.counters[is_noise]
     if batch.repeated:
-        caching.check_draw(site, batch)
+        caching.check_draw(site, batch, name)
     if not site.run.has_seed:
-        twins.note_draw(site.run, site.first_seed)
+        twins.note_draw(site.run, first_seed)
+    if not site.is_checked:
+        site.is_checked = True
+        site.run.checks_wanted += 1
     # A replay stands for the first calls after set_batch, however many warm-ups came before.
     if batch.captured_draws and not is_captured:
         batch.captured_draws.clear()
-    draws, name = batch.captured_draws if is_captured else batch.draws, site.name
+    draws = batch.captured_draws if is_captured else batch.draws
     count = draws.get(name) or batch.earlier_draws.get(name, 0)
     draws[name] = count + 1
-    return (site.first_seed + count + 2**63) % 2**64 - 2**63  # as int64
+    return (first_seed + count + 2**63) % 2**64 - 2**63  # as int64
 
 
 def _fold(site: Site, batch: Batch, rows: int, period: int) -> int:
-    """How many rows belong to each sample."""
+    """How many rows belong to each sample. It is negative if they are stacked."""
     if not batch.size or rows % batch.size:
+        named = "its samples are" if site.is_scope else "set_batch named"
         raise ValueError(
-            f"set_batch named {batch.size} samples, but {site} drops from a tensor with {rows} on "
-            "its batch axis. Call set_batch before each micro-batch, with one number for each of "
-            "its rows. If that tensor has the batch on another axis, or has none, tell convert: "
-            f"batch_axis={{'{site.name}': 1}} or batch_axis={{'{site.name}': None}}. Tokens "
-            "that are packed or routed need isodrop.torch.dropout with a key and their ids"
+            f"{site} draws for a tensor with {rows} on its batch axis, but {named} {batch.size}. "
+            "Each micro-batch needs its own samples, with one number for each of its rows. If "
+            f"that tensor has the batch on another axis, use {site.option('batch_axis', 1)}. If "
+            f"all samples share it, use {site.option('batch_axis', None)}; a single number for "
+            "all can have the shape (). For rows that are picked or routed, use "
+            "isodrop.torch.picked"
         )
     if rows // batch.size > period:
         raise ValueError(
-            f"{site} drops from a tensor with {rows // batch.size} rows for each sample, and at "
+            f"{site} draws for a tensor with {rows // batch.size} rows for each sample, and at "
             f"most {period} of that shape fit: reshape it so that the batch has its own axis"
         )
-    return rows // batch.size
+    return rows // batch.size * (-1 if site.is_stacked else 1)
 
 
 def _pack(base: Tensor, seed: int, fold: int) -> Tensor:
@@ -197,20 +258,29 @@ def _pack(base: Tensor, seed: int, fold: int) -> Tensor:
 
 
 def _unfold(ids: Tensor, fold: int) -> Tensor:
-    """The id of each row of a tensor that has fold rows for every sample."""
-    return ids if fold == 1 else (ids[:, None] + torch.arange(fold, device=ids.device)).flatten()
+    """The id of each row of a tensor, from those of its samples and what _fold gave."""
+    if fold == 1:
+        return ids
+    by_sample = ids[:, None] + torch.arange(abs(fold), device=ids.device)
+    return (by_sample.T if fold < 0 else by_sample).flatten()
 
 
 @torch.library.custom_op("isodrop::take", mutates_args=(), tags=[torch.Tag.cudagraph_unsafe])
 def _take(
-    after: Tensor, handle: Tensor, device: torch.device, rows: int, period: int, p: float
+    after: Tensor,
+    handle: Tensor,
+    device: torch.device,
+    rows: int,
+    period: int,
+    p: float,
+    is_noise: bool,
 ) -> Tensor:
     site, scope = site_with(handle), thread.scope
     if scope is not None and not scope.has_key:
         scope.site.run.needs_mode = True  # this code may have been compiled for another model
         if scope.site is site:
             _replay.note_enclosing(scope)
-    seed, batch, _, _, fold, captured = _logged(site, device, rows, period, p)
+    seed, batch, _, _, fold, captured = _logged(site, device, rows, period, p, is_noise)
     if captured is not None:
         return captured.clone()  # compiled code reuses a result's memory
     return _pack(batch.packed(device, period), seed, fold)

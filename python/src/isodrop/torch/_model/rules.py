@@ -1,4 +1,4 @@
-"""The table of the random functions that isodrop takes over.
+"""The rules for masks: dropout, attention, drop-path and layer-drop. noise.py has the others.
 
 A rule gets the running Scope, and then the function's own arguments. It names a draw and runs it,
 or returns NotImplemented to leave the call to PyTorch.
@@ -18,7 +18,7 @@ from ..._libraries.dtensor import is_dtensor
 from .. import _attention, _context_parallel, _ops, _variants, functional
 from .._attention import arguments
 from .._draw import Draw
-from . import frozen, local_shards, naming, sequences
+from . import checks, frozen, local_shards, naming, placing, sequences, tokens
 from .state import Running
 
 aten = torch.ops.aten
@@ -37,7 +37,7 @@ def takes_over(*functions: Any) -> Callable[[Rule], Rule]:
     return enter
 
 
-def _refuse_placement(scope: Running, given: Placement) -> NoReturn:
+def refuse_placement(scope: Running, given: Placement) -> NoReturn:
     raise TypeError(
         f"{scope.site} passes {', '.join(given)} to isodrop with no key, but a converted model "
         "places its masks itself. Give that call a key"
@@ -45,60 +45,6 @@ def _refuse_placement(scope: Running, given: Placement) -> NoReturn:
 
 
 # ---- Dropout
-
-
-def _drop(
-    scope: Running,
-    run: Callable[..., Tensor],
-    x: Tensor,
-    p: float,
-    axis: int | None,
-    by_channel: bool,
-    inplace: bool = False,
-    bias: Tensor | None = None,
-    residual: Tensor | None = None,
-) -> Tensor:
-    """Calls run with the batch axis first, and with no more axes than the formula has."""
-    site = scope.site
-    if x.is_nested:
-        raise TypeError(f"{site} drops from a nested tensor: pad the batch")
-    shape, p = x.shape, float(p)
-    rank = len(shape)
-    is_activation = rank > 0 and (type(x) is Tensor or not isinstance(x, torch.nn.Parameter))
-    axis = axis if is_activation else None
-    if axis is not None and axis >= rank:
-        raise ValueError(
-            f"{site} drops from a tensor of shape {tuple(shape)}, which lacks the batch "
-            f"axis {axis}. Tell convert its own: batch_axis={{'{site.name}': 0}}"
-        )
-    if site.run.witness and axis is not None:
-        site.run.witness(site, x, axis)
-    cut = local_shards.find(scope, x, False) if site.run.tensor_parallel else None
-    is_flattened = not by_channel and rank + (axis is None) > naming.MAX_RANK
-    if axis == 0 and not is_flattened:
-        draw = naming.draw(scope, shape, x.device, p, True, 2 if by_channel else rank, cut, True)
-        return run(x, bias, residual, draw, p, inplace)
-
-    view = _arranged(x, axis, is_flattened)
-    if cut is not None:
-        if is_flattened:
-            raise RuntimeError(f"{site} drops from a plain shard. {local_shards.REMEDY}")
-        moved = 0 if cut.axis == axis else cut.axis + (axis is None or cut.axis < axis)
-        cut = cut._replace(axis=moved)
-    shared_from = 2 + (axis is None) if by_channel else view.dim()
-    has_batch = axis is not None
-    draw = naming.draw(scope, view.shape, x.device, p, has_batch, shared_from, cut, is_activation)
-    terms = [
-        t if t is None else _arranged(t.expand_as(x), axis, is_flattened) for t in (bias, residual)
-    ]
-    y = run(view, *terms, draw, p).reshape(_arranged(x, axis, False).shape)
-    y = y.squeeze(0) if axis is None else y.movedim(0, axis)
-    return x.copy_(y) if inplace else y
-
-
-def _arranged(x: Tensor, batch_axis: int | None, is_flattened: bool) -> Tensor:
-    x = x.unsqueeze(0) if batch_axis is None else x.movedim(batch_axis, 0)
-    return x.flatten(1, 1 - naming.MAX_RANK) if is_flattened else x
 
 
 def _enter_dropout(name: str, builtin: str, by_channel: bool, rank: int = 0) -> None:
@@ -118,19 +64,19 @@ def _enter_dropout(name: str, builtin: str, by_channel: bool, rank: int = 0) -> 
         if not training or not 0 < p <= 1:
             return input if p == 0 else NotImplemented
         if given:
-            _refuse_placement(scope, given)
+            refuse_placement(scope, given)
         axis = scope.batch_axis
         if rank and input.dim() != rank:
             if input.dim() != rank - 1:
                 raise ValueError(f"input: need {rank - 1} or {rank} axes, not {input.dim()}")
             axis = None if axis is None else 0
-            output = _drop(scope, run, input.unsqueeze(0), p, axis, True).squeeze(0)
+            output = placing.apply(scope, run, input.unsqueeze(0), p, axis, True).squeeze(0)
             return input.copy_(output) if inplace else output
         if by_channel and input.dim() < 2:
             raise ValueError("input: channel dropout needs a batch axis and a channel axis")
         if by_channel and axis is not None and axis > 1:  # samples there would share their masks
             axis = 0
-        return _drop(scope, run, input, p, axis, by_channel, inplace)
+        return placing.apply(scope, run, input, p, axis, by_channel, inplace)
 
     if builtin:  # torch.dropout and its like name their arguments differently
 
@@ -164,9 +110,9 @@ def _bias_dropout_add(
     if not training or not 0 < p <= 1:
         return NotImplemented
     if given:
-        _refuse_placement(scope, given)
+        refuse_placement(scope, given)
     x, bias, residual = _variants.promoted(x, bias, residual, True)
-    return _drop(scope, _ops.dropout, x, p, scope.batch_axis, False, False, bias, residual)
+    return placing.apply(scope, _ops.dropout, x, p, scope.batch_axis, False, False, bias, residual)
 
 
 # ---- Attention
@@ -196,11 +142,12 @@ def _attend(
     if not 0 < dropout_p <= 1:
         return NotImplemented
     if given:
-        _refuse_placement(scope, given)
+        refuse_placement(scope, given)
     if query.is_nested:
         raise TypeError(f"{site} attends over nested tensors with dropout: pad the batch")
     cut = local_shards.find(scope, query, True) if site.run.tensor_parallel else None
     has_batch = scope.batch_axis is not None
+    checks.before_draw(scope, query, 0 if has_batch else None)
     is_raised = not has_batch or query.dim() == 2 == key.dim()
     if is_raised:
         rank = max(query.dim(), key.dim())
@@ -211,8 +158,11 @@ def _attend(
     shape = problem.weights_shape
     if len(shape) > naming.MAX_RANK:
         raise ValueError(f"{site} has attention weights of shape {shape}: merge some axes")
-    draw = naming.draw(scope, shape, query.device, problem.p, has_batch, len(shape), cut)
-    output = _attention.attend(problem, draw)
+    if has_batch and site.run.has_positions and (layout := tokens.layout_for(site)):
+        output = tokens.attend(scope, layout, problem, cut)
+    else:
+        draw = naming.draw(scope, shape, query.device, problem.p, has_batch, len(shape), cut)
+        output = _attention.attend(problem, draw)
     return output.squeeze(0) if is_raised else output
 
 
@@ -231,7 +181,16 @@ def _path_draw(scope: Running, out: Tensor, p: float) -> Draw | None:
     if any([n != 1 for at, n in enumerate(shape) if at != axis]):  # noqa: C419 (for the compiler)
         return None
     rows = 1 if axis is None else shape[axis]
+    if axis is not None:
+        tokens.refuse_packed(scope.site, shape)
+        checks.before_draw(scope, out, axis, is_fill=True)
     return naming.draw(scope, (rows,), out.device, p, axis is not None, 1)
+
+
+def _claimed(scope: Running, values: Tensor) -> Tensor:
+    if scope.batch_axis is not None:
+        checks.claim(scope, values, scope.batch_axis)
+    return values
 
 
 @takes_over(Tensor.bernoulli_, aten.bernoulli_.float)
@@ -241,14 +200,14 @@ def _bernoulli(scope: Running, self: Any, p: Any = 0.5, *, generator: Any = None
     if (draw := _path_draw(scope, self, 1.0 - p)) is None:
         return NotImplemented
     if type(self) is Tensor and self.is_floating_point() and not self.requires_grad:
-        _ops.fill(self.view(-1), "mask", draw, 1.0 - p, inplace=True)
-        return self
+        _ops.fill(self.view(-1), None, None, draw, "mask", (1.0 - p,), inplace=True)
+        return _claimed(scope, self)
     kept = torch.empty(self.numel(), dtype=torch.bool, device=self.device)
-    kept = _ops.fill(kept, "mask", draw, 1.0 - p).view(self.shape)
+    kept = _ops.fill(kept, None, None, draw, "mask", (1.0 - p,)).view(self.shape)
     if is_dtensor(self):
         mesh = self.device_mesh
         kept = type(self).from_local(kept, mesh).redistribute(mesh, self.placements)
-    return self.copy_(kept)
+    return _claimed(scope, self.copy_(kept))
 
 
 @takes_over(torch.rand)
@@ -260,7 +219,8 @@ def _rand(scope: Running, *size: Any, dtype: Any = None, device: Any = None, **m
     out = torch.empty(shape, dtype=dtype, device=device)
     if (draw := _path_draw(scope, out, 0.0)) is None:
         return NotImplemented
-    return frozen.guarded(_ops.fill(out.view(-1), "uniform", draw, 0.0, 1.0).view(out.shape))
+    values = _ops.fill(out.view(-1), None, None, draw, "uniform", (0.0, 1.0)).view(out.shape)
+    return frozen.guarded(_claimed(scope, values))
 
 
 @takes_over(aten.rand.default)

@@ -93,7 +93,7 @@ def find(site: Site, shape: Sequence[int], device: torch.device) -> Part:
     ranks, length = _context_parallel.fact("ranks"), _length_of_queries()
     if not ranks:
         raise RuntimeError(
-            f"{site} drops from a plain tensor, and isodrop can tell its positions only under "
+            f"{site} draws for a plain tensor, and isodrop can tell its positions only under "
             "torch.distributed.tensor.experimental.context_parallel. Use that, or call "
             "isodrop.torch.dropout with a key and the true positions as ids"
         )
@@ -102,7 +102,7 @@ def find(site: Site, shape: Sequence[int], device: torch.device) -> Part:
         axes = [0]
     if len(axes) != 1:
         raise RuntimeError(
-            f"under context parallelism, {site} drops from a tensor of shape {tuple(shape)}, and "
+            f"under context parallelism, {site} draws for a tensor of shape {tuple(shape)}, and "
             f"isodrop cannot tell which axis is the sequence. {_REMEDY}"
         )
     length = length or _assume(operator.index(shape[axes[0]]), str(site))

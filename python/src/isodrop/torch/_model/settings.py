@@ -1,4 +1,4 @@
-"""Works out the seed, and each module's name and batch axis, from the arguments of convert.
+"""Works out the seed, and each module's name and options, from the arguments of convert.
 
 Where an argument is left out, a model that is converted again keeps what it had.
 """
@@ -6,7 +6,7 @@ Where an argument is left out, a model that is converted again keeps what it had
 import fnmatch
 import operator
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from types import EllipsisType
 from typing import Any, TypeAlias
 
@@ -18,13 +18,17 @@ from .state import Run, Site, join, site_of
 BatchAxis: TypeAlias = int | Mapping[str, int | None] | None
 Modules: TypeAlias = Mapping[str, nn.Module]  # by their paths in the model, parents first
 
+RNNS = nn.RNN, nn.LSTM, nn.GRU
+
 
 def sites(
     modules: Modules,
     seed: int | None,
     batch_axis: BatchAxis | EllipsisType,
     names: Mapping[str, str] | None,
+    flags: Mapping[str, Sequence[str] | None],
 ) -> dict[str, Site]:
+    """flags has the patterns of leave and stacked."""
     before = {path: site for path, module in modules.items() if (site := site_of(module))}
     run = Run(_earlier_seed(before) if seed is None else unsigned("seed", seed))
     run.needs_mode = any(isinstance(module, jit.ScriptModule) for module in modules.values())
@@ -33,6 +37,8 @@ def sites(
     else:
         chosen = _chosen_axes(modules, batch_axis)
     names = _earlier_names(before) if names is None else _checked_names(modules, names)
+    leaving = _flagged(modules, before, "leave", flags["leave"], lambda site: site.leaves)
+    stacked = _flagged(modules, before, "stacked", flags["stacked"], lambda site: site.is_stacked)
     made: dict[str, Site] = {}
     for path, module in modules.items():
         above, _, label = path.rpartition(".")
@@ -42,6 +48,8 @@ def sites(
         axis = chosen[path] if path in chosen else own_batch_axis(module, inherited)
         made[path] = Site(run, name, axis, is_root=not path)
         made[path].is_renamed = path in names
+        made[path].leaves = path in leaving or (parent is not None and parent.leaves)
+        made[path].is_stacked = path in stacked or (parent is not None and parent.is_stacked)
     name, count = Counter(site.name for site in made.values()).most_common(1)[0]
     if count > 1:
         raise ValueError(f"names: two modules would be called '{name}', and share their numbers")
@@ -72,16 +80,34 @@ def _checked_names(modules: Modules, names: Mapping[str, str]) -> Mapping[str, s
     return names
 
 
+def _matching(modules: Modules, option: str, pattern: str) -> list[str]:
+    paths = [path for path in modules if path == pattern or fnmatch.fnmatchcase(path, pattern)]
+    if not paths:
+        raise ValueError(f"{option}: no module's name matches '{pattern}'")
+    return paths
+
+
+def _flagged(
+    modules: Modules,
+    before: Mapping[str, Site],
+    option: str,
+    patterns: Sequence[str] | None,
+    had_flag: Callable[[Site], bool],
+) -> set[str]:
+    if patterns is None:
+        return {path for path, site in before.items() if had_flag(site)}
+    if not isinstance(patterns, list | tuple | set):
+        raise TypeError(f"{option}: give a list of patterns, such as ['*.attention'] or ['']")
+    return {path for pattern in patterns for path in _matching(modules, option, pattern)}
+
+
 def _chosen_axes(modules: Modules, batch_axis: BatchAxis) -> dict[str, int | None]:
     given = batch_axis if isinstance(batch_axis, Mapping) else {"": batch_axis}
     chosen: dict[str, int | None] = {}
     for pattern, axis in given.items():
         if axis is not None and operator.index(axis) < 0:
             raise ValueError(f"batch_axis: {axis} is negative")
-        paths = [path for path in modules if path == pattern or fnmatch.fnmatchcase(path, pattern)]
-        if not paths:
-            raise ValueError(f"batch_axis: no module's name matches '{pattern}'")
-        chosen.update(dict.fromkeys(paths, axis))
+        chosen.update(dict.fromkeys(_matching(modules, "batch_axis", pattern), axis))
     if chosen.get("") == 0:  # the default, so a model that knows better has its way
         del chosen[""]
     return chosen
@@ -91,7 +117,7 @@ def own_batch_axis(module: Any, inherited: int | None) -> int | None:
     """Some modules say where their batch is."""
     if inherited is None:
         return None
-    if isinstance(module, nn.Transformer | nn.MultiheadAttention):
+    if isinstance(module, nn.Transformer | nn.MultiheadAttention) or type(module) in RNNS:
         return 0 if module.batch_first else 1
     if isinstance(module, nn.TransformerEncoder | nn.TransformerDecoder) and len(module.layers):
         return own_batch_axis(module.layers[0], inherited)

@@ -11,8 +11,31 @@ from torch import Tensor, nn
 from ..._compat import converting, eager
 from ..._libraries.pytorch import stream_of_device
 from . import formula
+from .places import Rows
 
 _MOST_READY = 1024
+
+# What a copy of a Site works out, or learns, for itself.
+_TRANSIENT = "handle", "counters", "is_trusted", "shares", "is_checked", "checks_made", "is_suspect"
+
+# In place of a period, it asks a Batch for the sample of each token, and then the position of each.
+TOKENS = -1
+
+
+class Layout(NamedTuple):
+    """Of a batch that has positions."""
+
+    grid: Tensor
+    """Of the shape [rows, length, 0]. Compiled code follows a tensor's lengths without guards."""
+    is_packed: bool
+    """Whether a row may hold several samples."""
+
+
+class Picked(NamedTuple):
+    """Tensors hold the rows `index` of one that has `total` rows, grouped by sample."""
+
+    rows: Tensor
+    total: int
 
 
 class Call(NamedTuple):
@@ -32,14 +55,27 @@ class Batch:
     written.
     """
 
-    def __init__(self, step: int, samples: Tensor, earlier_draws: Mapping[str, int]) -> None:
+    def __init__(
+        self,
+        step: int,
+        samples: Tensor,
+        earlier_draws: Mapping[str, int],
+        positions: Tensor | None = None,
+    ) -> None:
         self.step = step
-        self.samples = samples
         self.size = len(samples)
+        self.layout: Layout | None = None
+        self.tokens = samples[:0]
+        if positions is not None:
+            grid = torch.empty(*positions.shape, 0, device="cpu")
+            self.layout = Layout(grid, samples.dim() == 2)
+            by_token = samples if self.layout.is_packed else samples[:, None].expand_as(positions)
+            self.tokens = torch.cat([by_token.flatten(), positions.flatten()])
+        self.samples = samples if samples.dim() == 1 else samples.new_zeros(self.size)
         self.earlier_draws = earlier_draws
         self.draws: dict[str, int] = {}
         self.captured_draws: dict[str, int] = {}
-        # For each (device, number of samples, period), a tensor that CUDA graphs read.
+        # For each (device, number of ids, period), a tensor that CUDA graphs read.
         self.graph_inputs: dict[tuple[torch.device, int, int], Tensor] = {}
         self.calls_without_gradients: dict[Site, list[Call]] = {}
         # For those modules, the call whose inputs their latest one had again, with gradients.
@@ -50,12 +86,15 @@ class Batch:
         if samples.is_cuda:
             self._samples_written = torch.cuda.current_stream(samples.device).record_event()
 
-    def _samples_on_this_stream(self) -> Tensor:
-        if self.samples.is_cuda:
-            stream = torch.cuda.current_stream(self.samples.device)
+    def _on_this_stream(self, numbers: Tensor) -> Tensor:
+        if numbers.is_cuda:
+            stream = torch.cuda.current_stream(numbers.device)
             stream.wait_event(self._samples_written)
-            self.samples.record_stream(stream)
-        return self.samples
+            numbers.record_stream(stream)
+        return numbers
+
+    def graph_slot(self, device: torch.device, period: int) -> tuple[torch.device, int, int]:
+        return device, len(self.tokens) if period == TOKENS else self.size, period
 
     def packed(self, device: torch.device, period: int) -> Tensor:
         """Two rows. The first is the key (0, step, 0), and then samples * period. The second is
@@ -68,13 +107,17 @@ class Batch:
         if packed is None:
             with eager.unobserved(), torch.inference_mode(False):
                 head = torch.tensor([0, self.step, 0], device="cpu")
-                ids = self._samples_on_this_stream() * period if period else head[:1]
+                if period == TOKENS:
+                    ids = self._on_this_stream(self.tokens)
+                else:
+                    ids = self._on_this_stream(self.samples) * period if period else head[:1]
                 packed = ids.new_zeros((2, 3 + len(ids)))
                 torch.cat([head.to(ids.device, non_blocking=True), ids], out=packed[0])
                 packed[1, 0].fill_(1)
                 packed = packed.to(device, non_blocking=device.type != "cpu")
-                if packed.is_cuda and (device, self.size, period) not in self.graph_inputs:
-                    self.graph_inputs[device, self.size, period] = packed.clone()
+                slot = self.graph_slot(device, period)
+                if packed.is_cuda and slot not in self.graph_inputs:
+                    self.graph_inputs[slot] = packed.clone()
             self._packed[place] = packed
         return packed
 
@@ -84,10 +127,11 @@ class Batch:
         is_alike = samples.is_cpu and last.samples.is_cpu and samples.equal(last.samples)
         if is_alike and len(last.ready) < _MOST_READY:
             self.ready = last.ready
-        for (device, size, period), graph_input in self.graph_inputs.items():
-            if size == self.size:
+        for slot, graph_input in self.graph_inputs.items():
+            device, _, period = slot
+            if slot == self.graph_slot(device, period):
                 with eager.unobserved():
-                    if is_alike:
+                    if is_alike and period != TOKENS:
                         graph_input[0, 1].fill_(self.step)
                     else:
                         graph_input.copy_(self.packed(device, period))
@@ -96,32 +140,55 @@ class Batch:
 
 
 class Run:
-    """What the modules of one call of convert share."""
+    """What the modules of one call of convert share. A scope has one of its own."""
 
     # Pickles of version 1.1 lack the attributes that have defaults, here and in Site.
     has_seed = True
     """Whether the user gave the seed."""
+    checks_wanted = 1
+    """It grows when a module draws whose rows no pass has followed: see places.py."""
+    has_positions = False
+    """Whether any of its batches had positions."""
+    widths: frozenset[int] = frozenset()
+    """From then on, the lengths of its parameters' axes."""
+    layout: Layout | None = None
+    """That of its batch, for compiled code."""
+    picked: Picked | None = None
+    was_captured = False
 
     def __init__(self, seed: int | None) -> None:
         self.seed, self.has_seed = seed or 0, seed is not None
         self.batch: Batch | None = None
         self.tensor_parallel = False
-        # Whether the model does something that only a function mode handles rightly: see scope.py.
+        # Whether the model does something that only a function mode handles rightly.
         self.needs_mode = False
-        # During an audit, it is shown each tensor that is dropped from, and its batch axis.
-        self.witness: Callable[[Site, Tensor, int], None] | None = None
+        # What stands for the modules that refuse faults, and for those that accept them.
+        self.groups = object(), object()
+
+    def begin(self, batch: Batch) -> None:
+        if self.batch:
+            batch.follow(self.batch)
+        self.batch, self.layout = batch, batch.layout
+        self.has_positions |= batch.layout is not None
 
     # A copy that kept the batch would train on that step for ever, unless it got a set_batch.
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "batch": None}
+        return {**vars(self), "batch": None, "layout": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update({"needs_mode": state["tensor_parallel"], **state}, batch=None)
+        lacking = {"needs_mode": state["tensor_parallel"], "groups": (object(), object())}
+        vars(self).update(lacking | state, batch=None)
 
 
 class Site:
-    """A module's place in its model."""
+    """A module's place in its model, or the name of a scope."""
 
+    is_scope = False
+    leaves = True
+    """Whether the user accepts numbers here that depend on the device or the split. A pickle of
+    version 1.1 does, so that it gives the masks that it was stored with."""
+    is_stacked = False
+    """Whether row r of a batch axis belongs to sample r modulo the size of the batch."""
     is_renamed = False
     """Whether the user gave its name."""
     is_added = False
@@ -129,15 +196,22 @@ class Site:
     is_enclosed = False
     """Whether it was added within a module that has a Scope, in whose name it then draws."""
     is_trusted = False
-    """Whether a pass has shown that the dispatch key sees its random calls: see scope.py."""
-    shares: Run | None = None
-    """Its Run, if the module needs no Scope of its own within another module of that Run."""
+    """Whether a pass has shown that the dispatch key sees its random calls: see running.py."""
+    shares: object = None
+    """Its group, if the module needs no Scope of its own within another module of that group."""
+    is_checked = False
+    """Whether a pass has followed the rows of its draws, or has been asked to."""
+    checks_made = 0
+    """Run.checks_wanted, when the latest such pass ended that began in this module."""
+    is_suspect = True
+    """False if the global generators stood still during its latest pass."""
 
     def __init__(self, run: Run, name: str, batch_axis: int | None, is_root: bool = False) -> None:
         self.run = run
         self.name = name
         self.batch_axis = batch_axis
         self.is_root = is_root
+        self.leaves = False
         self.first_seed = formula.first_seed("mask", run.seed, name)
         # Whether its plain tensors were shards under tensor parallelism; None until it has drawn.
         self.met_shards: bool | None = None
@@ -149,10 +223,12 @@ class Site:
         with eager.unobserved():
             self.handle = torch.tensor([number], device="cpu")
         _sites[number] = self
+        # For its masks, and then for its noise: the name of the count, and the first seed.
+        noise = f"noise:{self.name}", formula.first_seed("noise", self.run.seed, self.name)
+        self.counters = (self.name, self.first_seed), noise
 
     def __getstate__(self) -> dict[str, Any]:
-        transient = "handle", "is_trusted", "shares"
-        return {name: value for name, value in vars(self).items() if name not in transient}
+        return {name: value for name, value in vars(self).items() if name not in _TRANSIENT}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -167,12 +243,67 @@ class Site:
     def __str__(self) -> str:
         return f"module '{self.name}'" if self.name else "the model"
 
+    def option(self, name: str, value: object) -> str:
+        """How the user sets an option for this module, for an error's text."""
+        if value is True:
+            return f"convert(model, {name}=['{self.name}'])"
+        return f"convert(model, {name}={{'{self.name}': {value}}})"
+
+
+class ScopeSite(Site):
+    """All draws of a scope have one count."""
+
+    is_scope = True
+
+    def __init__(self, seed: int, name: str, batch_axis: int | None, leaves: bool) -> None:
+        super().__init__(Run(seed), name, batch_axis)
+        self.leaves = leaves
+        counter = name, formula.first_seed("scope", seed, name)
+        self.counters = counter, counter
+
+    def __str__(self) -> str:
+        return f"scope '{self.name}'"
+
+    def option(self, name: str, value: object) -> str:
+        if name == "stacked":
+            return "isodrop.torch.picked(index, total) around the draw"
+        return "a scope with no samples" if value is None else f"scope(..., {name}={value})"
+
 
 class Running(Protocol):
-    """The forward of a module, in whose name a call draws."""
+    """The forward of a module, or a scope, in whose name a call draws."""
 
     site: Site
     batch_axis: int | None
+    is_noise: bool
+    """Whether the draw is counted apart from the masks."""
+    ends_in_features: bool
+    """Whether the tensor's last axis is known to be no sequence."""
+
+    @property
+    def rows(self) -> Rows | None:
+        """What follows the samples through this pass, if anything does."""
+
+    def for_later(self) -> Callable[..., Any]: ...
+
+
+class Noise:
+    """Stands for what is running, in a draw of noise."""
+
+    is_noise = True
+
+    def __init__(
+        self, scope: Running, batch_axis: int | None, ends_in_features: bool = False
+    ) -> None:
+        self.scope, self.site = scope, scope.site
+        self.batch_axis, self.ends_in_features = batch_axis, ends_in_features
+
+    @property
+    def rows(self) -> Rows | None:
+        return self.scope.rows
+
+    def for_later(self) -> Callable[..., Any]:
+        return self.scope.for_later()
 
 
 _sites: weakref.WeakValueDictionary[int, Site] = weakref.WeakValueDictionary()

@@ -1,0 +1,158 @@
+"""Refuses a draw whose numbers would depend on the device or the split, unless the user accepts it.
+
+A pass that has Rows also checks that each tensor has its samples where the draw takes them to be.
+"""
+
+import sys
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..._compat import eager
+from .._draw import thread
+from . import flows
+from .places import UNKNOWN, Claim, Kind, Place, Rows
+from .state import Running, Site
+
+_PICK = "Say which rows they are, with isodrop.torch.picked(index, total)"
+_UNGROUPED = "has rows that are not grouped by sample"
+_AT_ONCE = "Draw for the whole batch at once"
+
+
+def refuse(site: Site, fault: str, remedy: str) -> None:
+    """Returns if the user accepts the fault, or if audit is running."""
+    if not site.leaves and (torch.compiler.is_compiling() or thread.audit is None):
+        raise RuntimeError(
+            f"{site} {fault}, so its numbers would depend on the device or the split. {remedy}. "
+            f"To accept that instead: {site.option('leave', True)}"
+        )
+
+
+def _refuse_rows(site: Site, fault: str, remedy: str) -> None:
+    if thread.audit is not None:
+        thread.audit(site, f"{fault}. {remedy}")
+    refuse(site, fault, remedy)
+
+
+def before_draw(scope: Running, x: Tensor, axis: int | None, is_fill: bool = False) -> bool:
+    """axis is where the draw takes the batch to be. A fill uses only the shape of x.
+
+    Returns whether that is just a guess, which claim must then put on the result.
+    """
+    if torch.compiler.is_dynamo_compiling() or (rows := scope.rows) is None:
+        return False
+    site = scope.site
+    site.is_checked, rows.latest_claim = True, None
+    if site.run.picked or (axis is not None and x.shape[axis] % rows.size):  # naming refuses that
+        return False
+    with eager.unobserved():
+        place = UNKNOWN if is_fill and not rows.is_marked(x) else rows.place(x)
+    fault = f"draws for a tensor of shape {tuple(x.shape)} that"
+    if axis is None:
+        if place.is_known and place.kind is Kind.REGULAR and not site.is_scope:
+            remedy = f"Use {site.option('batch_axis', place.axis)}"
+            _refuse_rows(site, f"{fault} has a batch, as if it had none", remedy)
+    elif place.is_known:
+        _check_order(site, fault, axis, x.shape[axis] // rows.size, place)
+        rows.latest_claim = Claim(site, tuple(x.shape), Kind.REGULAR)
+    elif place.kind is Kind.PART:
+        remedy = f"{_AT_ONCE}, or name the rows with isodrop.torch.picked(index, total)"
+        _refuse_rows(site, f"{fault} {_UNGROUPED}: they are from some samples only", remedy)
+    elif not place.agrees(_taken(site, rows, x, axis)):  # or else the earlier claim goes on
+        is_table = place.kind is Kind.TABLE and not is_fill
+        rows.latest_claim = Claim(site, tuple(x.shape), Kind.TABLE if is_table else Kind.UNKNOWN)
+        # ones(B * T, D) is no table if it later meets the batch.
+        if is_table and x.shape[axis] != rows.size:
+            rows.doubts.append(rows.latest_claim)
+        return True
+    return False
+
+
+def _taken(site: Site, rows: Rows, x: Tensor, axis: int) -> Place:
+    """Where a draw takes the samples to be."""
+    return rows.regular(axis, 1 if site.is_stacked else x.shape[axis] // rows.size)
+
+
+def claim(scope: Running, x: Tensor, axis: int) -> None:
+    """Marks where the latest draw has put the samples, if that was a guess."""
+    if torch.compiler.is_dynamo_compiling() or (rows := scope.rows) is None:
+        return
+    rows.claims += 1
+    with eager.unobserved():
+        latest = rows.latest_claim
+        is_guess = latest is not None and latest.kind is not Kind.REGULAR
+        if latest and is_guess and x.shape[: axis + 1] == latest.shape[: axis + 1]:
+            rows.mark(x, _taken(scope.site, rows, x, axis)._replace(claim=latest))
+
+
+def _check_order(site: Site, fault: str, axis: int, fold: int, place: Place) -> None:
+    if place.kind is not Kind.REGULAR:
+        if place.axis == axis:
+            _refuse_rows(site, f"{fault} {_UNGROUPED}", _PICK)
+    elif place.axis != axis:
+        remedy = f"Use {site.option('batch_axis', place.axis)}"
+        _refuse_rows(site, f"{fault} has its batch on axis {place.axis}", remedy)
+    elif place.inner != (1 if site.is_stacked else fold):
+        if site.is_stacked:
+            _refuse_rows(site, f"{fault} is not stacked", "Name fewer modules in stacked")
+        else:
+            remedy = f"Use {site.option('stacked', True)}" if place.inner == 1 else _PICK
+            _refuse_rows(site, f"{fault} {_UNGROUPED}", remedy)
+
+
+def after_call(rows: Rows, function: Any, args: Any, kwargs: dict[str, Any], result: Any) -> None:
+    try:
+        false_claim = flows.follow(rows, function, args, kwargs, result)
+    except Exception:  # the call itself has worked, and its results stay UNKNOWN
+        return
+    if false_claim:
+        _refuse_claim(false_claim)
+    elif function is torch.rand and thread.scope and type(result) is Tensor and not result.dim():
+        note_shared(thread.scope, may_skip_layers=True)
+
+
+def _refuse_claim(claim: Claim) -> None:
+    site, fault = claim.site, f"draws for a tensor of shape {claim.shape}"
+    shared = site.option("batch_axis", None)
+    if claim.kind is Kind.TABLE:
+        _refuse_rows(site, f"{fault} that has no batch", f"Use {shared}")
+    elif claim.kind is Kind.REGULAR:
+        remedy = "Give each sample rows of its own, or switch this draw off"
+        _refuse_rows(site, f"{fault}, and the rows of some samples are then given to all", remedy)
+    else:
+        _refuse_rows(
+            site,
+            f"{fault} with the samples in order on its batch axis, and the result meets a tensor "
+            "that has them elsewhere",
+            f"For a batch on axis 1, as after rsample((k,)), use {site.option('batch_axis', 1)}. "
+            f"For numbers that all samples share, use {shared}. After cat([a, b]), use "
+            f"{site.option('stacked', True)}. For sorted or routed rows, use isodrop.torch.picked",
+        )
+
+
+def note_shared(scope: Running, may_skip_layers: bool = False) -> None:
+    """For a draw that is one for all samples because of its shape, such as that of randperm."""
+    if torch.compiler.is_dynamo_compiling() or (rows := scope.rows) is None:
+        return
+    frame: Any = sys._getframe()
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(("isodrop.", "torch.")):
+        frame = frame.f_back
+    if scope.batch_axis is not None:
+        line = f"{frame.f_code.co_filename}:{frame.f_lineno}"
+        rows.shared_draws[scope.site, line, rows.stretch, may_skip_layers] += 1
+
+
+def after_pass(rows: Rows) -> None:
+    for doubt in rows.doubts:
+        _refuse_claim(doubt)
+    # A loop over layers works on the whole batch between its draws, unless it skips the layers.
+    for (site, line, stretch, may_skip_layers), count in rows.shared_draws.items():
+        takes_parts = stretch in rows.stretches_with_parts and not count % rows.size
+        if takes_parts or (count == rows.size and not may_skip_layers):
+            _refuse_rows(
+                site,
+                f"seems to draw for one sample after the other, at {line}",
+                f"{_AT_ONCE}: rand(batch, n).argsort() gives each sample an order. If all samples "
+                f"share these draws, use {site.option('batch_axis', None)}",
+            )

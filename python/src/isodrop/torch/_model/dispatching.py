@@ -1,0 +1,126 @@
+"""Hands a random operator, or a random function of compiled code, to its rule, or refuses it.
+
+Importing choices, distributions and recurrent enters their rules.
+"""
+
+import sys
+from functools import partial
+from typing import Any
+
+import torch
+
+from ..._compat import arrays, compiling, converting, eager
+from .. import _generator
+from .._draw import thread
+from . import checks, choices, distributions, generators, noise, recurrent  # noqa: F401
+from .rules import RULES
+from .state import Noise, Running
+
+aten = torch.ops.aten
+
+_ATTENTION = aten.scaled_dot_product_attention.default  # its function is quicker to call
+
+# Only functionalization makes these. They share a name with a function that has other arguments.
+_INTERNAL = "normal.out", "bernoulli.Tensor_out", "bernoulli.float_out"
+
+
+def noise_rule(operator: Any) -> Any:
+    """None for an operator that has none."""
+    name = operator.overloadpacket.__name__
+    return None if operator.__name__ in _INTERNAL else noise.RULES.get(name)
+
+
+# Compiled code shows a mode the functions, the methods, and any operator that is called by name.
+FUNCTIONS: dict[Any, str] = {
+    getattr(owner, name): name
+    for name in noise.RULES
+    for owner in (torch, torch.Tensor, aten)
+    if hasattr(owner, name)
+} | {op: op.overloadpacket.__name__ for op in converting.random_operators() if noise_rule(op)}
+
+
+def _refuse(scope: Running, name: str, has_rule: bool) -> None:
+    if has_rule:
+        remedy = "Leave the generator out: isodrop's numbers need none"
+        checks.refuse(scope.site, f"calls {name} with a generator of its own", remedy)
+    else:
+        remedy = "Use the public functions of torch and torch.nn.functional in its place"
+        checks.refuse(scope.site, f"calls {name}, which isodrop cannot take over", remedy)
+
+
+def on_function(scope: Running, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    """NotImplemented if it draws nothing."""
+    if function not in FUNCTIONS:
+        return NotImplemented
+    name = FUNCTIONS[function]
+    result = noise.call(scope, noise.RULES[name], args, kwargs)
+    if result is not NotImplemented or not noise.has_generator(args, kwargs):
+        return result
+    _refuse(scope, name, True)
+    with converting.modes_off():  # an outer module may not accept what this one does
+        return function(*args, **kwargs)
+
+
+@eager.never_a_frame
+def _on_key(operator: Any, mask_rule: Any, rule: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """An operator that is left to PyTorch runs with the key off, and so do the calls within it."""
+    scope, result = thread.scope, NotImplemented
+    if scope is not None and scope.is_open():
+        if not (compiling and compiling.is_being_compiled()):
+            if scope.has_key and mask_rule:
+                result = mask_rule(scope, *args, **kwargs)
+            if result is NotImplemented and (rule or not (scope.has_key and mask_rule)):
+                result = _as_noise(scope, operator, mask_rule, rule, args, kwargs)
+        elif scope.has_key and (mask_rule or rule) and _is_traced_draw(operator, args, kwargs):
+            # Compiled code that the first pass did not have. This once it runs eagerly.
+            scope.site.run.needs_mode = True
+            raise compiling.GraphBreak(operator)
+    if result is not NotImplemented:
+        return result
+    with converting.key_off():
+        return (eager.attention if operator is _ATTENTION else operator)(*args, **kwargs)
+
+
+def _is_traced_draw(operator: Any, args: Any, kwargs: dict[str, Any]) -> bool:
+    return arrays.dispatch_modes() > 0 and generators.is_random(operator, args, kwargs)
+
+
+def _as_noise(scope: Any, operator: Any, mask_rule: Any, rule: Any, args: Any, kwargs: Any) -> Any:
+    if thread.fills is not None or generators.is_meta(args, kwargs):
+        return NotImplemented
+    if mask_rule and not scope.has_key:
+        # Hidden from the mode, such a call counts as noise. The key alone would take it for a mask.
+        result = mask_rule(Noise(scope, scope.batch_axis), *args, **kwargs)
+        if result is not NotImplemented:
+            scope.site.run.needs_mode = True
+            return result
+    if rule and not _draws_a_seed(operator, args):
+        result = noise.call(scope, rule, args, kwargs)
+        if noise.has_generator(args, kwargs) and generators.is_random(operator, args, kwargs):
+            _refuse(scope, str(operator.overloadpacket), True)
+        return result
+    if (rule or not mask_rule) and generators.is_random(operator, args, kwargs):
+        _refuse_late_attention(scope)
+        _refuse(scope, "compiled code that draws" if rule else str(operator.overloadpacket), False)
+    return NotImplemented
+
+
+def _draws_a_seed(operator: Any, args: Any) -> bool:
+    """For a graph that has its own random numbers, and was traced with no Scope to see them."""
+    if operator is aten.randint.low_out:
+        return bool(args[:2] == (-(2**63), 2**63 - 1))
+    return operator is aten.random_.default and _generator.is_room_for_key(args[0])
+
+
+def _refuse_late_attention(scope: Any) -> None:
+    """With a causal bias or nested tensors, PyTorch goes past the operator that has our rule."""
+    caller = sys._getframe(4).f_globals.get("__name__", "")  # past this file and torch.ops
+    if scope.has_key and caller.startswith(("torch.nn.attention", "torch.nested")):
+        scope.site.run.needs_mode = True
+        raise RuntimeError(
+            f"{scope.site} has attention of a kind that its first pass lacked, and isodrop noticed "
+            "too late. It will take it over from now on: call set_batch, and run this pass again"
+        )
+
+
+converting.intercept(lambda op: partial(_on_key, op, RULES.get(op), noise_rule(op)))

@@ -1,0 +1,329 @@
+"""How each call of PyTorch moves the samples from its arguments to its results.
+
+- A view needs no rule, since marks are on memory.
+- A call that only moves elements is run again on their sample numbers.
+- Elementwise calls, products and the common layers have an equation, as for einsum.
+- Any other call keeps the samples on the axis of its first tensor, if the shapes allow that.
+"""
+
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from ..._compat import eager
+from ..._libraries.pytorch import is_capturing
+from .places import PART, TABLE, UNKNOWN, Claim, Kind, Place, Rows, fills_its_memory
+
+
+def _names(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+_EQUATIONS = {
+    name: equation
+    for names, equation in {
+        "add radd iadd sub rsub isub mul rmul imul div truediv rtruediv itruediv rdiv pow lt le gt "
+        "ge eq ne and or where masked_fill addcmul addcdiv lerp maximum minimum clamp layer_norm "
+        "rms_norm": "...,...,...->...",
+        "matmul mm bmm": "...ij,...jk->...ik",
+        "addmm baddbmm": "...,...ij,...jk->...ik",
+        "linear": "...i,oi,o->...o",
+        "conv1d conv2d conv3d": "bi...,oi...,o->bo...",
+        "conv_transpose1d conv_transpose2d conv_transpose3d": "bi...,io...,o->bo...",
+        "embedding": "...,vd->...d",
+        "scaled_dot_product_attention": "...qd,...kd,...ke,...qk->...qe",
+    }.items()
+    for name in names.split()
+}
+_JOINING = _names("cat concat concatenate")
+_INDEXING = _names("getitem index_select gather take take_along_dim masked_select")
+_RESHAPING = _names("reshape reshape_as flatten ravel")
+_ARRANGING = _names(
+    "stack vstack hstack repeat tile repeat_interleave flip roll rot90 t_copy transpose_copy "
+    "permute_copy"
+)
+_MOVING = _JOINING | _INDEXING | _RESHAPING | _ARRANGING
+_REDUCING = _names("sum mean prod amax amin max min argmax argmin any all std var logsumexp")
+_ONE_SOURCE = _names("to type_as view_as expand_as reshape_as")  # the other tensor lends no values
+_CONSTANT = _names("ones zeros full new_ones new_zeros new_full")
+_WITHOUT_VALUES = _names("empty new_empty empty_strided tensor as_tensor new_tensor new frombuffer")
+
+_SUMMED = -1  # in place of an axis
+
+
+class _Call(NamedTuple):
+    function: Any
+    name: str
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+    tensors: list[Tensor]
+    places: list[Place]
+
+    @property
+    def equation(self) -> str | None:
+        if self.name == "einsum" and isinstance(self.args[0], str):
+            return self.args[0].replace(" ", "")
+        if self.name == "embedding" and self.tensors[0].is_floating_point():
+            return "vd,...->...d"  # the operator takes the weight first
+        if self.name == "matmul" and 1 in (ranks := [t.dim() for t in self.tensors]):
+            return "...j,j->..." if ranks[1] == 1 else "j,...jk->...k"
+        return _EQUATIONS.get(self.name)
+
+    def dim(self, default: Any) -> Any:
+        return self.kwargs.get("dim", self.kwargs.get("axis", [*self.args, default][1]))
+
+
+def follow(
+    rows: Rows, function: Any, args: Any, kwargs: dict[str, Any], result: Any
+) -> Claim | None:
+    """Marks the results of a call. Returns any Claim that the call has shown to be false."""
+    rows.calls += 1
+    label = getattr(function, "__name__", "").partition(".")[0]
+    name = label.strip("_")
+    if not (results := _tensors(args[:1] if name == "setitem" else result)):
+        return None
+    is_method = label.startswith("__i") or (label.endswith("_") and not label.startswith("__"))
+    writes = is_method or name == "setitem" or kwargs.get("out") is not None
+    kwargs = {key: value for key, value in kwargs.items() if key != "out"}
+    args = args or tuple(kwargs.pop(key) for key in ("input", "tensors") if key in kwargs)
+    given = [] if name.startswith("new_") else _tensors([*args, *kwargs.values()])
+    given = given[:1] if name in _ONE_SOURCE else given
+    false_claim = None
+    with eager.unobserved():
+        call = _Call(function, name, args, kwargs, given, [rows.place(t) for t in given])
+        # A later result may have another form, as an RNN's state does. Indices never do.
+        for out in results:
+            if writes or not rows.is_marked(out):
+                is_followed = out is results[0] or not out.is_floating_point()
+                place, claim = _outcome(rows, call, out) if is_followed else (UNKNOWN, None)
+                false_claim = false_claim or claim or _lent_draw(rows, call, out, place)
+                if writes:
+                    _write(rows, call, out, place)
+                else:
+                    rows.mark(out, place)
+                    rows.stretch += place.is_known and place.kind is Kind.REGULAR
+        rows.note_result(results[0])
+        if rows.place(results[0]).kind is Kind.PART or PART in call.places:
+            rows.stretches_with_parts.add(rows.stretch)
+    return false_claim
+
+
+def _lent_draw(rows: Rows, call: _Call, out: Tensor, place: Place) -> Claim | None:
+    """A draw whose numbers for some samples the call joins to the rows of all."""
+    if call.name in _JOINING and place.is_known and place.kind is Kind.REGULAR:
+        for tensor, own in zip(call.tensors, call.places, strict=True):
+            if own == PART and tensor.shape[place.axis] == out.shape[place.axis]:
+                return rows.draw_behind(tensor)
+    return None
+
+
+def _tensors(value: Any) -> list[Tensor]:
+    if isinstance(value, list | tuple):
+        return [tensor for item in value for tensor in _tensors(item)]
+    return [value] if isinstance(value, Tensor) else []
+
+
+def _write(rows: Rows, call: _Call, target: Tensor, place: Place) -> None:
+    own, others = rows.place(target), zip(call.tensors, call.places, strict=True)
+    if all(p == TABLE or tensor is target for tensor, p in others) and target in set(call.tensors):
+        return
+    if (call.equation or target not in set(call.tensors)) and fills_its_memory(target):
+        rows.mark(target, own if own.claim and not place.turns else place)
+    elif own != PART and not (own.kind is Kind.REGULAR and own.is_known):
+        rows.mark(target, UNKNOWN)
+
+
+def _outcome(rows: Rows, call: _Call, out: Tensor) -> tuple[Place, Claim | None]:
+    """The Place of a result, and any Claim of an argument that disagrees with it."""
+    if not any(place.turns for place in call.places):
+        return _without_samples(rows, call, out), None
+    arrived = [
+        place._replace(axis=axis)
+        for number, place in enumerate(call.places)
+        if place.turns and (axis := _axis_in(out, call, number)) is not None
+    ]
+    is_moved = call.name in _MOVING and any(p.turns for p in call.places[: _count_moved(call)])
+    if call.name == "pad" and not arrived:  # it has added rows that belong to no sample
+        call, is_moved = call._replace(kwargs=call.kwargs | {"value": -1}), True
+    place = _moved(rows, call, arrived) if is_moved else _combined(rows, call, out, arrived)
+    if not place.turns or (is_moved and place.kind is not Kind.REGULAR):
+        return place, None
+    for other in arrived:
+        if other.claim in rows.doubts and other.claim is not place.claim and other.agrees(place):
+            rows.doubts.remove(other.claim)
+    wrong = [other.claim for other in arrived if other.claim and not other.agrees(place)]
+    # An older tensor that is broadcast may only happen to be as long as the batch.
+    is_guess = any(rows.is_adopted(t) and t.dim() < out.dim() for t in call.tensors)
+    is_guess = is_guess and out.shape.count(rows.size) > 1
+    is_sure = place.is_known and not (rows.is_muddled or is_guess)
+    return place, wrong[0] if wrong and is_sure else None
+
+
+# ---- By shapes
+
+
+def _without_samples(rows: Rows, call: _Call, out: Tensor) -> Place:
+    # The numbers of a list may have come from the samples.
+    has_list = call.name == "getitem" and len(call.tensors) == 1
+    if UNKNOWN in call.places or call.name in _WITHOUT_VALUES or has_list:
+        return UNKNOWN
+    # What has just got the batch's size, or was repeated or joined, may be meant as a batch.
+    is_sized = rows.size in out.shape and not any(rows.size in t.shape for t in call.tensors)
+    is_sized |= call.name in _CONSTANT and any(not n % rows.size for n in out.shape)
+    if is_sized or call.name in _JOINING | _ARRANGING:
+        return UNKNOWN
+    if PART not in call.places:
+        return TABLE
+    return PART if call.equation or PART not in call.places[1:] else UNKNOWN
+
+
+def _combined(rows: Rows, call: _Call, out: Tensor, arrived: list[Place]) -> Place:
+    if call.name in ("nonzero", "argwhere") or (call.name == "where" and len(call.args) == 1):
+        is_found = (
+            call.places[0].is_known and len(out) > 1 and not call.kwargs.keys() - {"as_tuple"}
+        )
+        return Place(Kind.FOUND, 0, 1, len(out)) if is_found else UNKNOWN
+    # A table that is looked up follows its index. Any other tensor may be put back in order by it.
+    if call.name in _INDEXING and call.places[0] != TABLE:
+        return UNKNOWN
+    kept = [place for place in arrived if place.axis != _SUMMED]
+    known = {place for place in kept if place.is_known}
+    rows.is_muddled |= len({place.axis for place in known}) > 1
+    if not kept or len(known) > 1:
+        return UNKNOWN
+    place = known.pop() if known else kept[0]
+    if not place.is_known and not all(place.agrees(other) for other in kept):
+        return UNKNOWN
+    if place.kind is not Kind.REGULAR and not (call.equation or call.name in _MOVING):
+        if any(not tensor.is_floating_point() for tensor in call.tensors[1:]):
+            return UNKNOWN  # scatter and its like may put the rows back in order
+    elif call.name in ("sort", "argsort") and call.dim(-1) % out.dim() == place.axis:
+        return Place(Kind.MIXED, place.axis, 1, out.shape[place.axis], place.claim)
+    return place
+
+
+def _axis_in(out: Tensor, call: _Call, number: int) -> int | None:
+    """The axis of a result that continues the samples' axis in the call's tensor of this number."""
+    source, axis = call.tensors[number], call.places[number].axis
+    length, found = source.shape[axis], None
+    if equation := call.equation:
+        found = _axis_by_equation(equation, call.tensors, out, number, axis)
+    elif call.name in _JOINING:
+        found = axis
+    elif call.name in _MOVING:
+        if number and call.name in _INDEXING and source.dtype != torch.bool:
+            fits = [at for at, n in enumerate(out.shape) if n == length]
+            is_only = len(call.args) == 2 and call.args[1] is source
+            is_leading = is_only or call.name == "gather"
+            found = axis if is_leading else fits[0] if len(fits) == 1 else None
+    elif number:
+        return None
+    elif call.name in _REDUCING and not isinstance(dims := call.dim(None), Tensor):
+        dims = [dims] if isinstance(dims, int) else dims or range(source.dim())
+        gone = [at % source.dim() for at in dims]
+        shift = sum(at < axis for at in gone) * (out.dim() < source.dim())
+        found = None if axis in gone else axis - shift
+    elif out.dim() == source.dim():
+        found = axis
+    elif out.shape[:axis] == source.shape[:axis] and length not in out.shape[:axis]:
+        found = axis  # only later axes were added or taken away
+    is_whole = found is None or found == _SUMMED or out.shape[found : found + 1] == (length,)
+    return found if is_whole else None
+
+
+def _axis_by_equation(
+    equation: str, tensors: list[Tensor], out: Tensor, number: int, axis: int
+) -> int | None:
+    terms, arrow, result = equation.partition("->")
+    labels = [_labels(*pair) for pair in zip(terms.split(","), tensors, strict=False)]
+    ends = _labels(result, out)
+    if not arrow or ends is None or None in labels or number >= len(labels):
+        return None
+    label = (labels[number] or [])[axis]
+    return ends.index(label) if label in ends else _SUMMED
+
+
+def _labels(term: str, tensor: Tensor) -> list[object] | None:
+    """For each axis its letter, or within the dots, its distance from their end."""
+    before, dots, after = term.partition("...")
+    spare = tensor.dim() - len(before) - len(after)
+    return [*before, *range(-spare, 0), *after] if spare == 0 or (dots and spare > 0) else None
+
+
+# ---- By running the call on sample numbers
+
+
+def _count_moved(call: _Call) -> int:
+    """The call's first argument is moved. Any further tensors are indices."""
+    return len(_tensors(call.args[:1]))
+
+
+def _moved(rows: Rows, call: _Call, arrived: list[Place]) -> Place:
+    count = _count_moved(call)
+    moved, values = call.tensors[:count], call.places[:count]
+    placed = [place for place in values if place.turns]
+    first = next((place for place in placed if place.is_known), placed[0])
+    if first.kind is not Kind.REGULAR and call.name not in _RESHAPING:
+        # An index may put the rows back in order. Joining more features to them does not.
+        is_kept = call.name in _JOINING and len(arrived) == len(placed) and len(set(arrived)) == 1
+        return first if is_kept else UNKNOWN
+    if moved[0].is_meta or is_capturing():
+        return UNKNOWN
+    # What is known outranks a claim.
+    values = [UNKNOWN if first.is_known and place.claim else place for place in values]
+    if any(p.turns and (p.kind, p.turns) != (first.kind, first.turns) for p in values):
+        return UNKNOWN
+    numbers = [_sample_numbers(*pair) for pair in zip(moved, values, strict=True)]
+    own = numbers[0] if isinstance(call.args[0], Tensor) else numbers
+    place = _pattern(call.function(own, *call.args[1:], **call.kwargs), first.turns)
+    if place.kind is not Kind.REGULAR:
+        return place if first.kind is Kind.REGULAR and first.is_known else UNKNOWN
+    # Rows may be in order by chance, if this batch's data has chosen them.
+    for index, chooser in zip(call.tensors[count:], call.places[count:], strict=True):
+        is_mask = index.dtype == torch.bool and chooser.is_known
+        is_on_axis = any(p.kind is chooser.kind and p.axis == place.axis for p in arrived)
+        if is_mask or (is_on_axis and chooser.kind in (Kind.FOUND, Kind.MIXED)):
+            if not first.is_known:
+                return UNKNOWN
+            if chooser.kind is Kind.MIXED:
+                return Place(Kind.MIXED, place.axis, 1, place.inner * place.turns)
+            return place._replace(kind=Kind.FOUND)
+    return place._replace(kind=first.kind, claim=first.claim)
+
+
+def _sample_numbers(tensor: Tensor, place: Place) -> Tensor:
+    """The turn of each element, or -1."""
+    dtype = torch.int16 if place.turns < 2**15 else torch.int32
+    if not place.turns:
+        return torch.full((), -1, dtype=dtype, device=tensor.device).expand(tensor.shape)
+    along = _turns(tensor.shape[place.axis], place, tensor.device).to(dtype)
+    return along.view(-1, *[1] * (tensor.dim() - 1 - place.axis)).expand(tensor.shape)
+
+
+def _turns(length: int, place: Place, device: torch.device) -> Tensor:
+    return torch.arange(length, device=device) // place.inner % place.turns
+
+
+def _pattern(numbers: Tensor, turns: int) -> Place:
+    """The Place of a tensor whose elements have these turns."""
+    if not numbers.numel() or not numbers.dim():
+        return UNKNOWN
+    has_gaps = bool(numbers.min() < 0)
+    if not has_gaps and numbers.min() == numbers.max():
+        return PART
+    for_least = numbers.where(numbers >= 0, turns) if has_gaps else numbers
+    for axis, length in enumerate(numbers.shape):
+        others = [at for at in range(numbers.dim()) if at != axis]
+        most = numbers.amax(others) if others else numbers
+        least = for_least.amin(others) if others else for_least
+        if not ((most == least) | (most < 0)).all():
+            continue
+        # The rows of sample 0 come first. If some have no turn, the two commonest orders may fit.
+        for inner in (int((most == 0).cumprod(0).sum()), length // turns, 1):
+            place = Place(Kind.REGULAR, axis, inner, turns)
+            fits = inner and not length % (inner * turns)
+            if fits and ((most == _turns(length, place, most.device)) | (most < 0)).all():
+                return place
+        return Place(Kind.MIXED, axis, 1, length)
+    return UNKNOWN

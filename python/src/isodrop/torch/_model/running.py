@@ -1,0 +1,389 @@
+"""The Scope in which PyTorch's random functions are ours: a module's forward, or a user's scope.
+
+A Scope notices those functions in two ways, and both lead to the same rules.
+
+- A dispatch key that only the random operators implement is always on in eager mode. It costs the
+  other operations nothing. But it misses the calls of compiled code, and cannot tell a module's own
+  dropout from that within a TorchScript function or a custom operator, which counts as noise.
+- As a function mode it sees every call, also in compiled code, but slows each operation.
+
+So a first pass has the mode too. If that shows that the key would see the same calls, the module is
+trusted, and later passes have only the key.
+"""
+
+import contextlib
+import os
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import torch
+from torch import nn
+from torch.nn import functional as F
+from torch.overrides import TorchFunctionMode, has_torch_function
+from torch.utils.checkpoint import checkpoint
+
+from ..._compat import arrays, compiling, converting, eager
+from ..._libraries.pytorch import is_capturing
+from .. import _replay
+from .._draw import thread
+from . import checks, dispatching, inputs, local_shards, tracing
+from .places import Rows
+from .rules import RULES
+from .state import Site
+from .watching import Watch
+
+# The compiler of PyTorch 2.11 cannot trace this method under a mode, and that of 2.16 does not find
+# it among a dictionary's keys.
+_UNFLATTEN = torch.Tensor.unflatten
+
+# A scope may hold a whole generate, whose later tokens show nothing new.
+_MOST_CALLS_FOLLOWED_IN_A_SCOPE = 5000
+
+
+class Scope(TorchFunctionMode):
+    """Replaces PyTorch's random functions with draws in the name of one Site."""
+
+    ends_in_features = False
+    has_key = False
+    """Whether it has only the dispatch key. It is then not on the stack of modes."""
+    shared_by: object = False
+    """The group of a Run, if any, whose modules may put their Site into this Scope.
+
+    Otherwise False. None would equal the Site.shares of every module that may not."""
+    is_over = False
+    """PyTorch takes a mode off its stack while the mode handles a call. After Ctrl-C, it may put
+    the mode back at any later time. So a Scope does nothing once its forward is over."""
+    trial: "_Trial | None" = None
+    # What follows the samples, and what watches the generators. An outer Scope may have begun them.
+    rows: Rows | None = None
+    watch: Watch | None = None
+    has_begun_rows = has_begun_watch = False
+    # What enter has changed, if anything: the state of the key, and the mode that this replaces.
+    key_was_on: bool | None = None
+    replaced: "Scope | None" = None
+    backward_pass = -1
+    modes_around: Sequence[object] = ()
+
+    def __init__(self, site: Site, lends_name: bool, is_users_code: bool = False) -> None:
+        self.site, self.batch_axis, self.is_noise = site, site.batch_axis, site.is_scope
+        self.is_traced = torch.compiler.is_compiling()
+        self.outer: Scope | None = None if self.is_traced else thread.scope
+        # Whether a module that was added after convert draws in this name, if it is called here.
+        self.lends_name, self.is_users_code = lends_name, is_users_code
+
+    def __torch_function__(
+        self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
+    ) -> Any:
+        kwargs = kwargs or {}
+        is_eager = not torch.compiler.is_compiling()
+        if not is_eager:
+            if not self.is_traced:
+                _note_compiled_code()
+            func = torch.unflatten if func is _UNFLATTEN else func
+            is_region = func is compiling.traced_region
+            if is_region or func is compiling.traced_checkpoint or func is checkpoint:
+                return _traced_within(self, is_region, *args, **kwargs)
+        elif not (
+            self.is_traced or self.rows or self.site.run.tensor_parallel or func in _BY_FUNCTION
+        ):
+            return func(*args, **kwargs)
+        if self.is_over:
+            return func(*args, **kwargs)
+        result = NotImplemented
+        if func in _BY_FUNCTION:
+            if is_eager and any(kind is not torch.Tensor for kind in types):
+                self.site.run.needs_mode = True  # a subclass may call other operators in its place
+            result = _BY_FUNCTION[func](self, *args, **kwargs)
+        if result is NotImplemented and not is_eager:
+            self.check_trace()
+            result = dispatching.on_function(self, func, args, kwargs)
+        elif result is NotImplemented and self.is_traced:
+            result = _after_graph_break(self, func, args, kwargs)
+        if result is NotImplemented:
+            result = func(*args, **kwargs)
+        if is_eager and self.site.run.tensor_parallel:
+            local_shards.pass_on(func, (*args, *kwargs.values()), result)
+        if is_eager and self.rows:
+            self._follow(self.rows, func, args, kwargs, result)
+        return result
+
+    def check_trace(self) -> None:
+        """For what compiled code has drawn since the last call that a Scope saw."""
+        if draw := tracing.unseen_draw():
+            tracing.refuse(self.site.handle, draw)
+
+    @eager.never_a_frame
+    def _follow(self, rows: Rows, *call: Any) -> None:
+        if self.site.is_scope and rows.calls > _MOST_CALLS_FOLLOWED_IN_A_SCOPE:
+            self.rows = None
+        else:
+            checks.after_call(rows, *call)
+
+    def is_open(self) -> bool:
+        """Whether calls are its own. As with a mode, those of a backward pass in it are not."""
+        return not self.is_over and self.backward_pass == arrays.current_pass()
+
+    def is_listening(self) -> bool:
+        """Whether its calls come only by the key."""
+        return self.has_key and self.backward_pass == arrays.current_pass()
+
+    @converting.never_compiled
+    def take_over(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """For a function of isodrop.torch, which the key cannot see."""
+        result = _BY_FUNCTION[function](self, *args, **kwargs)
+        try:
+            thread.scope = None
+            return function(*args, **kwargs) if result is NotImplemented else result
+        finally:
+            thread.scope = self
+
+    def for_later(self) -> Callable[..., Any]:
+        """What calls a function, with its arguments, as a part of this module's forward."""
+        site, lends_name, picked = self.site, self.lends_name, self.site.run.picked
+
+        def call(*args: Any, **kwargs: Any) -> Any:
+            outer = site.run.picked
+            try:
+                site.run.picked = picked
+                return _within(Scope(site, lends_name), *args, **kwargs)
+            finally:
+                site.run.picked = outer
+
+        return call
+
+
+# ---- Entering and leaving
+
+
+def running() -> Scope | None:
+    """The innermost. Compiled code may ask too."""
+    scopes = [m for m in converting.function_modes() if isinstance(m, Scope) and not m.is_over]
+    if scopes and (torch.compiler.is_compiling() or scopes[-1].is_traced):
+        return scopes[-1]
+    scope: Scope | None = None if torch.compiler.is_compiling() else thread.scope
+    return scope if scope is not None and scope.is_open() else None
+
+
+def _innermost_mode() -> Scope | None:
+    """The innermost mode, if it is a Scope, after those that are over have been taken off."""
+    while (modes := converting.function_modes()) and isinstance(mode := modes[-1], Scope):
+        if not mode.is_over:
+            return mode
+        converting.pop_function_mode()
+    return None
+
+
+@eager.never_a_frame
+def enter(
+    scope: Scope, module: nn.Module | None = None, args: tuple[Any, ...] | None = None
+) -> None:
+    """The arguments are those of the module, or None if the Scope is for a part of its forward."""
+    site = scope.site
+    # Another mode, or an fx proxy, would get each call before the key does.
+    is_overridden = has_torch_function((None, *(args or ())))
+    around = running()
+    _replay.note_enclosing(around)
+    if module is not None and not site.is_root and (around is None or around.site.is_scope):
+        inputs.check(site, args)
+    is_special = _replay.is_recomputing() or is_capturing() or eager.in_transform()
+    is_forward = args is not None and not is_special
+    if around is not None and around.site.run is site.run:
+        scope.rows = None if around.is_traced else around.rows
+    elif is_forward and (site.checks_made != site.run.checks_wanted or thread.audit):
+        _begin_rows(scope, module, args)
+    scope.watch = scope.outer.watch if scope.outer is not None and scope.outer.is_open() else None
+    if is_forward and _needs_watch(scope):
+        scope.watch, scope.has_begun_watch = Watch(site, scope.watch), True
+
+    thread.scope = scope
+    may_have_key = site.is_trusted and not (site.run.needs_mode or is_overridden or scope.rows)
+    # make_fx can record an operator before the key sees it.
+    has_key = may_have_key and (around.has_key if around else not arrays.operators_are_watched())
+    scope.key_was_on, scope.backward_pass = converting.key_is_on(), arrays.current_pass()
+    converting.switch_key(True)
+    if has_key:
+        scope.has_key = True
+        scope.shared_by = site.batch_axis == 0 and scope.lends_name and site.run.groups[site.leaves]
+        return
+    if around is None or around.has_key:
+        _follow_patches()
+        if is_forward and not (arrays.operators_are_watched() or site.run.needs_mode):
+            scope.trial = _Trial()
+    else:
+        scope.trial = around.trial
+    scope.modes_around = converting.function_modes()
+    # Each mode on the stack slows every operation, so this one takes the place of its caller's.
+    scope.replaced = _innermost_mode()
+    if scope.replaced is not None:
+        converting.pop_function_mode()
+    converting.push_function_mode(scope)
+
+
+def _begin_rows(scope: Scope, module: nn.Module | None, args: Any) -> None:
+    """With one sample, all rows are its own."""
+    batch, axis = scope.site.run.batch, scope.site.batch_axis
+    if batch is None or batch.size < 2:
+        return
+    with eager.unobserved():
+        rows = Rows(batch.size, axis if module is None else None)
+        if module is not None and axis is not None:
+            rows.begin(inputs.tensors_in(args), axis, module.buffers())
+    scope.rows, scope.has_begun_rows = rows, True
+
+
+def _needs_watch(scope: Scope) -> bool:
+    """In a first pass each module has its own, so that an error can name it."""
+    site, outer = scope.site, scope.watch
+    if outer is None:
+        return site.is_suspect or scope.is_users_code
+    return site.is_suspect or outer.site.run is not site.run or outer.site.leaves != site.leaves
+
+
+@eager.never_a_frame
+def leave(scope: Scope, has_finished: bool) -> None:
+    """Undoes as much of enter as has happened, also if an earlier call was interrupted.
+
+    Call it at the end of a try block and again in its handler. Ctrl-C could cut a finally short.
+    """
+    scope.is_over, scope.has_key, scope.shared_by, thread.scope = True, False, False, scope.outer
+    if scope.key_was_on is None:
+        return
+    converting.switch_key(scope.key_was_on)
+    if _innermost_mode() is not scope.replaced and scope.replaced is not None:
+        converting.push_function_mode(scope.replaced)
+    if scope.has_begun_watch and scope.watch is not None:
+        scope.watch.end(has_finished)
+    if not has_finished:
+        return
+    if scope.has_begun_rows:
+        if scope.rows is not None:
+            checks.after_pass(scope.rows)
+        if thread.audit is None:  # which has raised nothing
+            scope.site.checks_made = scope.site.run.checks_wanted
+    if scope.trial is not None:
+        scope.trial.note_finished(scope)
+
+
+def _within(scope: Scope, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    try:
+        enter(scope)
+        result = function(*args, **kwargs)
+        leave(scope, False)
+    except BaseException:
+        leave(scope, False)
+        raise
+    return result
+
+
+@contextlib.contextmanager
+def unscoped() -> Iterator[None]:
+    """Meanwhile, PyTorch's random functions are its own again."""
+    scope, mode = thread.scope, _innermost_mode()
+    try:
+        thread.scope = None
+        if mode is not None:
+            converting.pop_function_mode()
+        yield
+    finally:
+        thread.scope = scope
+        if mode is not None and _innermost_mode() is not mode:
+            converting.push_function_mode(mode)
+
+
+def _end_all() -> None:
+    """The workers of a DataLoader would all go on with the same count."""
+    while (scope := thread.scope) is not None:
+        scope.is_over, scope.has_key, thread.scope = True, False, scope.outer
+    _innermost_mode()
+
+
+os.register_at_fork(after_in_child=_end_all)
+
+
+class _Trial:
+    """A pass with the mode. Once it has finished, its modules can do with the key alone, unless it
+    has set their needs_mode."""
+
+    def __init__(self) -> None:
+        self.sites = set[Site]()
+
+    def note_finished(self, scope: Scope) -> None:
+        # dropout1d and MultiheadAttention move the batch to axis 0 before the key sees it.
+        is_container = scope.site.is_root and not scope.lends_name
+        if is_container or not scope.site.batch_axis:
+            self.sites.add(scope.site)
+        if scope.outer is None or scope.outer.trial is not self:
+            for site in self.sites:
+                site.is_trusted = True
+                if site.batch_axis == 0 and not (site.is_root or site.is_added):
+                    site.shares = site.run.groups[site.leaves]
+
+
+# ---- The mode
+
+
+@eager.run_while_tracing
+def _note_compiled_code() -> bool:
+    """Compiled code within an eager module can see only a mode."""
+    if thread.scope is not None:
+        thread.scope.site.run.needs_mode = True
+    return True
+
+
+@converting.never_compiled
+def _after_graph_break(traced: Scope, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    """Compiled code has entered the Scope, so the key is not on."""
+    if thread.scope is not None and traced in thread.scope.modes_around:
+        return NotImplemented  # the call is that of an inner Scope
+    scope = Scope(traced.site, traced.lends_name)
+    scope.modes_around = converting.function_modes()
+    scope.batch_axis, scope.backward_pass = traced.batch_axis, arrays.current_pass()
+    with converting.key_on():
+        try:
+            thread.scope = scope
+            return function(*args, **kwargs)
+        finally:
+            thread.scope = scope.outer
+
+
+def _follow_patches() -> None:
+    """A function of torch.nn.functional tells a mode that it is whatever now has its name there,
+    which may be another library's wrapper around it."""
+    for name, rule in _BY_NAME.items():
+        _BY_FUNCTION.setdefault(getattr(F, name), rule)
+
+
+def _looked_into(function: Any, scope: Scope, /, *args: Any, **kwargs: Any) -> Any:
+    """A mode is off within the call that it handles, so this one gets a Scope of its own."""
+    inner = Scope(scope.site, True)
+    if function is _MULTI_HEAD_ATTENTION:
+        inner.batch_axis = None if scope.batch_axis is None else 0
+    if not inner.is_traced:
+        return _within(inner, function, *args, **kwargs)
+    with inner:
+        return function(*args, **kwargs)
+
+
+def _traced_within(
+    scope: Scope, is_region: bool, function: Any, /, *args: Any, **kwargs: Any
+) -> Any:
+    """The compiler hands the mode a whole checkpoint or nested_compile_region, within which the
+    mode would be off. The region is traced as a plain call."""
+
+    def in_scope(*args: Any, **kwargs: Any) -> Any:
+        with Scope(scope.site, scope.lends_name):
+            return function(*args, **kwargs)
+
+    return in_scope(*args, **kwargs) if is_region else checkpoint(in_scope, *args, **kwargs)
+
+
+_MULTI_HEAD_ATTENTION = converting.showing_inner_calls("multi_head_attention_forward")
+_BY_NAME = {name: rule for name, rule in RULES.items() if isinstance(name, str)}
+_BY_NAME["multi_head_attention_forward"] = partial(_looked_into, _MULTI_HEAD_ATTENTION)
+for _name in ("gumbel_softmax", "rrelu"):
+    _BY_NAME[_name] = partial(_looked_into, converting.showing_inner_calls(_name))
+_BY_FUNCTION = {f: rule for f, rule in RULES.items() if callable(f) and not hasattr(f, "tags")}
+_follow_patches()
+if compiling:
+    compiling.reveal_builtins([*_BY_FUNCTION, *dispatching.FUNCTIONS])

@@ -1,0 +1,194 @@
+"""A draw that isodrop cannot take over stops training, unless the user accepts it."""
+
+import copy
+import pickle
+import random
+import threading
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+from torch.nn import functional as F
+from torch.testing import assert_close
+
+import isodrop.torch as iso
+from model_reference import keep
+from test_convert import Calls
+
+SAMPLES = [5, 0, 70000]
+ONES = torch.ones(3, 9)
+
+
+def extension(x):
+    """As a kernel does that reads PyTorch's generator by itself."""
+    worker = threading.Thread(target=torch.rand, args=(1,))
+    worker.start()
+    worker.join()
+    return x
+
+
+FOREIGN = {
+    "numpy.random": lambda x: x + np.random.rand(),
+    "of random": lambda x: x + random.random(),
+    "generator of its own": lambda x: x + torch.randn(3, 9, generator=torch.Generator()),
+    "of torch": extension,
+}
+
+
+class Outer(nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.first, self.second = Calls(lambda x: x), nn.Sequential(Calls(function))
+
+    def forward(self, x):
+        return self.second(self.first(x)), F.dropout(x), torch.rand_like(x)
+
+
+def train(model, x=ONES, samples=SAMPLES):
+    iso.set_batch(model, 0, samples)
+    return model(x)
+
+
+@pytest.mark.parametrize("text", FOREIGN)
+def test_the_error_names_the_module_and_leave_accepts_it(text):
+    model = iso.convert(Outer(FOREIGN[text]), seed=0)
+    for _ in range(2):
+        with pytest.raises(RuntimeError, match=rf"'second.0' .*{text}.*leave=\['second.0'\]"):
+            train(model)
+    with pytest.raises(RuntimeError, match=text):
+        train(iso.convert(model, leave=["first"]))
+    assert model.eval()(ONES)
+
+    iso.convert(model.train(), leave=["sec*d"])
+    expected = train(iso.convert(Outer(lambda x: x), seed=0))[1:]
+    for each in (model, model, iso.convert(model), copy.deepcopy(model)):
+        with iso.scope("step", 0, SAMPLES):
+            assert_close(train(each)[1:], expected)
+    assert torch.equal(expected[0] != 0, keep("", SAMPLES, (9,), 0.5))
+
+
+@pytest.mark.parametrize("text", FOREIGN)
+def test_a_draw_that_comes_only_later(text):
+    model = iso.convert(Outer(lambda x: x), seed=0)
+    train(model), train(model)
+    model.second[0].function = FOREIGN[text]
+    with pytest.raises(RuntimeError, match=text):  # noqa: PT012
+        train(model)
+        train(model)  # while other threads run, it takes two passes
+
+
+def test_a_thread_that_draws_once_stops_nothing():
+    def with_a_retry(x):
+        worker.start()
+        has_drawn.wait()
+        return x
+
+    has_drawn, is_done = threading.Event(), threading.Event()
+    worker = threading.Thread(target=lambda: (random.random(), has_drawn.set(), is_done.wait()))
+    model = iso.convert(Outer(lambda x: x), seed=0)
+    try:
+        results = []
+        for function in (lambda x: x, with_a_retry, lambda x: x):
+            model.second[0].function = function
+            results.append(train(model))
+    finally:
+        is_done.set()
+    assert_close(results[1:], results[:1] * 2)
+
+
+def test_a_scope_makes_numpy_right():
+    def shared(x):
+        with iso.scope("shift", 3):
+            return x + np.random.rand() + random.random()
+
+    model = iso.convert(Outer(shared), seed=0)
+    assert_close(train(model)[0][:1], train(model, ONES[:1], [5])[0])
+
+
+def test_seeding_is_no_draw():
+    def seeds(x):
+        random.seed(1), np.random.seed(1), torch.manual_seed(1)
+        return x
+
+    assert_close(*[train(iso.convert(Outer(f), seed=0)) for f in (seeds, lambda x: x)])
+
+
+def test_a_hook_in_a_sequential_is_taken_over():
+    """As NEFTune adds its noise."""
+    model = iso.convert(nn.Sequential(nn.Identity()), seed=0)
+    model[0].register_forward_hook(lambda _, __, y: y + torch.zeros_like(y).uniform_())
+    assert torch.equal(train(model)[2], train(model, ONES[:1], SAMPLES[2:])[0])
+
+
+def test_noise_that_fits_no_batch():
+    def coin(x):
+        return x * (torch.rand(1) < 2)
+
+    with pytest.raises(ValueError, match=r"with 1 on its batch axis.*'second.0': None"):
+        train(iso.convert(Outer(coin), seed=0))
+    shared = iso.convert(Outer(lambda x: x * torch.rand(1)), seed=0, batch_axis={"second": None})
+    assert train(shared)[0].unique() == train(shared, ONES[:1], [1])[0].unique()
+
+    left = iso.convert(Calls(lambda x: torch.rand(1)), leave=[""])
+    assert len({left(ONES).item(), train(left).item(), left(ONES).item()}) == 3
+
+
+@torch.compiler.allow_in_graph
+def opaque(x):
+    return x + torch.randn_like(x)
+
+
+HIDDEN = {
+    "allow_in_graph": opaque,
+    "init": lambda x: nn.init.normal_(x.clone()),
+    "numpy": lambda x: x + torch.from_numpy(np.random.rand(3, 9)),
+    "random": lambda x: x * random.random(),
+}
+
+
+@pytest.mark.parametrize("name", HIDDEN)
+def test_draws_that_the_compiler_hides(name):
+    def compiled(**options):
+        torch.compiler.reset()
+        model = iso.convert(Outer(HIDDEN[name]), seed=0, **options)
+        return torch.compile(model, backend="eager", fullgraph=True)
+
+    with pytest.raises(Exception, match=r"'second.0' draws with .* where the compiler hides it"):
+        train(compiled())
+    assert torch.equal(train(compiled(leave=["second"]))[1] != 0, keep("", SAMPLES, (9,), 0.5))
+
+
+def test_compiled_code_may_draw_around_the_model():
+    torch.compiler.reset()
+    model = iso.convert(Outer(lambda x: x), seed=0)
+    step = torch.compile(lambda x: model(x + 0 * torch.rand(9)), backend="eager", fullgraph=True)
+    iso.set_batch(model, 0, SAMPLES)
+    assert_close(step(ONES), train(model))
+
+
+def test_draws_after_a_graph_break_are_taken_over():
+    torch.compiler.reset()
+    function = torch.compiler.disable(lambda x: nn.init.normal_(opaque(x)) + torch.rand_like(x))
+    model = iso.convert(Outer(function), seed=0)
+    assert_close(train(torch.compile(model, backend="eager")), train(model))
+
+
+def test_a_generator_in_compiled_code():
+    torch.compiler.reset()
+    model = iso.convert(Outer(FOREIGN["generator of its own"]), seed=0)
+    with pytest.raises(RuntimeError, match="generator of its own"):
+        train(torch.compile(model, backend="eager"))
+
+
+def test_options_survive_a_pickle():
+    model = iso.convert(nn.Sequential(Calls(extension)), leave=["0"])
+    assert torch.equal(train(pickle.loads(pickle.dumps(model))), ONES)
+
+
+@pytest.mark.parametrize("option", ["leave", "stacked"])
+def test_bad_patterns(option):
+    with pytest.raises(ValueError, match=f"{option}: no module's name matches 'head'"):
+        iso.convert(nn.Dropout(), **{option: ["head"]})
+    with pytest.raises(TypeError, match="a list of patterns"):
+        iso.convert(nn.Dropout(), **{option: "head"})
