@@ -79,9 +79,10 @@ def curand_poisson(out: Tensor) -> Callable[[float], None]:
     curand, generator = ctypes.CDLL("libcurand.so.10"), ctypes.c_void_p()
     if curand.curandCreateGenerator(ctypes.byref(generator), CURAND_PHILOX):
         raise SystemExit("cuRAND made no generator")
-    address, count = ctypes.c_void_p(out.data_ptr()), ctypes.c_size_t(out.numel())
 
     def fill(rate: float) -> None:
+        # Naming out here keeps it alive. Once freed, its memory would go to another tensor.
+        address, count = ctypes.c_void_p(out.data_ptr()), ctypes.c_size_t(out.numel())
         if curand.curandGeneratePoisson(generator, address, count, ctypes.c_double(rate)):
             raise SystemExit("cuRAND made no counts")
 
@@ -119,8 +120,8 @@ def on_gpu(n: int) -> None:
             ),
             "cuRAND, one rate": partial(one_rate, rate),
         }
-        check_mean(steps["isodrop"](), rate, rate)
         race(f"Poisson, f32, rates of {rate}", steps, 20)
+        check_mean(steps["isodrop"](), rate, rate)  # afterwards, to show that the rates are intact
 
     for length in (1000, n // 64 + 1, n, n + 1):
         ours = partial(isodrop.permutation, KEY, length, like=rates)
