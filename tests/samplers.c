@@ -262,6 +262,35 @@ static void small_rates_near_the_boundaries_of_their_counts(test_target *target)
     expect_case(target, &c);
 }
 
+/* A GPU's thread goes on to its next count while its neighbours try again. So here each thread gets
+ * several elements, of both methods and with bad ones among them, and the last threads get fewer.
+ */
+static void neighbouring_counts_need_different_numbers_of_tries(test_target *target) {
+    static const double means[] = {16, 0, 17.5, 0.1, 16, NAN, 1000, 15.5, 20, -1, 16, -0.0, 4};
+    static const double counts[] = {32, 0, 33, 10, 32, -1, 1000, 31, 40, 2.5, 64};
+    const int64_t rows = target_is_gpu(target) && !test_is_quick() ? 5003 : 3, length = 1001;
+    const call_layout layouts[] = {{1, {rows * length}, .full_bias = true},
+                                   {2, {rows, length}, .out = "0p1", .in = "10", .full_bias = true},
+                                   {1, {rows * length}, .full_bias = true, .id_axes = 1}};
+    for (size_t i = 0; i < 2 * LENGTH(layouts); i++) {
+        const bool poisson = i % 2;
+        const call_form form = {poisson ? OP_POISSON : OP_BINOMIAL, .a_type = ISODROP_F32};
+        const call_layout *layout = &layouts[i / 2];
+        test_case c =
+            case_of(call_in_layout(&form, i / 2 == 1 ? ISODROP_I64 : ISODROP_F32, layout));
+        case_place(&c, layout);
+        const size_t period = poisson ? LENGTH(means) : LENGTH(counts);
+        uint64_t *values = host_blank(period * sizeof *values);
+        for (size_t k = 0; k < period; k++)
+            values[k] = ref_encode(ISODROP_F32, poisson ? means[k] : counts[k]);
+        case_set_values(&c, ROLE_A, values, period);
+        c.call.p = 0.5;
+        if (layout == layouts)
+            case_alias(&c, ROLE_OUT, ROLE_A);
+        expect_case(target, &c);
+    }
+}
+
 const test_entry sampler_tests[] = {
     TEST(sampler_numbers_at_their_edges, ON_BACKENDS),
     TEST(sampler_tensors_of_every_type_at_their_edges, ON_BACKENDS),
@@ -272,5 +301,6 @@ const test_entry sampler_tests[] = {
     TEST(samplers_work_in_place, ON_BACKENDS),
     TEST(long_samples, ON_BACKENDS),
     TEST(small_rates_near_the_boundaries_of_their_counts, ON_BACKENDS),
+    TEST(neighbouring_counts_need_different_numbers_of_tries, ON_BACKENDS),
     {0},
 };

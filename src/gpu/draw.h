@@ -13,6 +13,15 @@ struct Key {
     __host__ DEVICE explicit Key(isodrop_key key)
         : key(key), schedule(isodrop_schedule_of_(key.seed)) {}
 
+    /* The sum with a key in device memory, if there is one. As a branch, which keeps the compiler
+     * from working the rounds out again wherever it likes. */
+    DEVICE Key plus(const isodrop_key *const &device_key) const {
+        Key sum = *this;
+        if (__builtin_expect(device_key != nullptr, 0))
+            sum = Key(isodrop_key_add(key, *device_key));
+        return sum;
+    }
+
     /* Which entry of its Philox block an element has. */
     DEVICE uint32_t phase(uint64_t index) const { return uint32_t(key.offset + index) & 3; }
 };

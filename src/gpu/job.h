@@ -23,13 +23,7 @@ struct Job {
           threshold(operations[plan.op].source == STORED_KEEP ? 1 : plan.threshold),
           variant(plan.variant) {}
 
-    /* As a branch, which keeps the compiler from working the rounds out again wherever it likes. */
-    DEVICE Key full_key() const {
-        Key full = key;
-        if (__builtin_expect(device_key != nullptr, 0))
-            full = Key(isodrop_key_add(key.key, *device_key));
-        return full;
-    }
+    DEVICE Key full_key() const { return key.plus(device_key); }
 
     DEVICE uint8_t &mask_byte(uint64_t bit) const {
         return static_cast<uint8_t *>(data[MASK])[bit / 8];
