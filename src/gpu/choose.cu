@@ -192,6 +192,7 @@ DEVICE winner search_part(const Sampling &job, const Row &row, const Teams &team
     Search<Dtype> search = {row, int(teams.lanes)};
     int64_t first = int64_t(own_run * width) - head;
 
+    /* Asking `cursor` itself would be plainer, but nvcc 13 then makes code that is 10% slower. */
     const bool in_step = teams.align && key.phase(row.at[INDEX] + first) == 0 &&
                          Cursor(key, row.at[INDEX] + first).reaches(uint64_t(length) / 4 + WIDTH);
     Cursor cursor(key, row.at[INDEX] + first);
@@ -244,17 +245,22 @@ __global__ void __launch_bounds__(THREADS) choose(const Sampling job, const Team
     }
 }
 
-/* How many teams share a row, given the threads and the rounds that one team a row would make. A
- * quarter of the GPU's threads keep it busy. Where few teams a row would come near that, the load
- * is more even with many. A claim must have room for a place, so the longest rows are not shared.
- */
+/* How many teams share a row. If each row had one team, the launch would have `threads` threads,
+ * and each would take `rounds` runs. The GPU holds `resident` threads. */
 uint64_t parts_for(uint64_t threads, uint64_t rounds, uint64_t resident) {
+    /* A short row is not worth two more kernels. In a very long one, a place would not fit in a
+     * claim. */
     if (rounds <= 8 || rounds >= 1U << 22)
         return 1;
+    /* A quarter of the GPU's threads keep it busy. All teams of a row contend for one claim, so
+     * there are more than 256 only if each still has 64 rounds. */
     const uint64_t few =
         std::min<uint64_t>(resident / 4 / threads, std::max<uint64_t>(256, rounds / 64));
-    return few >= 3 ? few
-                    : std::max<uint64_t>(std::min(4 * resident / 3 / threads, rounds / 32), 1);
+    if (few >= 3)
+        return few;
+    /* One or two teams a row would load the GPU unevenly. So overfill it by a third, with teams of
+     * at least 32 rounds. */
+    return std::max<uint64_t>(std::min(4 * resident / 3 / threads, rounds / 32), 1);
 }
 
 Teams teams_for(const target &target, const plan &plan) {
