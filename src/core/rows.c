@@ -6,12 +6,15 @@
 
 #include <inttypes.h>
 
-/* Sets the plan's constants from the draw, which has been planned. `operand` holds the rows. */
-static isodrop_status prepare_rows(const call *call, plan *plan, int operand, failure *why) {
+static isodrop_status check_has_row(const plan *plan, int operand, failure *why) {
+    return plan->rank ? ISODROP_OK
+                      : REFUSE(why, "%s: has rank 0, and so no row", plan->names[operand]);
+}
+
+/* Sets the plan's constants from the draw, which has been planned. The rank is not 0. */
+static isodrop_status prepare_rows(const call *call, plan *plan, failure *why) {
     const isodrop_draw *draw = call->draw;
     const int last = plan->rank - 1;
-    if (last < 0)
-        return REFUSE(why, "%s: has rank 0, and so no row", plan->names[operand]);
     if (draw->shared_axes >> last & 1)
         return REFUSE(why, "draw: shared_axes has the last axis, along which the rows lie");
     const uint64_t global = (uint64_t)draw->global_shape[last];
@@ -26,7 +29,8 @@ static isodrop_status prepare_rows(const call *call, plan *plan, int operand, fa
 }
 
 isodrop_status isodrop_prepare_permutation(const call *call, plan *plan, failure *why) {
-    return prepare_rows(call, plan, OUT, why);
+    TRY(check_has_row(plan, OUT, why));
+    return prepare_rows(call, plan, why);
 }
 
 isodrop_status isodrop_prepare_categorical(const call *call, plan *plan, failure *why) {
@@ -35,12 +39,11 @@ isodrop_status isodrop_prepare_categorical(const call *call, plan *plan, failure
         return isodrop_refuse_number("temperature", call->a,
                                      call->a < 0 ? "is negative" : "is too small; 0 is allowed",
                                      why);
-    return prepare_rows(call, plan, X, why);
+    return prepare_rows(call, plan, why);
 }
 
 static isodrop_status check_one_choice_a_row(const plan *logits, const plan *rows, failure *why) {
-    if (logits->rank == 0)
-        return REFUSE(why, "logits: has rank 0, and so no row");
+    TRY(check_has_row(logits, X, why));
     if (rows->rank != logits->rank - 1)
         return REFUSE(why,
                       "choices: a shape of rank %d does not fit logits of rank %d; it must be %d",
