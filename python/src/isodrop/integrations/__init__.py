@@ -1,0 +1,1 @@
+"""Glue for training libraries. Each module imports its library, and is loaded only when asked."""

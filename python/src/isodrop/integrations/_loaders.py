@@ -1,0 +1,179 @@
+"""What the trainers share: each takes a DataLoader apart, and loads its data reproducibly."""
+
+import dataclasses
+import functools
+import itertools
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from torch.utils.data import (
+    BatchSampler,
+    DataLoader,
+    DistributedSampler,
+    IterableDataset,
+    RandomSampler,
+    SequentialSampler,
+    get_worker_info,
+)
+
+import isodrop.torch as iso
+
+_OPTIONS = (
+    "collate_fn",
+    "in_order",
+    "multiprocessing_context",
+    "num_workers",
+    "persistent_workers",
+    "pin_memory",
+    "prefetch_factor",
+    "timeout",
+    "worker_init_fn",
+)
+
+
+def options_of(loader: Any) -> dict[str, Any]:
+    """Those that say how a DataLoader fetches, as against what."""
+    return {name: getattr(loader, name) for name in _OPTIONS if hasattr(loader, name)}
+
+
+def is_indexed(loader: Any) -> bool:
+    """Whether it is a DataLoader that asks for batches of items by their numbers."""
+    if not isinstance(loader, DataLoader) or isinstance(loader.dataset, IterableDataset):
+        return False
+    # A subclass with an __iter__ of its own does something that ours would leave out.
+    own = type(getattr(loader, "base_dataloader", loader))  # Accelerate wraps it
+    return loader.batch_sampler is not None and own.__iter__ is DataLoader.__iter__
+
+
+def size_and_shuffle(loader: Any, batch_sampler: Any) -> tuple[int, bool]:
+    """Of a DataLoader for training. It is an error if a Loader cannot stand in for it."""
+    if not is_indexed(loader):
+        raise TypeError(
+            "isodrop needs one plain DataLoader for training, with a batch_size and a map-style "
+            "dataset. An iterable one cannot give a step the same items on another split"
+        )
+    sampler: Any = batch_sampler
+    if type(batch_sampler) is BatchSampler:
+        sampler, size = batch_sampler.sampler, batch_sampler.batch_size
+        # Accelerate puts its SeedableRandomSampler in the place of a RandomSampler.
+        is_random = type(sampler) is RandomSampler or _name(sampler) == "SeedableRandomSampler"
+        if type(sampler) is DistributedSampler:
+            return size, sampler.shuffle
+        is_plain = type(sampler) is SequentialSampler or (is_random and not sampler.replacement)
+        if is_plain and len(sampler) == len(loader.dataset):
+            return size, is_random
+    raise ValueError(
+        f"isodrop chooses the order of the training data, and cannot follow this {_name(sampler)}. "
+        "Use plain shuffling or none. To select or repeat items, list them in a Subset"
+    )
+
+
+def _name(value: object) -> str:
+    return type(value).__name__
+
+
+def from_step(loader: iso.Loader, step: int) -> Iterator[Any]:
+    """It has no end: a trainer that has cut an epoch short goes on where that one stopped."""
+    loader.start = step
+    while True:
+        yield from loader
+
+
+def shape_of_run(loader: iso.Loader) -> dict[str, int]:
+    """What a checkpoint records, since it decides which items each step gets."""
+    return {"global batch size": loader.batch_size, "dataset length": len(loader.dataset)}
+
+
+def check_resume(saved: dict[str, int] | None, loader: iso.Loader) -> None:
+    remedy = "or load only the weights and start a new run"
+    if saved is None:
+        raise ValueError(f"the checkpoint is of a run without isodrop. Resume it without, {remedy}")
+    for name, value in shape_of_run(loader).items():
+        if saved[name] != value:
+            raise ValueError(
+                f"the checkpoint's {name} is {saved[name]}, and this run's is {value}, so its "
+                f"steps would get other items. Make them equal, {remedy}. The global batch size is "
+                "the product of the micro-batch size, the accumulation and the number of processes"
+            )
+
+
+def for_evaluation(loader: Any, batch_sampler: Any, seed: int, leave: bool) -> DataLoader[Any]:
+    """Has the same batches of items, whose draws depend only on their indices. See Evaluation."""
+    options = options_of(loader)
+    options["collate_fn"] = _Collator(loader.collate_fn, len(loader.dataset), seed, leave)
+    options["worker_init_fn"] = functools.partial(_start_worker, loader.worker_init_fn)
+    items: Any = _Items(loader.dataset, seed)
+    return DataLoader(items, batch_sampler=batch_sampler, **options)
+
+
+def _start_worker(worker_init_fn: Callable[[int], None] | None, worker: int) -> None:
+    """Lets get_worker_info() show the user's dataset, as Loader does."""
+    info: Any = get_worker_info()
+    object.__setattr__(info, "dataset", info.dataset.dataset)
+    if worker_init_fn is not None:
+        worker_init_fn(worker)
+
+
+def warn_of_evaluation() -> None:
+    warnings.warn(
+        "isodrop leaves the random numbers of this evaluation to PyTorch, since its items have no "
+        "indices. For the same numbers on any split, use a DataLoader with a map-style dataset",
+        stacklevel=2,
+    )
+
+
+@dataclasses.dataclass
+class _Samples:
+    """Libraries leave it alone when they move or pin a batch."""
+
+    numbers: tuple[int, ...]
+
+
+class Evaluation:
+    """Stands for a loader from for_evaluation. Yields tell(batch, samples) for each batch."""
+
+    def __init__(self, loader: Any, dataset: Any, tell: Callable[[Any, Any], Any]) -> None:
+        self._loader, self.dataset, self._tell = loader, dataset, tell
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self._loader, name)
+
+    def __len__(self) -> int:
+        return len(self._loader)
+
+    def __iter__(self) -> Iterator[Any]:
+        for batch, samples in self._loader:
+            yield self._tell(batch, samples.numbers)
+
+
+@dataclasses.dataclass
+class _Items:
+    dataset: Any
+    seed: int
+
+    def __len__(self) -> int:
+        return len(self.dataset)
+
+    def __getitem__(self, index: int) -> tuple[int, Any]:
+        with iso.scope("evaluation item", index, seed=self.seed, leave=True):
+            return int(index), self.dataset[index]
+
+
+@dataclasses.dataclass
+class _Collator:
+    collate: Callable[[Any], Any]
+    length: int
+    seed: int
+    leave: bool
+
+    def __call__(self, pairs: list[tuple[int, Any]]) -> tuple[Any, _Samples]:
+        # Trainers fill up a last batch with repeated items, and a scope needs distinct samples.
+        samples: dict[int, None] = {}
+        unused = itertools.count(self.length)
+        for index, _ in pairs:
+            samples[next(unused) if index in samples else index] = None
+        with iso.scope("evaluation collate", 0, [*samples], seed=self.seed, leave=self.leave):
+            return self.collate([item for _, item in pairs]), _Samples(tuple(samples))
