@@ -31,7 +31,8 @@ examples_mpi_transport_LDADD = -lm
 $(mpi_examples) $(mpi_examples:=.o): private override CC = $(MPI_CC)
 endif
 
-EXTRA_DIST += examples/softmax.cu examples/tests/mpi.sh examples/tests/samples.sh docs/fusing.md
+EXTRA_DIST += examples/softmax.cu examples/tests/mpi.sh examples/tests/samples.sh docs/fusing.md \
+	examples/python/diffusion.py
 
 if RUNS_EXAMPLES
 TESTS += examples/tests/samples.sh
