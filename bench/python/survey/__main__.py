@@ -2,17 +2,17 @@
 
 Run it as python bench/python/survey. Each model is tiny and random, and nothing is downloaded.
 
-    right          each sample's outputs are the same in any batch, and change with the step
-    refused        training raises, and with leave=[""] it does depend on the split, or cannot run
-    no randomness  the outputs do not change with the step, so the model shows nothing
-    mixes samples  the outputs depend on the batch even in eval mode
-    known limit    it depends on the split in silence, for a reason that LIMITS gives
-    not run        the survey could not make it small, or could not guess its inputs
-    SILENT         it depends on the split, and at some batch size nothing is raised
-    FALSE REFUSAL  it is right with leave=[""], and yet it is refused
-    WRONG REMEDY   with the option that the error names, it depends on the split in silence
-    PASSES DIFFER  the first pass and a later one disagree
-    CRASH          it runs until it is converted
+    right            each sample's outputs are the same in any batch, and change with the step
+    refused          training raises; with leave=[""] it does depend on the split, or cannot run
+    other generator  training raises at a global generator, though leave=[""] gives right results
+    known limit      it depends on the split in silence, for a reason that LIMITS gives
+    no randomness    the outputs do not change with the step, so the model shows nothing
+    not run          the survey could not make it small, or could not guess its inputs
+    SILENT           it depends on the split, and at some batch size nothing is raised
+    FALSE REFUSAL    it is right with leave=[""], and yet its rows are refused
+    WRONG REMEDY     with the option that the error names, it depends on the split in silence
+    PASSES DIFFER    the first pass and a later one disagree
+    CRASH            it runs until it is converted
 
 The exit status is 1 if any model has one of the last five.
 """
@@ -95,9 +95,9 @@ def main() -> int:
             start = time.monotonic()
             kind, detail = _verdict(architecture, options.seconds)
             took = time.monotonic() - start
-            print(f"{architecture.name:48} {took:4.1f} s  {kind:14}{detail}".rstrip(), flush=True)
+            print(f"{architecture.name:48} {took:4.1f} s  {kind:17}{detail}".rstrip(), flush=True)
             totals[kind] += 1
-            if kind in ("right", "refused", *FAILURES):
+            if kind not in ("not run", "no randomness"):
                 distinct.add(architecture.name.partition("+")[0])
     print(", ".join(f"{count} {kind}" for kind, count in totals.most_common()))
     print(f"{len(distinct)} distinct architectures judged in {time.monotonic() - began:.0f} s")

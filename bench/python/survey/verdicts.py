@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple, TypeAlias
 
+import torch
 from architectures import SAMPLES, Inputs, part_of
 from torch import Tensor, nn
 
@@ -13,7 +14,7 @@ import isodrop.torch as iso
 # The models have 3 channels, and 4 heads of which 2 may have keys, and 8 tokens.
 BATCHES = list(range(SAMPLES)), [6, 1, 3, 4], [4, 6, 1], [1, 6]
 TOLERANCE = 1e-3
-MOST_REMEDIES = 24
+MOST_REMEDIES = 40
 
 FAILURES = "SILENT", "FALSE REFUSAL", "WRONG REMEDY", "PASSES DIFFER", "CRASH"
 WRONG = "silent with"
@@ -62,6 +63,21 @@ class Trial:
             for at, sample in enumerate(samples)
         }
 
+    def ignore_mixed_outputs(self) -> None:
+        """Those that depend on the batch even in eval mode, as a softmax over its texts does."""
+        modes = {module: module.training for module in self.model.modules()}
+        self.convert()
+        self.model.eval()
+        results: list[Outputs] = []
+        for samples in BATCHES[2:]:
+            torch.manual_seed(0)  # some models draw in eval mode too
+            results += [result] if isinstance(result := self.run(samples), dict) else []
+        for name in list(self.ranks):
+            if not _agree(*[{k: v for k, v in own.items() if k[0] == name} for own in results]):
+                del self.ranks[name]
+        for module, is_training in modes.items():
+            module.training = is_training
+
     def first_passes(self, **options: Any) -> list[Outputs | Refusal]:
         """Only the first pass of a conversion is checked, so each batch gets a new one."""
         results = []
@@ -96,8 +112,9 @@ def _refusals(results: list[Outputs | Refusal]) -> list[str]:
 
 def judge(model: nn.Module, inputs: Inputs) -> Verdict:
     trial = Trial(model, inputs)
+    trial.ignore_mixed_outputs()
     if not trial.ranks:
-        return Verdict("not run", "it has no output for each sample")
+        return Verdict("not run", "it has no output that belongs to one sample")
     checked = trial.first_passes()
     refusals = _refusals(checked)
     if not refusals and not _agree(checked[-1], trial.run(BATCHES[-1])):
@@ -110,14 +127,12 @@ def judge(model: nn.Module, inputs: Inputs) -> Verdict:
         left += [trial.run(BATCHES[-1]) for _ in range(30)]
     if _agree(*left, *checked):
         if refusals and not _refusals(left):
-            return Verdict("FALSE REFUSAL", f"{_sizes(checked, Refusal)}: {_fault(refusals[0])}")
+            kind = "other generator" if "global generator" in refusals[0] else "FALSE REFUSAL"
+            return Verdict(kind, f"{_sizes(checked, Refusal)}: {_fault(refusals[0])}")
         if not refusals:
             is_random = any(not _agree(left[1], trial.run(BATCHES[1], step)) for step in (1, 2))
             return Verdict("right" if is_random else "no randomness")
     elif len(refusals) < len(checked):
-        model.eval()
-        if not _agree(*[trial.run(samples) for samples in BATCHES]):
-            return Verdict("mixes samples", "also in eval mode")
         return Verdict("SILENT", _sizes(checked, dict))
     remedy = _remedied(trial, refusals[0])
     kind = "WRONG REMEDY" if remedy.startswith(WRONG) else "refused"
@@ -141,17 +156,22 @@ def _remedied(trial: Trial, refusal: str) -> str:
         before, refusal = pending.pop()
         for name, text in re.findall(r"convert\(model, (batch_axis|stacked)=(.*?[]}])\)", refusal):
             value = ast.literal_eval(re.sub(r"(?<=\.)\d+(?=[.'])", "*", text))
-            options = before | {
-                name: before[name] + value if name == "stacked" else before[name] | value
-            }
+            options = before | {name: _merged(before[name], value)}
             if options in tried:
                 continue
             tried.append(options)
             results = trial.first_passes(**options)
             if refusals := _refusals(results):
-                pending.append((options, refusals[0]))
+                is_stuck = _fault(refusals[0]) == _fault(refusal)
+                pending += [] if is_stuck else [(options, refusals[0])]
             elif _agree(*results):
                 return f"right with { {name: own for name, own in options.items() if own} }"
             else:
                 return f"{WRONG} {options}"
     return "no option helps" if tried else "no option is named"
+
+
+def _merged(old: Any, new: Any) -> Any:
+    if isinstance(old, dict) and isinstance(new, dict):
+        return old | {key: _merged(old.get(key), value) for key, value in new.items()}
+    return old + new if isinstance(old, list) else new
