@@ -12,6 +12,7 @@ bench_cflags = $(AM_CFLAGS) $(OPENMP_CFLAGS) -Wno-unknown-pragmas -pthread
 EXTRA_DIST += bench/gpu.h $(bench_gpu_sources) \
 	bench/python/attention.py bench/python/layer.py bench/python/models.py bench/python/timing.py \
 	bench/python/loading.py bench/python/sampling.py \
+	$(patsubst $(srcdir)/%,%,$(wildcard $(srcdir)/bench/python/survey/*.py)) \
 	bench/peers.py bench/peer_clocks.py bench/peer_forms.py bench/peer_triton.py \
 	bench/peer_views.py bench/plot.py bench/results.py bench/tables.py
 

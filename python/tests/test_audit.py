@@ -167,14 +167,10 @@ def test_an_extension_that_reads_the_generator_is_listed(device):
     assert iso.audit(model, torch.ones(3, 4, device=device)) == [("0", "torch.Generator")]
 
 
-def one_by_one(x):
-    return torch.stack([row * (torch.rand(()) < 0.5) for row in x.repeat(1, 9).view(-1, 4)])
-
-
 @pytest.mark.parametrize(
     ("function", "is_listed"),
     [
-        (lambda x: one_by_one(x).view(len(x), -1), True),
+        (lambda x: x + torch.tensor(np.random.default_rng(0).random(x.shape)), True),
         (lambda x: x + x.roll(1, 0), True),
         (lambda x: F.batch_norm(F.dropout(x), None, None, training=True), False),
         (lambda x: {"sum": x.sum(), "first": F.dropout(x).T}, False),

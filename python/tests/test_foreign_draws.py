@@ -3,6 +3,7 @@
 import copy
 import pickle
 import random
+import re
 import threading
 
 import numpy as np
@@ -143,7 +144,7 @@ HIDDEN = {
     "allow_in_graph": opaque,
     "init": lambda x: nn.init.normal_(x.clone()),
     "numpy": lambda x: x + torch.from_numpy(np.random.rand(3, 9)),
-    "random": lambda x: x * random.random(),
+    "random": lambda x: x * random.uniform(0, 1),
 }
 
 
@@ -154,9 +155,22 @@ def test_draws_that_the_compiler_hides(name):
         model = iso.convert(Outer(HIDDEN[name]), seed=0, **options)
         return torch.compile(model, backend="eager", fullgraph=True)
 
-    with pytest.raises(Exception, match=r"'second.0' draws with .* where the compiler hides it"):
-        train(compiled())
+    try:
+        result = train(compiled())
+    except Exception as error:
+        assert re.search(r"'second.0' draws with .* compiler hides it", str(error))  # noqa: PT017
+    else:  # some versions of PyTorch show it
+        assert_close(result, train(iso.convert(Outer(HIDDEN[name]), seed=0)))
     assert torch.equal(train(compiled(leave=["second"]))[1] != 0, keep("", SAMPLES, (9,), 0.5))
+
+
+@pytest.mark.parametrize("text", ["numpy.random", "of random"])
+def test_a_global_generator_at_a_graph_break(text):
+    torch.compiler.reset()
+    model = iso.convert(Outer(torch.compiler.disable(FOREIGN[text])), seed=0)
+    with pytest.raises(RuntimeError, match=text):
+        train(torch.compile(model, backend="aot_eager"))
+    assert torch.rand(7).shape == F.dropout(torch.ones(7)).shape  # no Scope is left
 
 
 def test_compiled_code_may_draw_around_the_model():

@@ -162,8 +162,8 @@ def test_host_never_waits(gpu):
 
 
 def noisy(x):
-    draws = [FUNCTIONS[name](x).float().sum(1) for name in FUNCTIONS]
-    return torch.stack(draws, 1), torch.randperm(9, device=x.device)
+    draws = [FUNCTIONS[name](x).float().flatten(1) for name in FUNCTIONS]
+    return torch.cat(draws, 1), torch.randperm(9, device=x.device)
 
 
 @pytest.mark.parametrize("compiled", [False, True])

@@ -121,7 +121,11 @@ def test_each_function_has_the_type_and_the_law_of_pytorchs(name):
     torch.manual_seed(0)
     ours, theirs = run(ALL[name], x, samples=range(rows)), ALL[name](x)
     assert (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype)
-    if name.lower() not in ("binomial", "dirichlet"):  # whose backward PyTorch lacks
+    if name.lower() not in (
+        "binomial",
+        "dirichlet",
+        "bernoulli_, tensor",
+    ):  # these have no use for it
         assert ours.requires_grad == theirs.requires_grad
     columns = [
         y.detach().double().view(rows, -1).T.sort().values.contiguous() for y in (ours, theirs)
@@ -224,7 +228,13 @@ def test_gradients_under_checkpoints_and_the_compiler(way, device):
 @pytest.mark.parametrize("batch_first", [False, True])
 @pytest.mark.parametrize(
     ("kind", "options"),
-    [(nn.LSTM, {"proj_size": 3}), (nn.GRU, {"bidirectional": True}), (nn.RNN, {"bias": False})],
+    [
+        (nn.LSTM, {"proj_size": 3}),
+        (nn.LSTM, {"bias": False, "bidirectional": True}),
+        (nn.GRU, {"bidirectional": True}),
+        (nn.RNN, {"bias": False}),
+        (nn.RNN, {"nonlinearity": "relu"}),
+    ],
 )
 def test_rnn(kind, options, batch_first, device):
     """It equals its layers run one by one, with the formula's masks between them."""

@@ -45,23 +45,55 @@ def model_of(text, **names):
     return model
 
 
-def test_loop_of_the_readme():
-    class Model(nn.Linear):
-        def __init__(self):
-            super().__init__(64, 1)
-
-        def forward(self, x):
-            masks.append(kept := nn.functional.dropout(x))
-            return super().forward(kept).sum()
-
-    masks, loader = [], [([0, 1], torch.ones(2, 64))] * 2
-    given = {"Model": Model, "init_weights": Model.reset_parameters, "loader": loader}
-    run("README.md", "set_batch", epochs=3, **given)
-    assert len({mask.numpy().tobytes() for mask in masks}) == 6
+def test_first_lines_of_the_readme():
+    first, second = (run("README.md", "set_batch", seed)["loss"] for seed in (1, 2))
+    assert first == second < 0.2
 
 
 def test_first_example():
     assert model_of("TransformerEncoderLayer").norm1.weight.eq(1).all()
+
+
+@pytest.mark.parametrize(
+    ("page", "text"), [("docs/noise.md", "samples=[6, 1]"), ("docs/refusals.md", "def losses")]
+)
+def test_samples_that_check_themselves(page, text):
+    run(page, text)
+
+
+def test_a_new_head_and_a_lora_in_a_scope(tmp_path):
+    peft = pytest.importorskip("peft")
+    transformers.BertModel(transformers.BertConfig(**TEXT)).save_pretrained(tmp_path)
+    names = {"AutoModelForSequenceClassification": transformers.AutoModelForSequenceClassification}
+    names |= {"name": tmp_path, "peft": peft}
+    first, second = (
+        run("docs/noise.md", "get_peft_model", seed, lora_config=peft.LoraConfig(), **names)[
+            "model"
+        ]
+        for seed in (1, 2)
+    )
+    assert_close(first.state_dict(), second.state_dict(), rtol=0, atol=0)
+    assert not first.bert.encoder.layer[0].attention.self.query.lora_B["default"].weight.any()
+
+
+def test_experts_that_get_routed_rows():
+    class Experts(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.experts = nn.ModuleList(nn.Dropout() for _ in range(3))
+
+        def forward(self, x):
+            names = {
+                "choices": x.flatten(0, 1).argmax(1),
+                "output": torch.zeros_like(x).flatten(0, 1),
+            }
+            return run("docs/refusals.md", "picked(", self=self, x=x, **names)["output"].view_as(x)
+
+    model, x = iso.convert(Experts(), seed=0), torch.arange(60.0).sin().view(4, 5, 3)
+    iso.set_batch(model, 0, range(4))
+    whole = model(x)
+    iso.set_batch(model, 0, [3, 1])
+    assert torch.equal(model(x[[3, 1]]), whole[[3, 1]])
 
 
 @pytest.mark.parametrize(

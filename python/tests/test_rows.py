@@ -160,6 +160,10 @@ HONEST = {
     "complex": lambda m, x: m.drop(torch.view_as_real(torch.fft.fft(x))),
     "bytes": lambda m, x: m.drop(x.flatten().view(torch.uint8).float()).view(len(x), -1),
     "out of sight": lambda m, x: m.drop(hidden(x)) + x,
+    "contrastive": lambda m, x: (m.drop(x[:, 0]) @ m.drop(hidden(x[:, 1])).T).diagonal(),
+    "contrastive, with noise": lambda m, x: (
+        x[:, 0] @ (hidden(x[:, 1]) + torch.randn(len(x), 8)).T
+    ).diagonal(),
 }
 
 
@@ -177,10 +181,11 @@ def test_inputs_that_happen_to_be_as_long_as_the_batch_are_no_batch():
     torch.testing.assert_close(whole[BATCHES[1]], part)
 
 
-def test_a_scope_takes_no_vector_of_features_for_a_batch():
-    scale = TABLE[0].clone()
+def test_a_scope_takes_no_table_for_a_batch():
+    scale, codes = TABLE[0].clone(), TABLE[:8].clone()
     with iso.scope("features", 0, range(8)):
         assert (torch.randn(8, 8) * scale).shape == (8, 8)
+        assert torch.multinomial(X[:, 0] @ codes.T, 1).shape == (8, 1)
 
 
 # ---- What must be refused, with the option that makes it right
@@ -277,6 +282,22 @@ def test_the_options_give_the_masks_of_the_formula():
     assert first_pass(two_views, samples, **STACKED).equal(x[:, None] * factors(samples, (2, 8, 8)))
 
 
+def test_a_module_that_draws_on_two_axes_is_told_of_the_option_by_rank():
+    def both(m, x):
+        return sequence_first(m, x) + m.drop(x[:, 0])[:, None]
+
+    with pytest.raises(RuntimeError, match=r"batch_axis=\{'drop': \{3: 1\}\}"):
+        first_pass(both, BATCHES[1])
+    assert ignores_the_split(both, batch_axis={"drop": {3: 1}})
+
+
+def test_what_one_module_leaves_is_not_held_against_the_next():
+    def forward(m, x):
+        return F.dropout(hidden(x) + m.drop(hidden(TABLE[:8])))
+
+    assert first_pass(forward, BATCHES[1], leave=["drop"]).shape == (4, 8, 8)
+
+
 WRONG_OPTIONS = {
     "stacked": (STACKED, "is not stacked"),
     "axis 1": (SECOND, "has its batch on axis 0"),
@@ -365,6 +386,15 @@ def test_a_loop_over_the_samples_is_refused(case):
         with pytest.raises(RuntimeError, match="whole batch at once"):
             first_pass(case[0], samples)
     assert ignores_the_split(case[1])
+
+
+@pytest.mark.parametrize(
+    "pairs", [lambda m, x: x[:, None] * x, lambda m, x: hidden(x)[:, None] * m.drop(hidden(x))]
+)
+def test_a_draw_for_pairs_of_samples_is_refused(pairs):
+    for samples in BATCHES:
+        with pytest.raises(RuntimeError, match="has its batch on axis 1"):
+            first_pass(lambda m, x: m.drop(pairs(m, x)), samples)
 
 
 def test_rows_that_are_dropped_for_some_samples_and_given_to_all_are_refused():

@@ -124,9 +124,9 @@ def test_one_number_is_for_one_sample():
 )
 def test_other_draws_are_errors_unless_left(draw, text):
     for _ in range(2):
-        with pytest.raises(RuntimeError, match=f"{text}.*leave=True"), iso.scope("b", 0, SAMPLES):
+        with pytest.raises(RuntimeError, match=f"{text}.*leave=True"), iso.scope(text, 0, SAMPLES):
             draw()
-    with iso.scope("b", 0, SAMPLES), iso.scope("c", 0, SAMPLES, leave=True):
+    with iso.scope(text, 0, SAMPLES), iso.scope("c", 0, SAMPLES, leave=True):
         draw()
         assert torch.equal(torch.rand(4), uniform("c", SAMPLES, ()))
 

@@ -24,6 +24,7 @@ _FEATURES = {
     "checkpointing": "checkpoints",
     "transforms": "torch.func",
     "compiling": "compiled or traced code",
+    "graphs": "converted models and scopes in compiled code",
     "distributed": "DTensors and context parallelism",
     "converting": "converted models",
     "filling": "initializing",

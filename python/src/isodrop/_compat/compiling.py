@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor
-from torch._guards import TracingContext
+from torch._guards import CompileContext, TracingContext
 from torch._higher_order_ops.invoke_subgraph import invoke_subgraph_placeholder
 from torch._higher_order_ops.wrap import tag_activation_checkpoint
 from torch._subclasses.fake_tensor import UnsupportedOperatorException
@@ -32,9 +32,10 @@ def is_being_compiled() -> bool:
     """Whether torch.compile is tracing the caller.
 
     In PyTorch 2.11, is_compiling alone is false where the compiler calls a tensor's method on a
-    fake tensor, as it does with DTensor.to_local.
+    fake tensor, as it does with DTensor.to_local, and where Inductor traces its own patterns.
     """
-    return torch.compiler.is_compiling() or TracingContext.try_get() is not None
+    context = TracingContext.try_get() or CompileContext.try_get()
+    return context is not None or torch.compiler.is_compiling()
 
 
 _numbered: WeakKeyDictionary[object, int] = WeakKeyDictionary()
@@ -55,38 +56,6 @@ def reveal_builtins(functions: Iterable[Any]) -> None:
     from torch._dynamo.variables.torch import get_overridable_functions
 
     get_overridable_functions().update(filter(inspect.isbuiltin, functions))
-
-
-@explained
-def show_traced_operators(note: Callable[[Any, Any, Any], None]) -> None:
-    """From now on, calls note with each operator that the compiler tries for the present graph."""
-    mode: Any = TracingContext.get().fake_mode
-    dispatch = mode.dispatch
-
-    def showing(operator: Any, kinds: Any, args: Any = (), kwargs: Any = None) -> Any:
-        note(operator, args, kwargs or {})
-        return dispatch(operator, kinds, args, kwargs)
-
-    mode.dispatch = showing  # the mode ends with the graph's tracing
-
-
-def present_trace() -> object | None:
-    """What stands for the graph that torch.compile is tracing, if it is tracing one."""
-    return TracingContext.try_get() if _output() else None
-
-
-@explained
-def _output() -> Any:
-    from torch._dynamo.symbolic_convert import tls
-
-    translator = getattr(tls, "current_tx", None)
-    return translator and translator.output
-
-
-@explained
-def calls_of_random() -> int:
-    """How many calls of Python's random that graph will make before each run."""
-    return len(_output().random_calls)
 
 
 class _AlwaysSaved(dict[str, Any]):

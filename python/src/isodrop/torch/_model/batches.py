@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from ..._compat import converting
 from ..._libraries.pytorch import is_capturing
-from . import conversion, formula, local_shards, twins
+from . import conversion, formula, local_shards, running, twins
 from .state import Batch, Run, sites_in
 
 
@@ -36,6 +36,7 @@ def set_batch(
     masks it has drawn for this micro-batch in the stages before. "noise:NAME" counts its noise.
     """
     step, numbers, positions = checked(step, samples, positions)
+    running.innermost_mode()  # takes off those that a failed pass has left
     runs = runs_of(model)
     if not runs:
         raise ValueError("model: it is not converted. Call isodrop.torch.convert(model) first")

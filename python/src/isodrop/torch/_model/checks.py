@@ -12,7 +12,7 @@ from torch import Tensor
 from ..._compat import eager
 from .._draw import thread
 from . import flows
-from .places import UNKNOWN, Claim, Kind, Place, Rows
+from .places import BLANK, TABLE, UNKNOWN, Claim, Kind, Place, Rows
 from .state import Running, Site
 
 _PICK = "Say which rows they are, with isodrop.torch.picked(index, total)"
@@ -51,18 +51,26 @@ def before_draw(scope: Running, x: Tensor, axis: int | None, is_fill: bool = Fal
     fault = f"draws for a tensor of shape {tuple(x.shape)} that"
     if axis is None:
         if place.is_known and place.kind is Kind.REGULAR and not site.is_scope:
-            remedy = f"Use {site.option('batch_axis', place.axis)}"
+            remedy = f"Use {_axis_option(site, place.axis, x.dim())}"
             _refuse_rows(site, f"{fault} has a batch, as if it had none", remedy)
     elif place.is_known:
-        _check_order(site, fault, axis, x.shape[axis] // rows.size, place)
+        _check_order(site, fault, x.dim(), _taken(site, rows, x, axis), place)
         rows.latest_claim = Claim(site, tuple(x.shape), Kind.REGULAR)
     elif place.kind is Kind.PART:
         remedy = f"{_AT_ONCE}, or name the rows with isodrop.torch.picked(index, total)"
         _refuse_rows(site, f"{fault} {_UNGROUPED}: they are from some samples only", remedy)
     elif not place.agrees(_taken(site, rows, x, axis)):  # or else the earlier claim goes on
+        earlier = place.claim
+        if earlier and not (is_fill or earlier.site.leaves):  # one of the two draws is wrong
+            if earlier.is_fill or earlier.kind is Kind.TABLE:
+                _refuse_claim(earlier)
+            else:
+                _check_order(site, fault, x.dim(), _taken(site, rows, x, axis), place)
         is_table = place.kind is Kind.TABLE and not is_fill
-        rows.latest_claim = Claim(site, tuple(x.shape), Kind.TABLE if is_table else Kind.UNKNOWN)
-        # ones(B * T, D) is no table if it later meets the batch.
+        kind = Kind.TABLE if is_table else Kind.UNKNOWN
+        may_hold_samples = not (is_fill or place in (TABLE, BLANK))
+        rows.latest_claim = Claim(site, tuple(x.shape), kind, is_fill, may_hold_samples)
+        # table[arange(B * T) % T] is no table if it later meets the batch.
         if is_table and x.shape[axis] != rows.size:
             rows.doubts.append(rows.latest_claim)
         return True
@@ -78,7 +86,6 @@ def claim(scope: Running, x: Tensor, axis: int) -> None:
     """Marks where the latest draw has put the samples, if that was a guess."""
     if torch.compiler.is_dynamo_compiling() or (rows := scope.rows) is None:
         return
-    rows.claims += 1
     with eager.unobserved():
         latest = rows.latest_claim
         is_guess = latest is not None and latest.kind is not Kind.REGULAR
@@ -86,19 +93,25 @@ def claim(scope: Running, x: Tensor, axis: int) -> None:
             rows.mark(x, _taken(scope.site, rows, x, axis)._replace(claim=latest))
 
 
-def _check_order(site: Site, fault: str, axis: int, fold: int, place: Place) -> None:
+def _check_order(site: Site, fault: str, rank: int, taken: Place, place: Place) -> None:
     if place.kind is not Kind.REGULAR:
-        if place.axis == axis:
+        if place.axis == taken.axis:
             _refuse_rows(site, f"{fault} {_UNGROUPED}", _PICK)
-    elif place.axis != axis:
-        remedy = f"Use {site.option('batch_axis', place.axis)}"
+    elif place.axis != taken.axis:
+        remedy = f"Use {_axis_option(site, place.axis, rank)}"
         _refuse_rows(site, f"{fault} has its batch on axis {place.axis}", remedy)
-    elif place.inner != (1 if site.is_stacked else fold):
+    elif place.inner != taken.inner:
         if site.is_stacked:
             _refuse_rows(site, f"{fault} is not stacked", "Name fewer modules in stacked")
         else:
             remedy = f"Use {site.option('stacked', True)}" if place.inner == 1 else _PICK
             _refuse_rows(site, f"{fault} {_UNGROUPED}", remedy)
+
+
+def _axis_option(site: Site, axis: int | None, rank: int) -> str:
+    option = site.option("batch_axis", axis)
+    by_rank = f", or for tensors with {rank} axes only, {site.option('batch_axis', {rank: axis})}"
+    return option if site.is_scope else option + by_rank
 
 
 def after_call(rows: Rows, function: Any, args: Any, kwargs: dict[str, Any], result: Any) -> None:
@@ -114,7 +127,7 @@ def after_call(rows: Rows, function: Any, args: Any, kwargs: dict[str, Any], res
 
 def _refuse_claim(claim: Claim) -> None:
     site, fault = claim.site, f"draws for a tensor of shape {claim.shape}"
-    shared = site.option("batch_axis", None)
+    shared = _axis_option(site, None, len(claim.shape))
     if claim.kind is Kind.TABLE:
         _refuse_rows(site, f"{fault} that has no batch", f"Use {shared}")
     elif claim.kind is Kind.REGULAR:

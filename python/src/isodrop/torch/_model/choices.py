@@ -9,7 +9,7 @@ from ..._compat import eager
 from ..._libraries.dtensor import is_dtensor
 from .. import _ops
 from .._draw import Draw
-from . import checks, naming, placing
+from . import naming, placing, tracing
 from .noise import drawn, rule_for
 from .state import Noise
 
@@ -36,7 +36,7 @@ def _multinomial(noise: Noise, input: Tensor, num_samples: int, replacement: boo
                 "Give each sample a row. If all samples share the picks, use "
                 f"{noise.site.option('batch_axis', None)}"
             )
-    checks.before_draw(noise, weights, axis)
+    tracing.before_draw(noise, weights, axis)
     method = _one_pick if picks == 1 else _by_sums if replacement else _by_scores
     chosen = method(Noise(noise, axis, ends_in_features=True), weights.double(), picks)
     return chosen.reshape(*input.shape[:-1], num_samples)

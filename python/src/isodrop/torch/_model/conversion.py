@@ -51,7 +51,8 @@ def convert(
 
     batch_axis is the axis of the samples in the tensors that are dropped from, or None for tensors
     that all samples share. A mapping gives it for the modules whose names match each pattern (as in
-    fnmatch; the last match counts) and for those inside them; "" is the model.
+    fnmatch; the last match counts) and for those inside them; "" is the model. In that mapping,
+    {4: 0} in place of an axis says that just this module's tensors with 4 axes have it on axis 0.
 
     names is for a rank that builds only its share of a model. It gives modules the names that they
     have in the whole, as in {"experts.0": "experts.4"}. Those inside them follow.

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from ..._compat import eager
 from ..._libraries.pytorch import is_capturing
-from .places import PART, TABLE, UNKNOWN, Claim, Kind, Place, Rows, fills_its_memory
+from .places import BLANK, PART, TABLE, UNKNOWN, Claim, Kind, Place, Rows, fills_its_memory
 
 
 def _names(text: str) -> frozenset[str]:
@@ -92,9 +92,9 @@ def follow(
     false_claim = None
     with eager.unobserved():
         call = _Call(function, name, args, kwargs, given, [rows.place(t) for t in given])
-        # A later result may have another form, as an RNN's state does. Indices never do.
         for out in results:
             if writes or not rows.is_marked(out):
+                # A later result may have another form, as an RNN's state does. Indices never do.
                 is_followed = out is results[0] or not out.is_floating_point()
                 place, claim = _outcome(rows, call, out) if is_followed else (UNKNOWN, None)
                 false_claim = false_claim or claim or _lent_draw(rows, call, out, place)
@@ -125,10 +125,13 @@ def _tensors(value: Any) -> list[Tensor]:
 
 
 def _write(rows: Rows, call: _Call, target: Tensor, place: Place) -> None:
-    own, others = rows.place(target), zip(call.tensors, call.places, strict=True)
-    if all(p == TABLE or tensor is target for tensor, p in others) and target in set(call.tensors):
+    """place is that of the new values. The mark also holds for the rest of the target's memory."""
+    own, pairs = rows.place(target), zip(call.tensors, call.places, strict=True)
+    others = [other for tensor, other in pairs if tensor is not target]
+    is_out = len(others) == len(call.tensors)
+    if not is_out and all(other == TABLE for other in others):
         return
-    if (call.equation or target not in set(call.tensors)) and fills_its_memory(target):
+    if (call.equation or is_out) and fills_its_memory(target):
         rows.mark(target, own if own.claim and not place.turns else place)
     elif own != PART and not (own.kind is Kind.REGULAR and own.is_known):
         rows.mark(target, UNKNOWN)
@@ -138,6 +141,7 @@ def _outcome(rows: Rows, call: _Call, out: Tensor) -> tuple[Place, Claim | None]
     """The Place of a result, and any Claim of an argument that disagrees with it."""
     if not any(place.turns for place in call.places):
         return _without_samples(rows, call, out), None
+    # The Places of the arguments, on the axes of the result.
     arrived = [
         place._replace(axis=axis)
         for number, place in enumerate(call.places)
@@ -149,10 +153,15 @@ def _outcome(rows: Rows, call: _Call, out: Tensor) -> tuple[Place, Claim | None]
     place = _moved(rows, call, arrived) if is_moved else _combined(rows, call, out, arrived)
     if not place.turns or (is_moved and place.kind is not Kind.REGULAR):
         return place, None
+    wrong = []
     for other in arrived:
-        if other.claim in rows.doubts and other.claim is not place.claim and other.agrees(place):
-            rows.doubts.remove(other.claim)
-    wrong = [other.claim for other in arrived if other.claim and not other.agrees(place)]
+        if claim := other.claim:
+            if not other.agrees(place):
+                may_be_pairs = claim.has_met_unknown and _is_outer(call, out, place, other)
+                wrong += [] if may_be_pairs else [claim]
+            elif claim in rows.doubts and claim is not place.claim:
+                rows.doubts.remove(claim)
+            claim.has_met_unknown |= UNKNOWN in call.places
     # An older tensor that is broadcast may only happen to be as long as the batch.
     is_guess = any(rows.is_adopted(t) and t.dim() < out.dim() for t in call.tensors)
     is_guess = is_guess and out.shape.count(rows.size) > 1
@@ -171,18 +180,16 @@ def _without_samples(rows: Rows, call: _Call, out: Tensor) -> Place:
     # What has just got the batch's size, or was repeated or joined, may be meant as a batch.
     is_sized = rows.size in out.shape and not any(rows.size in t.shape for t in call.tensors)
     is_sized |= call.name in _CONSTANT and any(not n % rows.size for n in out.shape)
-    if is_sized or call.name in _JOINING | _ARRANGING:
-        return UNKNOWN
+    may_be_batch = is_sized or call.name in _JOINING | _ARRANGING or BLANK in call.places
     if PART not in call.places:
-        return TABLE
-    return PART if call.equation or PART not in call.places[1:] else UNKNOWN
+        return BLANK if may_be_batch else TABLE
+    is_part = call.equation or PART not in call.places[1:]
+    return PART if is_part and not may_be_batch else UNKNOWN
 
 
 def _combined(rows: Rows, call: _Call, out: Tensor, arrived: list[Place]) -> Place:
     if call.name in ("nonzero", "argwhere") or (call.name == "where" and len(call.args) == 1):
-        is_found = (
-            call.places[0].is_known and len(out) > 1 and not call.kwargs.keys() - {"as_tuple"}
-        )
+        is_found = call.places[0].is_known and len(out) > 1 and len(call.tensors) == 1
         return Place(Kind.FOUND, 0, 1, len(out)) if is_found else UNKNOWN
     # A table that is looked up follows its index. Any other tensor may be put back in order by it.
     if call.name in _INDEXING and call.places[0] != TABLE:
@@ -190,6 +197,10 @@ def _combined(rows: Rows, call: _Call, out: Tensor, arrived: list[Place]) -> Pla
     kept = [place for place in arrived if place.axis != _SUMMED]
     known = {place for place in kept if place.is_known}
     rows.is_muddled |= len({place.axis for place in known}) > 1
+    # No draw for pairs of samples is right. In a scope, one of the two may be an adopted table.
+    is_paired = len(known) == 2 and (call.name == "matmul" or _is_outer(call, out, *known))
+    if is_paired and rows.adopted_axis is None:
+        return max(known, key=lambda place: place.axis)
     if not kept or len(known) > 1:
         return UNKNOWN
     place = known.pop() if known else kept[0]
@@ -201,6 +212,18 @@ def _combined(rows: Rows, call: _Call, out: Tensor, arrived: list[Place]) -> Pla
     elif call.name in ("sort", "argsort") and call.dim(-1) % out.dim() == place.axis:
         return Place(Kind.MIXED, place.axis, 1, out.shape[place.axis], place.claim)
     return place
+
+
+def _is_outer(call: _Call, out: Tensor, one: Place, other: Place) -> bool:
+    """Whether the call pairs each row of one axis with each of the other, as x @ y.T does."""
+    both = {one.axis, other.axis}
+    if not (equation := call.equation) or _SUMMED in both:
+        return False
+    for number, tensor in enumerate(call.tensors):
+        long = [axis for axis, length in enumerate(tensor.shape) if length > 1]
+        if both <= {_axis_by_equation(equation, call.tensors, out, number, at) for at in long}:
+            return False
+    return True
 
 
 def _axis_in(out: Tensor, call: _Call, number: int) -> int | None:
@@ -268,8 +291,11 @@ def _moved(rows: Rows, call: _Call, arrived: list[Place]) -> Place:
         # An index may put the rows back in order. Joining more features to them does not.
         is_kept = call.name in _JOINING and len(arrived) == len(placed) and len(set(arrived)) == 1
         return first if is_kept else UNKNOWN
-    if moved[0].is_meta or is_capturing():
+    if is_capturing():
         return UNKNOWN
+    if any(index.is_meta for index in call.tensors[count:]):  # it has no values to run on
+        mixed = [place for place in arrived if place.kind is Kind.MIXED and place.is_known]
+        return mixed[0] if mixed and first.is_known else UNKNOWN
     # What is known outranks a claim.
     values = [UNKNOWN if first.is_known and place.claim else place for place in values]
     if any(p.turns and (p.kind, p.turns) != (first.kind, first.turns) for p in values):
@@ -295,9 +321,10 @@ def _moved(rows: Rows, call: _Call, arrived: list[Place]) -> Place:
 def _sample_numbers(tensor: Tensor, place: Place) -> Tensor:
     """The turn of each element, or -1."""
     dtype = torch.int16 if place.turns < 2**15 else torch.int32
+    device = torch.device("cpu") if tensor.is_meta else tensor.device
     if not place.turns:
-        return torch.full((), -1, dtype=dtype, device=tensor.device).expand(tensor.shape)
-    along = _turns(tensor.shape[place.axis], place, tensor.device).to(dtype)
+        return torch.full((), -1, dtype=dtype, device=device).expand(tensor.shape)
+    along = _turns(tensor.shape[place.axis], place, device).to(dtype)
     return along.view(-1, *[1] * (tensor.dim() - 1 - place.axis)).expand(tensor.shape)
 
 

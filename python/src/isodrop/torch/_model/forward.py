@@ -9,9 +9,9 @@ import torch
 from torch.compiler import is_dynamo_compiling
 from torch.nn import functional as F
 
-from ..._compat import eager
+from ..._compat import compiling, eager
 from .._draw import thread
-from . import inputs, tracing, twins
+from . import inputs, tracing, twins, watching
 from .rules import RULES
 from .running import Scope, enter, leave, running
 from .state import Site, site_of
@@ -78,9 +78,13 @@ def scoped_forward(
             # What the graph has drawn so far belongs to the Scope around this one, if any.
             if (draw := tracing.unseen_draw()) and (around := running()):
                 tracing.refuse(around.site.handle, draw)
+            if site.is_root:
+                tracing.before_pass()
             with scope:
                 result = original.forward(self, *args, **kwargs)
             scope.check_trace()
+            if site.is_root and tracing.after_pass():
+                watching.end_in_graph(compiling.in_order(), site.handle)
             return result
         try:
             enter(scope, self, (*args, *kwargs.values()))

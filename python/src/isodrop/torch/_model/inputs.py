@@ -6,8 +6,9 @@ import torch
 from torch import Tensor
 
 from ..._compat import compiling, eager
+from ..._libraries.pytorch import is_capturing
 from .. import _replay
-from . import caching, twins
+from . import caching, twins, watching
 from .state import Site, site_with
 
 
@@ -73,7 +74,10 @@ def _check_in_graph(
     tensors: Sequence[Tensor],
     has_gradients: bool,
 ) -> Tensor:
-    _check_now(site_with(handle), lengths, tensors, has_gradients)
+    site = site_with(handle)
+    _check_now(site, lengths, tensors, has_gradients)
+    if site.is_root and not (_replay.is_recomputing() or is_capturing()):
+        watching.begin_in_graph(site)
     return torch.empty(0, device="cpu")
 
 

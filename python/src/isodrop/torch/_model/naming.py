@@ -240,7 +240,8 @@ def _fold(site: Site, batch: Batch, rows: int, period: int) -> int:
             "Each micro-batch needs its own samples, with one number for each of its rows. If "
             f"that tensor has the batch on another axis, use {site.option('batch_axis', 1)}. If "
             f"all samples share it, use {site.option('batch_axis', None)}; a single number for "
-            "all can have the shape (). For rows that are picked or routed, use "
+            "all can have the shape (). In convert, {rank: axis} in place of an axis "
+            "serves just the tensors of that rank. For rows that are picked or routed, use "
             "isodrop.torch.picked"
         )
     if rows // batch.size > period:

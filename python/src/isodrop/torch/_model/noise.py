@@ -16,7 +16,7 @@ from ..._libraries.dtensor import is_dtensor
 from ..._libraries.pytorch import is_capturing
 from .. import _ops
 from .._draw import Draw
-from . import checks, local_shards, placing
+from . import checks, local_shards, placing, tracing
 from .rules import Rule
 from .state import Noise, Running
 
@@ -46,15 +46,14 @@ def call(scope: Running, rule: Rule, args: Sequence[Any], kwargs: dict[str, Any]
         isinstance(value, Tensor) for value in (*args, *options.values())
     ):
         options = {**options, "dtype": out.dtype, "device": out.device}
-    rows = None if torch.compiler.is_dynamo_compiling() else scope.rows
-    claims = rows and rows.claims
-    result = rule(Noise(scope, scope.batch_axis), *args, **options)
+    noise = Noise(scope, scope.batch_axis)
+    result = rule(noise, *args, **options)
     if result is NotImplemented:
         return result
     if out is not None:
         result = (out if out.shape == result.shape else out.resize_(result.shape)).copy_(result)
-    if rows and rows.claims != claims and isinstance(result, Tensor):  # the rule may have copied it
-        checks.claim(scope, result, scope.batch_axis or 0)
+    if noise.has_rows and isinstance(result, Tensor):  # the rule may have copied the values
+        tracing.claim(scope, result, scope.batch_axis or 0)
     return result.requires_grad_() if requires_grad else result
 
 
@@ -81,6 +80,7 @@ def drawn(
     def run(x: Tensor, first: Any, second: Any, draw: Draw, _: float, own: bool = False) -> Tensor:
         return _ops.fill(x, first, second, draw, name, scalars, dtype, own)
 
+    noise.has_rows = noise.batch_axis is not None and like.dim() > noise.batch_axis
     return placing.apply(noise, run, like, 0.0, noise.batch_axis, False, inplace, *parameters, True)
 
 

@@ -25,6 +25,8 @@ class Kind(enum.Enum):
     """It could not be followed, and is never refused."""
     TABLE = enum.auto()
     """No sample has a part in it."""
+    BLANK = enum.auto()
+    """No sample has a part in it, but it may be meant as a batch, as an expanded table may."""
     PART = enum.auto()
     """It comes from some samples only, as x[0] does."""
     REGULAR = enum.auto()
@@ -46,6 +48,9 @@ class Claim:
     shape: tuple[int, ...]
     kind: Kind
     """What was known of the tensor. If that is REGULAR, the draw itself is right."""
+    is_fill: bool = False
+    has_met_unknown: bool = False
+    """If so, its result may hold samples although no mark says so."""
 
 
 class Place(NamedTuple):
@@ -66,7 +71,8 @@ class Place(NamedTuple):
         return self._replace(claim=other.claim) == other
 
 
-UNKNOWN, TABLE, PART = Place(Kind.UNKNOWN), Place(Kind.TABLE), Place(Kind.PART)
+UNKNOWN, PART = Place(Kind.UNKNOWN), Place(Kind.PART)
+TABLE, BLANK = Place(Kind.TABLE), Place(Kind.BLANK)
 
 
 class Rows:
@@ -79,7 +85,7 @@ class Rows:
         self._marks: WeakKeyDictionary[UntypedStorage, Place] = WeakKeyDictionary()
         self._adopted: WeakSet[UntypedStorage] = WeakSet()
         self._drawn: WeakKeyDictionary[UntypedStorage, Claim] = WeakKeyDictionary()
-        self.calls = self.claims = 0
+        self.calls = 0
         # That of the call that is running, if it has drawn.
         self.latest_claim: Claim | None = None
         # Claims for tables. Each is refused when the pass ends, unless it has proved true by then.
@@ -150,7 +156,7 @@ class Rows:
                 kind = Kind.REGULAR if has_one_each else mark.kind
                 return mark._replace(kind=kind, axis=axis, inner=mark.inner // step)
         if any(not (step or n % self.size) for n, step in axes):
-            return UNKNOWN  # what is expanded may be meant as a batch
+            return BLANK if mark in (TABLE, BLANK) else UNKNOWN  # it is expanded
         if not mark.turns:
             return mark
         return PART if mark.kind is Kind.REGULAR and mark.is_known else UNKNOWN

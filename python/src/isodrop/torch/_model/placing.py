@@ -5,7 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from . import checks, local_shards, naming, tokens
+from . import local_shards, naming, tokens, tracing
 from .state import Layout, Running
 
 
@@ -31,16 +31,18 @@ def apply(
     shape, p = x.shape, float(p)
     rank = len(shape)
     is_activation = rank > 0 and (type(x) is Tensor or not isinstance(x, torch.nn.Parameter))
+    if site.axes_by_rank is not None:
+        axis = site.axes_by_rank.get(rank, axis)
     axis = axis if is_activation else None
     if axis is not None and axis >= rank:
         raise ValueError(
             f"{site} draws for a tensor of shape {tuple(shape)}, which lacks the batch "
             f"axis {axis}. Use {site.option('batch_axis', 0)}"
         )
-    is_guess = checks.before_draw(scope, x, axis, is_fill)
+    is_guess = tracing.before_draw(scope, x, axis, is_fill)
     cut = local_shards.find(scope, x, False) if site.run.tensor_parallel else None
     layout = tokens.layout_for(site) if site.run.has_positions and axis is not None else None
-    is_in_form = axis == 0 and not layout and (by_channel or rank <= naming.MAX_RANK)
+    is_in_form = axis == 0 and layout is None and (by_channel or rank <= naming.MAX_RANK)
     if is_in_form or (axis is None and scope.is_noise):
         shared_from = 2 if by_channel else rank
         draw = naming.draw(scope, shape, x.device, p, axis == 0, shared_from, cut, is_activation)
@@ -49,7 +51,7 @@ def apply(
         y = _rearranged(scope, run, (x, bias, residual), p, axis, by_channel, cut, layout)
         y = x.copy_(y) if inplace else y
     if is_guess and axis is not None:
-        checks.claim(scope, y, axis)
+        tracing.claim(scope, y, axis)
     return y
 
 
@@ -73,7 +75,11 @@ def _rearranged(
         cut = cut._replace(axis=moved)
     shared_from = 2 + (axis is None) if by_channel else view.dim()
     terms = [t if t is None else _arranged(t.expand_as(x), axis, is_flattened) for t in tensors[1:]]
-    y = tokens.apply(scope, layout, run, [view, *terms], p, shared_from, cut) if layout else None
+    y = (
+        tokens.apply(scope, layout, run, [view, *terms], p, shared_from, cut)
+        if layout is not None
+        else None
+    )
     if y is None:
         has_batch = axis is not None
         is_activation = x.dim() > 0 and not isinstance(x, torch.nn.Parameter)

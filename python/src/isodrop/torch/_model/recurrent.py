@@ -32,10 +32,13 @@ def _enter(name: str) -> None:
                 axis = None if noise.batch_axis is None else 0 if batch_first[0] else 1
                 x = placing.apply(noise, _ops.dropout, x, p, axis, False)
             start = own[0] if isinstance(hidden, Tensor) else own
+            chosen = weights[layer * each :][:each]
+            if not has_biases:  # cuDNN would read its biases from the memory of the next layer
+                chosen = [weight.clone() for weight in chosen]
             options = has_biases, 1, 0.0, train, is_bidirectional, *batch_first
             with warnings.catch_warnings():  # cuDNN has to copy one layer's weights out of them all
                 warnings.filterwarnings("ignore", "RNN module weights are not part")
-                x, *final = function(x, *sizes, start, weights[layer * each :][:each], *options)
+                x, *final = function(x, *sizes, start, chosen, *options)
             finals.append(final)
         return x, *[torch.cat(parts) for parts in zip(*finals, strict=True)]
 

@@ -18,7 +18,7 @@ from ..._libraries.dtensor import is_dtensor
 from .. import _attention, _context_parallel, _ops, _variants, functional
 from .._attention import arguments
 from .._draw import Draw
-from . import checks, frozen, local_shards, naming, placing, sequences, tokens
+from . import frozen, local_shards, naming, placing, sequences, tokens, tracing
 from .state import Running
 
 aten = torch.ops.aten
@@ -147,7 +147,8 @@ def _attend(
         raise TypeError(f"{site} attends over nested tensors with dropout: pad the batch")
     cut = local_shards.find(scope, query, True) if site.run.tensor_parallel else None
     has_batch = scope.batch_axis is not None
-    checks.before_draw(scope, query, 0 if has_batch else None)
+    if query.dim() >= key.dim():  # or else all samples share the query
+        tracing.before_draw(scope, query, 0 if has_batch else None)
     is_raised = not has_batch or query.dim() == 2 == key.dim()
     if is_raised:
         rank = max(query.dim(), key.dim())
@@ -183,13 +184,13 @@ def _path_draw(scope: Running, out: Tensor, p: float) -> Draw | None:
     rows = 1 if axis is None else shape[axis]
     if axis is not None:
         tokens.refuse_packed(scope.site, shape)
-        checks.before_draw(scope, out, axis, is_fill=True)
+        tracing.before_draw(scope, out, axis, is_fill=True)
     return naming.draw(scope, (rows,), out.device, p, axis is not None, 1)
 
 
 def _claimed(scope: Running, values: Tensor) -> Tensor:
     if scope.batch_axis is not None:
-        checks.claim(scope, values, scope.batch_axis)
+        tracing.claim(scope, values, scope.batch_axis)
     return values
 
 

@@ -13,6 +13,7 @@ trusted, and later passes have only the key.
 
 import contextlib
 import os
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
@@ -36,6 +37,8 @@ from .watching import Watch
 # The compiler of PyTorch 2.11 cannot trace this method under a mode, and that of 2.16 does not find
 # it among a dictionary's keys.
 _UNFLATTEN = torch.Tensor.unflatten
+
+_FILE_OF_FORWARD = os.path.join(os.path.dirname(__file__), "forward.py")
 
 # A scope may hold a whole generate, whose later tokens show nothing new.
 _MOST_CALLS_FOLLOWED_IN_A_SCOPE = 5000
@@ -88,7 +91,7 @@ class Scope(TorchFunctionMode):
             self.is_traced or self.rows or self.site.run.tensor_parallel or func in _BY_FUNCTION
         ):
             return func(*args, **kwargs)
-        if self.is_over:
+        if self.is_over or (is_eager and self.is_traced and _is_abandoned(self)):
             return func(*args, **kwargs)
         result = NotImplemented
         if func in _BY_FUNCTION:
@@ -165,10 +168,20 @@ def running() -> Scope | None:
     return scope if scope is not None and scope.is_open() else None
 
 
-def _innermost_mode() -> Scope | None:
+@eager.never_a_frame
+def _is_abandoned(traced: Scope) -> bool:
+    """Compiled code leaves its modes on the stack if it raises after a graph break."""
+    frame: Any = sys._getframe()
+    while frame is not None and frame.f_code.co_filename != _FILE_OF_FORWARD:
+        frame = frame.f_back
+    traced.is_over |= frame is None and not arrays.in_backward()
+    return traced.is_over
+
+
+def innermost_mode() -> Scope | None:
     """The innermost mode, if it is a Scope, after those that are over have been taken off."""
     while (modes := converting.function_modes()) and isinstance(mode := modes[-1], Scope):
-        if not mode.is_over:
+        if not (mode.is_over or (mode.is_traced and _is_abandoned(mode))):
             return mode
         converting.pop_function_mode()
     return None
@@ -182,7 +195,7 @@ def enter(
     site = scope.site
     # Another mode, or an fx proxy, would get each call before the key does.
     is_overridden = has_torch_function((None, *(args or ())))
-    around = running()
+    mode, around = innermost_mode(), running()
     _replay.note_enclosing(around)
     if module is not None and not site.is_root and (around is None or around.site.is_scope):
         inputs.check(site, args)
@@ -214,7 +227,7 @@ def enter(
         scope.trial = around.trial
     scope.modes_around = converting.function_modes()
     # Each mode on the stack slows every operation, so this one takes the place of its caller's.
-    scope.replaced = _innermost_mode()
+    scope.replaced = mode
     if scope.replaced is not None:
         converting.pop_function_mode()
     converting.push_function_mode(scope)
@@ -227,8 +240,8 @@ def _begin_rows(scope: Scope, module: nn.Module | None, args: Any) -> None:
         return
     with eager.unobserved():
         rows = Rows(batch.size, axis if module is None else None)
-        if module is not None and axis is not None:
-            rows.begin(inputs.tensors_in(args), axis, module.buffers())
+        if module is not None:
+            rows.begin(inputs.tensors_in(args), axis or 0, module.buffers())
     scope.rows, scope.has_begun_rows = rows, True
 
 
@@ -250,7 +263,7 @@ def leave(scope: Scope, has_finished: bool) -> None:
     if scope.key_was_on is None:
         return
     converting.switch_key(scope.key_was_on)
-    if _innermost_mode() is not scope.replaced and scope.replaced is not None:
+    if innermost_mode() is not scope.replaced and scope.replaced is not None:
         converting.push_function_mode(scope.replaced)
     if scope.has_begun_watch and scope.watch is not None:
         scope.watch.end(has_finished)
@@ -279,7 +292,7 @@ def _within(scope: Scope, function: Callable[..., Any], /, *args: Any, **kwargs:
 @contextlib.contextmanager
 def unscoped() -> Iterator[None]:
     """Meanwhile, PyTorch's random functions are its own again."""
-    scope, mode = thread.scope, _innermost_mode()
+    scope, mode = thread.scope, innermost_mode()
     try:
         thread.scope = None
         if mode is not None:
@@ -287,7 +300,7 @@ def unscoped() -> Iterator[None]:
         yield
     finally:
         thread.scope = scope
-        if mode is not None and _innermost_mode() is not mode:
+        if mode is not None and innermost_mode() is not mode:
             converting.push_function_mode(mode)
 
 
@@ -295,7 +308,7 @@ def _end_all() -> None:
     """The workers of a DataLoader would all go on with the same count."""
     while (scope := thread.scope) is not None:
         scope.is_over, scope.has_key, thread.scope = True, False, scope.outer
-    _innermost_mode()
+    innermost_mode()
 
 
 os.register_at_fork(after_in_child=_end_all)

@@ -15,7 +15,8 @@ from torch import jit, nn
 from ..._keys import unsigned
 from .state import Run, Site, join, site_of
 
-BatchAxis: TypeAlias = int | Mapping[str, int | None] | None
+_Axis: TypeAlias = int | None
+BatchAxis: TypeAlias = _Axis | Mapping[str, _Axis | Mapping[int, _Axis]]
 Modules: TypeAlias = Mapping[str, nn.Module]  # by their paths in the model, parents first
 
 RNNS = nn.RNN, nn.LSTM, nn.GRU
@@ -34,11 +35,13 @@ def sites(
     run.needs_mode = any(isinstance(module, jit.ScriptModule) for module in modules.values())
     if batch_axis is ...:
         chosen = {path: site.batch_axis for path, site in before.items()}
+        by_rank = {path: site.axes_by_rank for path, site in before.items()}
     else:
-        chosen = _chosen_axes(modules, batch_axis)
+        chosen, by_rank = _chosen_axes(modules, batch_axis)
     names = _earlier_names(before) if names is None else _checked_names(modules, names)
     leaving = _flagged(modules, before, "leave", flags["leave"], lambda site: site.leaves)
     stacked = _flagged(modules, before, "stacked", flags["stacked"], lambda site: site.is_stacked)
+    run.has_leave = bool(leaving)
     made: dict[str, Site] = {}
     for path, module in modules.items():
         above, _, label = path.rpartition(".")
@@ -47,7 +50,7 @@ def sites(
         inherited = parent.batch_axis if parent else 0
         axis = chosen[path] if path in chosen else own_batch_axis(module, inherited)
         made[path] = Site(run, name, axis, is_root=not path)
-        made[path].is_renamed = path in names
+        made[path].is_renamed, made[path].axes_by_rank = path in names, by_rank.get(path)
         made[path].leaves = path in leaving or (parent is not None and parent.leaves)
         made[path].is_stacked = path in stacked or (parent is not None and parent.is_stacked)
     name, count = Counter(site.name for site in made.values()).most_common(1)[0]
@@ -101,16 +104,25 @@ def _flagged(
     return {path for pattern in patterns for path in _matching(modules, option, pattern)}
 
 
-def _chosen_axes(modules: Modules, batch_axis: BatchAxis) -> dict[str, int | None]:
+def _chosen_axes(
+    modules: Modules, batch_axis: BatchAxis
+) -> tuple[dict[str, _Axis], dict[str, dict[int, _Axis] | None]]:
+    """For some modules their axis, and for some a mapping from a tensor's rank to its axis."""
     given = batch_axis if isinstance(batch_axis, Mapping) else {"": batch_axis}
-    chosen: dict[str, int | None] = {}
-    for pattern, axis in given.items():
-        if axis is not None and operator.index(axis) < 0:
-            raise ValueError(f"batch_axis: {axis} is negative")
-        chosen.update(dict.fromkeys(_matching(modules, "batch_axis", pattern), axis))
+    chosen: dict[str, _Axis] = {}
+    by_rank: dict[str, dict[int, _Axis] | None] = {}
+    for pattern, choice in given.items():
+        for axis in choice.values() if isinstance(choice, Mapping) else [choice]:
+            if axis is not None and operator.index(axis) < 0:
+                raise ValueError(f"batch_axis: {axis} is negative")
+        paths = _matching(modules, "batch_axis", pattern)
+        if isinstance(choice, Mapping):
+            by_rank.update({path: dict(choice) for path in paths})
+        else:
+            chosen.update(dict.fromkeys(paths, choice))
     if chosen.get("") == 0:  # the default, so a model that knows better has its way
         del chosen[""]
-    return chosen
+    return chosen, by_rank
 
 
 def own_batch_axis(module: Any, inherited: int | None) -> int | None:

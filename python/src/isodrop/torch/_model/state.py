@@ -145,6 +145,8 @@ class Run:
     # Pickles of version 1.1 lack the attributes that have defaults, here and in Site.
     has_seed = True
     """Whether the user gave the seed."""
+    has_leave = True
+    """Whether any of its modules leaves."""
     checks_wanted = 1
     """It grows when a module draws whose rows no pass has followed: see places.py."""
     has_positions = False
@@ -187,6 +189,8 @@ class Site:
     leaves = True
     """Whether the user accepts numbers here that depend on the device or the split. A pickle of
     version 1.1 does, so that it gives the masks that it was stored with."""
+    axes_by_rank: dict[int, int | None] | None = None
+    """For tensors with so many axes, what takes the place of batch_axis."""
     is_stacked = False
     """Whether row r of a batch axis belongs to sample r modulo the size of the batch."""
     is_renamed = False
@@ -297,6 +301,7 @@ class Noise:
     ) -> None:
         self.scope, self.site = scope, scope.site
         self.batch_axis, self.ends_in_features = batch_axis, ends_in_features
+        self.has_rows = False  # whether it has drawn for a tensor with a batch axis
 
     @property
     def rows(self) -> Rows | None:

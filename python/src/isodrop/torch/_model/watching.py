@@ -4,9 +4,15 @@ Such a draw passes no operator, and shows only in the generator's state.
 """
 
 import threading
+from weakref import WeakKeyDictionary
 
+import torch
+from torch import Tensor
+
+from ..._compat import compiling
+from .._draw import thread
 from . import checks, generators
-from .state import Site
+from .state import Batch, Site, site_with
 
 _REMEDIES = {
     "torch.Generator": "Replace the extension, or other code that isodrop cannot see, by "
@@ -23,14 +29,14 @@ class Watch:
         self.site, self.outer = site, outer
         self.is_first, self.has_moved = site.is_suspect, False
         self.states = generators.states()
+        has_seeded = site.is_scope and site.batch_axis is None  # those of NumPy and random
+        self.names = ["torch.Generator"] if has_seeded else list(self.states)
         if outer is not None:
             outer.compare(self.states)
 
     def compare(self, now: dict[str, object]) -> None:
-        if self.site.is_scope and self.site.batch_axis is None:  # it has seeded the other two
-            now = {"torch.Generator": now["torch.Generator"]}
-        for name, state in now.items():
-            if state != self.states[name] and not generators.was_just_seeded(name):
+        for name in self.names:
+            if now[name] != self.states[name] and not generators.was_just_seeded(name):
                 self.has_moved = self.site.is_suspect = True
                 # Another thread may draw now and then, as for the delay of a retry. That must not
                 # stop a long run, so after a clean pass it takes two in a row.
@@ -46,3 +52,28 @@ class Watch:
         if has_finished:
             self.compare(now)
             self.site.is_suspect = self.has_moved and not self.site.leaves
+
+
+# ---- For a compiled model whose graph is broken, so that some of its code runs eagerly
+
+_begun: WeakKeyDictionary[Batch, Watch] = WeakKeyDictionary()
+
+
+def begin_in_graph(site: Site) -> None:
+    """Any Scope around the call watches already."""
+    if site.run.batch and thread.scope is None and not site.run.has_leave:
+        watch = _begun[site.run.batch] = Watch(site, None)
+        watch.names.remove("torch.Generator")  # the graphs may draw before and after the model
+
+
+@torch.library.custom_op("isodrop::end_watch", mutates_args=(), tags=[torch.Tag.cudagraph_unsafe])
+def end_in_graph(after: Tensor, handle: Tensor) -> Tensor:
+    batch = site_with(handle).run.batch
+    if batch and (watch := _begun.pop(batch, None)):
+        watch.end(True)
+    return torch.empty(0, device="cpu")
+
+
+end_in_graph.register_fake(lambda *_: torch.empty(0, device="cpu"))
+if compiling:
+    compiling.run_once_in_order(end_in_graph)
