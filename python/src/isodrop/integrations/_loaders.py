@@ -46,6 +46,12 @@ def is_indexed(loader: Any) -> bool:
     return loader.batch_sampler is not None and own.__iter__ is DataLoader.__iter__
 
 
+def unsharded(loader: Any) -> Any:
+    """The batch sampler that a DataLoader had before Accelerate prepared it."""
+    sampler: Any = getattr(loader, "batch_sampler", None)
+    return sampler.batch_sampler if type(sampler).__name__ == "BatchSamplerShard" else sampler
+
+
 def size_and_shuffle(loader: Any, batch_sampler: Any) -> tuple[int, bool]:
     """Of a DataLoader for training. It is an error if a Loader cannot stand in for it."""
     if not is_indexed(loader):

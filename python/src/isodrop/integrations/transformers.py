@@ -110,7 +110,7 @@ class _Hooks:
     def training_data(self, original: Callable[[], Any]) -> DataLoader[Any]:
         trainer, args, theirs = self.trainer, self.trainer.args, original()
         _check(trainer)
-        size, shuffle = _loaders.size_and_shuffle(theirs, _unsharded(theirs))
+        size, shuffle = _loaders.size_and_shuffle(theirs, _loaders.unsharded(theirs))
         options = _loaders.options_of(theirs)
         options["collate_fn"] = _tokens.Collator(theirs.collate_fn, self.leave)
         loader = iso.Loader(
@@ -150,7 +150,7 @@ class _Hooks:
             return theirs
         if theirs in self.persistent:
             return self.persistent[theirs]
-        scoped = _loaders.for_evaluation(theirs, _unsharded(theirs), self.seed, self.leave)
+        scoped = _loaders.for_evaluation(theirs, _loaders.unsharded(theirs), self.seed, self.leave)
         ours = _loaders.Evaluation(
             self.trainer.accelerator.prepare(scoped),
             theirs.dataset,
@@ -167,12 +167,6 @@ class _Hooks:
             return original(model, inputs, *args, **kwargs)
         with iso.scope("evaluation step", 0, place.samples, seed=self.seed, leave=self.leave):
             return original(model, inputs, *args, **kwargs)
-
-
-def _unsharded(loader: Any) -> Any:
-    """The batch sampler that a DataLoader had before Accelerate prepared it."""
-    sampler: Any = getattr(loader, "batch_sampler", None)
-    return sampler.batch_sampler if type(sampler).__name__ == "BatchSamplerShard" else sampler
 
 
 class _Epoch(IterableDataset[Any]):
