@@ -77,7 +77,7 @@ def main() -> int:
     )
     parser.add_argument("patterns", nargs="*", default=["*"], help="such as 'timm/*' or '*/bert'")
     parser.add_argument("--attention", help="Transformers' implementation of it, such as eager")
-    parser.add_argument("--seconds", type=int, default=30, help="the most for one model")
+    parser.add_argument("--seconds", type=int, default=60, help="the most for one model")
     parser.add_argument("--gigabytes", type=int, default=12, help="the most address space")
     options = parser.parse_args()
     resource.setrlimit(resource.RLIMIT_AS, (options.gigabytes << 30,) * 2)

@@ -5,7 +5,6 @@ import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple, TypeAlias
 
-import torch
 from architectures import SAMPLES, Inputs, part_of
 from torch import Tensor, nn
 
@@ -68,12 +67,11 @@ class Trial:
         modes = {module: module.training for module in self.model.modules()}
         self.convert()
         self.model.eval()
-        results: list[Outputs] = []
-        for samples in BATCHES[2:]:
-            torch.manual_seed(0)  # some models draw in eval mode too
-            results += [result] if isinstance(result := self.run(samples), dict) else []
+        results = [self.run(BATCHES[at]) for at in (3, 3, 2)]
+        outputs = [result for result in results if isinstance(result, dict)]
         for name in list(self.ranks):
-            if not _agree(*[{k: v for k, v in own.items() if k[0] == name} for own in results]):
+            own = [{key: v for key, v in output.items() if key[0] == name} for output in outputs]
+            if _agree(*own[:2]) and not _agree(*own):  # an autoencoder draws in eval mode too
                 del self.ranks[name]
         for module, is_training in modes.items():
             module.training = is_training
