@@ -206,3 +206,56 @@ def test_bad_patterns(option):
         iso.convert(nn.Dropout(), **{option: ["head"]})
     with pytest.raises(TypeError, match="a list of patterns"):
         iso.convert(nn.Dropout(), **{option: "head"})
+
+
+# ---- A program's own recomputation
+
+
+class Reversible(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x, function):
+        ctx.x, ctx.function, ctx.state = x.detach(), function, torch.get_rng_state()
+        return function(x)
+
+    @staticmethod
+    def backward(ctx, dy):
+        with torch.random.fork_rng([]), torch.enable_grad():
+            torch.set_rng_state(ctx.state)
+            x = ctx.x.requires_grad_()
+            return *torch.autograd.grad(ctx.function(x), x, dy), None
+
+
+def noisy(x):
+    return x * torch.randn_like(x)
+
+
+@pytest.mark.parametrize("function", [noisy, F.dropout])
+@pytest.mark.parametrize("where", ["model", "scope", "backward too"])
+def test_a_backward_that_draws_again_is_refused(function, where):
+    model, x = Calls(lambda x: Reversible.apply(x, function)), ONES.clone().requires_grad_()
+    for _ in range(2):
+        with pytest.raises(RuntimeError, match="the gradient would be wrong"):  # noqa: PT012
+            with iso.scope("again", 0, SAMPLES):
+                y = train(iso.convert(model, seed=0), x) if where == "model" else model(x)
+                if where == "backward too":
+                    y.sum().backward()
+            y.sum().backward()
+    assert torch.rand(7).shape == (7,)
+
+
+def test_leave_keeps_such_noise_pytorchs():
+    model = iso.convert(Calls(lambda x: Reversible.apply(x, noisy)), leave=[""])
+    y = train(model, x := ONES.clone().requires_grad_())
+    y.sum().backward()
+    assert_close(x.grad, y)
+
+
+def test_a_function_that_draws_only_in_forward():
+    class Binarize(torch.autograd.Function):
+        forward = staticmethod(lambda ctx, x: torch.bernoulli(x))
+        backward = staticmethod(lambda ctx, dy: dy)
+
+    x = (ONES / 2).requires_grad_()
+    y = train(iso.convert(Calls(Binarize.apply), seed=0), x)
+    y.sum().backward()
+    assert_close((y, x.grad), (train(iso.convert(Calls(torch.bernoulli), seed=0), x), ONES))

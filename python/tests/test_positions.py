@@ -195,3 +195,19 @@ def test_a_tensor_whose_tokens_are_unclear_is_refused(name, function, text):
 def test_bad_positions(samples, positions, error):
     with pytest.raises(error, match="positions"):
         iso.set_batch(iso.convert(nn.Dropout()), 0, samples, positions=positions)
+
+
+def test_a_scope_takes_a_third_axis_for_features():
+    values = []
+    for name in ("right", "left"):
+        samples, positions = LAYOUTS[name]
+        with iso.scope("square", 0, samples.amax(1), positions=positions if values else None):
+            values.append(by_token(name, torch.rand(4, 7, 7)))
+    assert torch.equal(*values)
+
+
+def test_a_last_axis_that_may_be_either_is_refused():
+    model = iso.convert(nn.Sequential(nn.Linear(7, 7), nn.Dropout()), seed=0)
+    set_batch(model, "left")
+    with pytest.raises(ValueError, match="the sequence or features"):
+        model(torch.ones(4, 7))

@@ -491,3 +491,28 @@ ODD = {
 @cases(ODD)
 def test_odd_tensors_and_calls_are_not_refused(case):
     assert ignores_the_split(lambda m, x: m.drop(case(x)))
+
+
+def padded_in_front(m, x):
+    most = (x[:, 0, 0].long() % 3 + 1).max()
+    return m.drop(torch.cat([x[:, :most], x], 1))[:, -8:]
+
+
+@pytest.mark.parametrize(
+    ("function", "text"),
+    [
+        (lambda m, x: x * torch.rand(len(x))[0], "rows of some samples only"),
+        (lambda m, x: x + (m.table + torch.randn(16, 8)).sum(), "goes into a weight"),
+        (padded_in_front, "as long as the batch's longest"),
+    ],
+)
+def test_faults_that_show_in_the_use_of_a_draw(function, text):
+    with pytest.raises(RuntimeError, match=text):
+        first_pass(function, BATCHES[0])
+
+
+def test_a_loop_may_read_noise_that_was_drawn_for_the_whole_batch():
+    def one_by_one(_, x):
+        return torch.stack([row * own for row, own in zip(x, torch.rand(len(x), 8), strict=True)])
+
+    assert ignores_the_split(one_by_one)

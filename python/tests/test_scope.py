@@ -292,3 +292,83 @@ def test_generate_gives_a_prompt_the_same_tokens_in_any_batch(device):
     assert whole[0] != whole[3]
     for rows in ([2, 1], [3], [1]):
         assert generate(rows, device) == [whole[row] for row in rows]
+
+
+def test_lazy_weights_move_no_other_number():
+    for wrap in (lambda model: model, iso.convert):
+        layers = nn.Sequential(nn.LazyLinear(3), nn.LazyLinear(3), nn.LazyLinear(3))
+        model, x, results = wrap(nn.Sequential(layers, Calls(lambda x: x))), batch(), []
+        layers.register_forward_hook(lambda _, __, y: y + torch.randn_like(y))
+        for _ in range(2):
+            if wrap is iso.convert:
+                iso.set_batch(model, 0, SAMPLES)
+            with iso.scope("lazy", 0, SAMPLES):
+                results.append(model(x))
+        assert torch.equal(*results)
+        assert not torch.equal(layers[1].weight, layers[2].weight)
+
+
+@pytest.mark.parametrize("reentrant", [False, True])
+def test_trunc_normal_in_a_checkpoint(reentrant):
+    def function(x):
+        return x * nn.init.trunc_normal_(torch.empty_like(x))
+
+    x = torch.ones(4, 50, requires_grad=True)
+    with iso.scope("truncated", 0, SAMPLES):
+        y = checkpoint(function, x, use_reentrant=reentrant)
+    y.sum().backward()
+    assert torch.equal(x.grad, y)
+
+
+def test_random_split():
+    def parts(torch_seed):
+        torch.manual_seed(torch_seed)
+        with iso.scope("split"):
+            return [part.indices for part in torch.utils.data.random_split(range(9), [4, 5])]
+
+    assert parts(1) == parts(2)
+
+
+def test_a_scope_that_ends_within_a_later_one():
+    """As one does that Ctrl-C has left open, when it is collected."""
+
+    def suspended():
+        with iso.scope("early", 0, [1]):
+            yield
+
+    next(generator := suspended())
+    with iso.scope("late", 0, SAMPLES):
+        generator.close()
+        assert torch.equal(torch.rand(4), uniform("late", SAMPLES, ()))
+    assert modes() == 0
+    assert torch.rand(7).shape == (7,)
+
+
+def test_new_code_in_a_known_scope_is_checked():
+    x = batch()
+    with pytest.raises(RuntimeError, match="not grouped"):  # noqa: PT012
+        for turn in range(9):
+            with iso.scope("known", 0, SAMPLES):
+                torch.randn_like(x)
+                if turn % 3 == 2:
+                    F.dropout(torch.cat([x, x]))
+
+
+@pytest.mark.parametrize(
+    "noise",
+    [
+        lambda p: torch.randn_like(p.grad),
+        lambda p: torch.randn_like(p.data),
+        lambda p: 0.1 * torch.normal(0, 1, p.shape),
+    ],
+)
+@pytest.mark.parametrize("rows", [4, 8])
+def test_an_optimizers_noise_is_not_taken_for_a_batch(noise, rows):
+    """The ranks would give their copies of a weight different noise."""
+    weight = nn.Parameter(torch.ones(rows, 3))
+    weight.grad = torch.ones(rows, 3)
+    scope = iso.scope(f"optimizer {noise} {rows}", 0, SAMPLES)
+    with pytest.raises(RuntimeError, match="a weight"), scope, torch.no_grad():
+        weight.add_(weight.grad + noise(weight))
+    with iso.scope("weights", 0, SAMPLES), torch.no_grad():
+        weight.add_(weight.grad + torch.randn_like(weight))

@@ -5,7 +5,7 @@ Run it as python bench/python/survey. Each model is tiny and random, and nothing
     right            each sample's outputs are the same in any batch, and change with the step
     refused          training raises; with leave=[""] it does depend on the split, or cannot run
     other generator  training raises at a global generator, though leave=[""] gives right results
-    known limit      it depends on the split in silence, for a reason that LIMITS gives
+    known limit      it depends on the split in silence, for the reason that LIMITS gives
     no randomness    the outputs do not change with the step, so the model shows nothing
     not run          the survey could not make it small, or could not guess its inputs
     SILENT           it depends on the split, and at some batch size nothing is raised
@@ -38,11 +38,9 @@ import torch
 from architectures import Architecture, ready
 from verdicts import FAILURES, Verdict, judge
 
-LIMITS = {
-    "transformers/dac+quantizers": "it drops quantizers for the first rows of any batch",
-    "transformers/led+uneven": "it pads in front, to the most global tokens of the batch",
-    "transformers/longformer+uneven": "it pads in front, to the most global tokens of the batch",
-}
+# These pad in front, to the most global tokens of the batch. A first pass sees that only if its own
+# samples have unequal numbers of them.
+LIMITS = "transformers/led+uneven", "transformers/longformer+uneven"
 
 
 class OutOfTime(BaseException):
@@ -60,9 +58,8 @@ def _verdict(architecture: Architecture, seconds: int) -> Verdict:
         model, inputs = ready(architecture)
         on_error = "CRASH"
         verdict = judge(model, inputs)
-        if verdict.kind == "SILENT" and architecture.name in LIMITS:
-            return Verdict("known limit", LIMITS[architecture.name])
-        return verdict
+        is_known = verdict.kind == "SILENT" and architecture.name in LIMITS
+        return Verdict("known limit", verdict.detail) if is_known else verdict
     except OutOfTime:
         return Verdict("not run", f"it took over {seconds} s")
     except Exception as error:

@@ -1,10 +1,12 @@
 """Which checkpoints are running, and which node of autograd is."""
 
 import inspect
+import sys
 from collections.abc import Sized
 from typing import Any
 
 import torch
+from torch.autograd.function import FunctionCtx
 from torch.utils._python_dispatch import _get_current_dispatch_mode_stack
 from torch.utils.checkpoint import CheckpointFunction, _StopRecomputationError
 
@@ -12,7 +14,7 @@ from . import calls_of, closure, explained
 from .eager import in_transform, tangents_are_visible
 
 _autograd: Any = torch._C._autograd
-_running_node: Any = torch._C._current_autograd_node
+running_node: Any = torch._C._current_autograd_node
 
 # A checkpoint raises this once it has recomputed every tensor that its forward pass saved.
 StoppedEarly: type[Exception] = _StopRecomputationError
@@ -50,9 +52,24 @@ def open_checkpoints() -> list[tuple[object, str, Any, Sized]]:
 def in_recomputation() -> bool:
     """Within backward: whether a checkpoint of either kind is running its function again."""
     # A node also counts as running during its hooks, and while it unpacks its inputs.
-    node, calls = _running_node(), calls_of(CheckpointFunction.backward)
+    node, calls = running_node(), calls_of(CheckpointFunction.backward)
     is_reentrant = any(call["ctx"] is node and "detached_inputs" in call for call in calls)
     return is_reentrant or None in _non_reentrant()
+
+
+def running_functions() -> list[Any]:
+    """The nodes of the autograd.Functions whose forward is running, other than checkpoints."""
+    nodes: list[Any] = []
+    is_within = not (tangents_are_visible() or torch.is_inference_mode_enabled())
+    frame: Any = sys._getframe() if is_within else None
+    while frame is not None:
+        code = frame.f_code
+        if code.co_name == "forward" and code.co_varnames[:1] not in ((), ("self",)):
+            node = frame.f_locals.get(code.co_varnames[0])
+            if isinstance(node, FunctionCtx) and code is not CheckpointFunction.forward.__code__:
+                nodes += [node] if any(node.needs_input_grad) else []  # type: ignore[attr-defined]
+        frame = frame.f_back
+    return nodes
 
 
 def only_checkpoints_watch() -> bool:
@@ -64,13 +81,13 @@ def only_checkpoints_watch() -> bool:
 @explained
 def running_node_number() -> int | None:
     """Nodes are numbered in the order in which a thread makes them."""
-    node = _running_node()
+    node = running_node()
     return None if node is None else int(node._sequence_nr())
 
 
 def in_traced_backward() -> bool:
     """Whether the running node executes a graph, as that of compiled code or torch.cond does."""
-    module = getattr(getattr(_running_node(), "_forward_cls", None), "__module__", "")
+    module = getattr(getattr(running_node(), "_forward_cls", None), "__module__", "")
     if module.startswith("torch._functorch"):  # unless a hook has begun a forward pass
         return tangents_are_visible() and not torch.is_grad_enabled()
     return module.startswith("torch._higher_order_ops")

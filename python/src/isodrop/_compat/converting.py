@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import sys
 import types
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
@@ -126,6 +127,18 @@ def order_of_packed_rows() -> Tensor | None:
     """Within an RNN's forward on a PackedSequence: its sorted_indices, which no operator gets."""
     calls = calls_of(nn.RNN.forward, nn.LSTM.forward, nn.GRU.forward)
     return calls[0]["sorted_indices"] if calls else None
+
+
+def in_lazy_initialization() -> bool:
+    return bool(calls_of(nn.modules.lazy.LazyModuleMixin._infer_parameters))
+
+
+def calling_line() -> str:
+    """The innermost one that is neither isodrop's nor PyTorch's."""
+    frame: Any = sys._getframe(1)
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(("isodrop.", "torch.")):
+        frame = frame.f_back
+    return f"{frame.f_code.co_filename}:{frame.f_lineno}"
 
 
 def is_collective(function: object) -> bool:

@@ -1,7 +1,6 @@
 """What the trainers share: each takes a DataLoader apart, and loads its data reproducibly."""
 
 import dataclasses
-import functools
 import itertools
 import warnings
 from collections.abc import Callable, Iterator
@@ -14,10 +13,10 @@ from torch.utils.data import (
     IterableDataset,
     RandomSampler,
     SequentialSampler,
-    get_worker_info,
 )
 
 import isodrop.torch as iso
+from isodrop.torch.data import WorkerStart
 
 _OPTIONS = (
     "collate_fn",
@@ -108,17 +107,9 @@ def for_evaluation(loader: Any, batch_sampler: Any, seed: int, leave: bool) -> D
     """Has the same batches of items, whose draws depend only on their indices. See Evaluation."""
     options = options_of(loader)
     options["collate_fn"] = _Collator(loader.collate_fn, len(loader.dataset), seed, leave)
-    options["worker_init_fn"] = functools.partial(_start_worker, loader.worker_init_fn)
+    options["worker_init_fn"] = WorkerStart(loader.worker_init_fn)
     items: Any = _Items(loader.dataset, seed)
     return DataLoader(items, batch_sampler=batch_sampler, **options)
-
-
-def _start_worker(worker_init_fn: Callable[[int], None] | None, worker: int) -> None:
-    """Lets get_worker_info() show the user's dataset, as Loader does."""
-    info: Any = get_worker_info()
-    object.__setattr__(info, "dataset", info.dataset.dataset)
-    if worker_init_fn is not None:
-        worker_init_fn(worker)
 
 
 def warn_of_evaluation() -> None:

@@ -80,7 +80,7 @@ class Loader:
             batch_size=None,
             sampler=self._numbers,
             collate_fn=_unchanged,
-            worker_init_fn=_WorkerStart(options.pop("worker_init_fn", None)),
+            worker_init_fn=WorkerStart(options.pop("worker_init_fn", None)),
             generator=torch.Generator(),  # or each iteration would draw from the global one
             **options,
         )
@@ -265,7 +265,7 @@ class _MicroBatches:
             return number, self.collator(get, step, split.samples(number))
 
 
-class _WorkerStart:
+class WorkerStart:
     """Lets get_worker_info() show the user's dataset, which worker_init_fn often sets up."""
 
     def __init__(self, worker_init_fn: Callable[[int], None] | None) -> None:

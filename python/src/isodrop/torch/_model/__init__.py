@@ -4,8 +4,8 @@ conversion gives each module a Site (state), and a forward that enters a Scope (
 enters one for the user. A Scope hands PyTorch's random calls to rules and noise, which get their
 draws through placing from naming, by formula.
 
-checks, watching, caching, frozen, twins and unwritten each refuse one kind of program that would go
-wrong unnoticed.
+checks, watching, tracing, functions, caching, frozen, twins and unwritten each refuse one kind of
+program that would go wrong unnoticed.
 """
 
 from .auditing import audit

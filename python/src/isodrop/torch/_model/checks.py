@@ -3,15 +3,14 @@
 A pass that has Rows also checks that each tensor has its samples where the draw takes them to be.
 """
 
-import sys
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from ..._compat import eager
+from ..._compat import converting, eager
 from .._draw import thread
-from . import flows
+from . import flows, uses
 from .places import BLANK, TABLE, UNKNOWN, Claim, Kind, Place, Rows
 from .state import Running, Site
 
@@ -49,6 +48,9 @@ def before_draw(scope: Running, x: Tensor, axis: int | None, is_fill: bool = Fal
     with eager.unobserved():
         place = UNKNOWN if is_fill and not rows.is_marked(x) else rows.place(x)
     fault = f"draws for a tensor of shape {tuple(x.shape)} that"
+    if tuple(x.shape) in rows.shifted_shapes:
+        remedy = "Pad that part to a fixed length, or give every sample one of the same length"
+        _refuse_rows(site, f"{fault} begins with a part as long as the batch's longest", remedy)
     if axis is None:
         if place.is_known and place.kind is Kind.REGULAR and not site.is_scope:
             remedy = f"Use {_axis_option(site, place.axis, x.dim())}"
@@ -117,9 +119,17 @@ def _axis_option(site: Site, axis: int | None, rank: int) -> str:
 def after_call(rows: Rows, function: Any, args: Any, kwargs: dict[str, Any], result: Any) -> None:
     try:
         false_claim = flows.follow(rows, function, args, kwargs, result)
+        with eager.unobserved():
+            in_weight = uses.note(rows, function, args, kwargs, result)
     except Exception:  # the call itself has worked, and its results stay UNKNOWN
         return
-    if false_claim:
+    if in_weight:
+        site = in_weight.site
+        fault = f"draws noise of shape {in_weight.shape} as a batch, and it goes into a weight"
+        _refuse_rows(
+            site, fault, f"Use randn_like(parameter), or {site.option('batch_axis', None)}"
+        )
+    elif false_claim:
         _refuse_claim(false_claim)
     elif function is torch.rand and thread.scope and type(result) is Tensor and not result.dim():
         note_shared(thread.scope, may_skip_layers=True)
@@ -148,17 +158,21 @@ def note_shared(scope: Running, may_skip_layers: bool = False) -> None:
     """For a draw that is one for all samples because of its shape, such as that of randperm."""
     if torch.compiler.is_dynamo_compiling() or (rows := scope.rows) is None:
         return
-    frame: Any = sys._getframe()
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith(("isodrop.", "torch.")):
-        frame = frame.f_back
     if scope.batch_axis is not None:
-        line = f"{frame.f_code.co_filename}:{frame.f_lineno}"
+        line = converting.calling_line()
         rows.shared_draws[scope.site, line, rows.stretch, may_skip_layers] += 1
 
 
 def after_pass(rows: Rows) -> None:
     for doubt in rows.doubts:
         _refuse_claim(doubt)
+    for unread in uses.partly_read(rows):
+        fault = (
+            f"draws for a tensor of shape {unread.shape}, and uses the rows of some samples only"
+        )
+        _refuse_rows(
+            unread.site, fault, "Let each sample use its own rows, or switch this draw off"
+        )
     # A loop over layers works on the whole batch between its draws, unless it skips the layers.
     for (site, line, stretch, may_skip_layers), count in rows.shared_draws.items():
         takes_parts = stretch in rows.stretches_with_parts and not count % rows.size

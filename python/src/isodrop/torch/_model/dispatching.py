@@ -9,12 +9,12 @@ from typing import Any
 
 import torch
 
-from ..._compat import arrays, compiling, converting, eager
+from ..._compat import arrays, checkpointing, compiling, converting, eager
 from .. import _generator
 from .._draw import thread
-from . import checks, choices, distributions, generators, noise, recurrent  # noqa: F401
+from . import checks, choices, distributions, functions, generators, noise, recurrent  # noqa: F401
 from .rules import RULES
-from .state import Noise, Running
+from .state import LAZY_WEIGHTS, Noise, Running
 
 aten = torch.ops.aten
 
@@ -41,7 +41,7 @@ FUNCTIONS: dict[Any, str] = {
 
 def _refuse(scope: Running, name: str, has_rule: bool) -> None:
     if has_rule:
-        remedy = "Leave the generator out: isodrop's numbers need none"
+        remedy = "Leave the generator out. For a DataLoader that shuffles, use isodrop.torch.Loader"
         checks.refuse(scope.site, f"calls {name} with a generator of its own", remedy)
     else:
         remedy = "Use the public functions of torch and torch.nn.functional in its place"
@@ -66,27 +66,36 @@ def _on_key(operator: Any, mask_rule: Any, rule: Any, /, *args: Any, **kwargs: A
     """An operator that is left to PyTorch runs with the key off, and so do the calls within it."""
     scope, result = thread.scope, NotImplemented
     if scope is not None and scope.is_open():
-        if not (compiling and compiling.is_being_compiled()):
-            if scope.has_key and mask_rule:
+        if arrays.dispatch_modes() and _is_compilers():
+            if (
+                scope.has_key
+                and (mask_rule or rule)
+                and generators.is_random(operator, args, kwargs)
+            ):
+                # Compiled code that the first pass did not have. This once it runs eagerly.
+                scope.site.run.needs_mode = True
+                raise compiling.GraphBreak(operator)
+        else:
+            is_for_masks = scope.has_key and mask_rule
+            if is_for_masks:
                 result = mask_rule(scope, *args, **kwargs)
-            if result is NotImplemented and (rule or not (scope.has_key and mask_rule)):
+            if result is NotImplemented and (rule or not is_for_masks):
                 result = _as_noise(scope, operator, mask_rule, rule, args, kwargs)
-        elif scope.has_key and (mask_rule or rule) and _is_traced_draw(operator, args, kwargs):
-            # Compiled code that the first pass did not have. This once it runs eagerly.
-            scope.site.run.needs_mode = True
-            raise compiling.GraphBreak(operator)
+    elif arrays.in_backward() and generators.is_random(operator, args, kwargs):
+        functions.check_backward()
     if result is not NotImplemented:
         return result
     with converting.key_off():
         return (eager.attention if operator is _ATTENTION else operator)(*args, **kwargs)
 
 
-def _is_traced_draw(operator: Any, args: Any, kwargs: dict[str, Any]) -> bool:
-    return arrays.dispatch_modes() > 0 and generators.is_random(operator, args, kwargs)
+def _is_compilers() -> bool:
+    """Whether the compiler makes the call, to trace a program or a pattern of its own."""
+    return bool(compiling and compiling.is_being_compiled())
 
 
 def _as_noise(scope: Any, operator: Any, mask_rule: Any, rule: Any, args: Any, kwargs: Any) -> Any:
-    if thread.fills is not None or generators.is_meta(args, kwargs):
+    if thread.fills is not None or generators.is_meta(args, kwargs) or _is_compilers():
         return NotImplemented
     if mask_rule and not scope.has_key:
         # Hidden from the mode, such a call counts as noise. The key alone would take it for a mask.
@@ -94,7 +103,12 @@ def _as_noise(scope: Any, operator: Any, mask_rule: Any, rule: Any, args: Any, k
         if result is not NotImplemented:
             scope.site.run.needs_mode = True
             return result
+    if rule and scope.site.leaves and checkpointing.running_functions():
+        return NotImplemented  # the Function's backward may repeat it, from PyTorch's generator
     if rule and not _draws_a_seed(operator, args):
+        if args and type(args[0]) is torch.nn.Parameter and converting.in_lazy_initialization():
+            scope = Noise(scope, None)
+            scope.counter = LAZY_WEIGHTS
         result = noise.call(scope, rule, args, kwargs)
         if noise.has_generator(args, kwargs) and generators.is_random(operator, args, kwargs):
             _refuse(scope, str(operator.overloadpacket), True)

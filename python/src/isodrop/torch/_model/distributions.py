@@ -18,11 +18,11 @@ _SAME_FORMAT = (None, torch.preserve_format)
 
 
 def _without_gradient(values: Tensor, *inputs: Any) -> Tensor:
-    """PyTorch gives such inputs a gradient of 0, where none at all could be an error."""
+    """As PyTorch's results are: contiguous, and with a gradient of 0 instead of none at all."""
     for tensor in inputs:
         if isinstance(tensor, Tensor) and tensor.requires_grad and torch.is_grad_enabled():
             values = torch.where(torch.zeros_like(tensor, dtype=torch.bool), tensor, values)
-    return values
+    return values.contiguous()
 
 
 def _require(holds: Tensor, fault: str) -> None:
@@ -82,8 +82,12 @@ def _normal(noise: Noise, mean: Any, std: Any = 1.0, *size: Any, **options: Any)
         raise ValueError(f"normal: the std {std} is negative or NaN")
     shape = torch.broadcast_shapes(*[tensor.shape for tensor in tensors])
     whole = [tensor for tensor in tensors if tensor.shape == shape] or [tensors[0].expand(shape)]
-    values = drawn(noise, whole[0], "normal", 0.0, 1.0) * std + mean
-    return _without_gradient(values.detach(), mean, std)
+    if whole[0].is_complex():
+        values = into(noise, torch.empty_like(whole[0]), "normal", 0.0, 1.0)
+    else:
+        values = drawn(noise, whole[0], "normal", 0.0, 1.0, dtype=tensors[0].dtype)
+    values = _without_gradient((values * std + mean).detach(), mean, std)
+    return values.to(tensors[0].dtype)
 
 
 @rule_for("log_normal_")
@@ -281,7 +285,7 @@ def _rrelu(
     if not training:
         return NotImplemented
     slopes = drawn(noise, input, "uniform", float(lower), float(upper))
-    return input * slopes.where(input <= 0, 1.0)
+    return (input * slopes.where(input <= 0, 1.0)).contiguous()
 
 
 @rule_for("rrelu_")

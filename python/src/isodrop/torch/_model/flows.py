@@ -81,13 +81,13 @@ def follow(
     rows.calls += 1
     label = getattr(function, "__name__", "").partition(".")[0]
     name = label.strip("_")
-    if not (results := _tensors(args[:1] if name == "setitem" else result)):
+    if not (results := tensors_of(args[:1] if name == "setitem" else result)):
         return None
     is_method = label.startswith("__i") or (label.endswith("_") and not label.startswith("__"))
     writes = is_method or name == "setitem" or kwargs.get("out") is not None
     kwargs = {key: value for key, value in kwargs.items() if key != "out"}
     args = args or tuple(kwargs.pop(key) for key in ("input", "tensors") if key in kwargs)
-    given = [] if name.startswith("new_") else _tensors([*args, *kwargs.values()])
+    given = [] if name.startswith("new_") else tensors_of([*args, *kwargs.values()])
     given = given[:1] if name in _ONE_SOURCE else given
     false_claim = None
     with eager.unobserved():
@@ -118,9 +118,9 @@ def _lent_draw(rows: Rows, call: _Call, out: Tensor, place: Place) -> Claim | No
     return None
 
 
-def _tensors(value: Any) -> list[Tensor]:
+def tensors_of(value: Any) -> list[Tensor]:
     if isinstance(value, list | tuple):
-        return [tensor for item in value for tensor in _tensors(item)]
+        return [tensor for item in value for tensor in tensors_of(item)]
     return [value] if isinstance(value, Tensor) else []
 
 
@@ -279,7 +279,7 @@ def _labels(term: str, tensor: Tensor) -> list[object] | None:
 
 def _count_moved(call: _Call) -> int:
     """The call's first argument is moved. Any further tensors are indices."""
-    return len(_tensors(call.args[:1]))
+    return len(tensors_of(call.args[:1]))
 
 
 def _moved(rows: Rows, call: _Call, arrived: list[Place]) -> Place:

@@ -16,11 +16,15 @@ from ..._compat.distributed import context_parallel
 from ..._libraries.pytorch import is_capturing, is_recorded, stream_of_device
 from .. import _context_parallel, _replay
 from .._draw import Draw, thread
-from . import caching, formula, sequences, twins
+from . import caching, formula, functions, sequences, twins
 from .local_shards import REMEDY, Cut
-from .state import Batch, Picked, Running, Site, site_with
+from .state import MASKS, Batch, Picked, Running, Site, site_with
 
 MAX_RANK = 1 + len(formula.LENGTHS)
+
+# So many entries of a scope check their rows, until a new line draws again, as an optimizer's does
+# only in a step's last micro-batch.
+_ENTRIES_TO_WAIT = 64
 
 
 def draw(
@@ -45,16 +49,16 @@ def draw(
         stream = stream_of_device(device)
         if stream == 0 or not is_capturing():  # the default stream is never captured
             # Modules that draw for tensors of one kind differ only in their seeds.
-            kind = shape, device, stream, has_batch, shared_from, scope.is_noise, site.is_stacked
+            kind = shape, device, stream, has_batch, shared_from, scope.counter, site.is_stacked
             if ready := batch.ready.get(kind):
-                seed = _next_seed(site, batch, scope.is_noise, False)
+                seed = _next_seed(site, batch, scope.counter, False)
                 return Draw(ready[0], (seed, batch.step, *ready[1]))
 
     whole, origin = list(shape), [0] * len(shape)
     if cut is not None:
         whole[cut.axis], origin[cut.axis] = cut.whole, cut.start
     shared_axes = (1 << len(shape)) - (1 << shared_from)
-    if scope.is_noise and not has_batch:
+    if scope.counter != MASKS and not has_batch:
         state, head = take(scope, device, 1, 0, p)
         key = state[:3] if state.shape[0] > 1 else None
         drawn = Draw(key, (*head, shared_axes, *((0, *whole, *origin) if cut else ())))
@@ -81,7 +85,7 @@ def draw(
         id_axes = 1 | 1 << (0 if part is None else part.axis)
         tail = shared_axes, id_axes, 1, *fixed, *whole[shared_from:], *origin
         drawn = Draw(state, (*head, *tail))
-    if kind and batch and not (site.leaves and scope.is_noise):  # see _left_to_pytorch
+    if kind and batch and not (site.leaves and scope.counter != MASKS):  # see _left_to_pytorch
         batch.ready[kind] = drawn.state, drawn.numbers[2:]
     return drawn
 
@@ -120,7 +124,7 @@ def take(scope: Running, device: torch.device, rows: int, period: int, p: float)
     if not torch.compiler.is_compiling():
         return _take_now(scope, device, rows, period, p)
     handle = scope.site.handle
-    state = _take(compiling.in_order(), handle, device, rows, period, p, scope.is_noise)
+    state = _take(compiling.in_order(), handle, device, rows, period, p, scope.counter)
     return state, (0, 0, 0, 0)
 
 
@@ -138,7 +142,8 @@ def _take_now(scope: Running, device: torch.device, rows: int, period: int, p: f
             f"{tracer} would repeat one mask of {site}: use torch.compile or model.eval()"
         )
     _replay.note_enclosing(scope)
-    seed, batch, _, _, fold, captured = _logged(site, device, rows, period, p, scope.is_noise)
+    functions.guard_backward(site)
+    seed, batch, _, _, fold, captured = _logged(site, device, rows, period, p, scope.counter)
     if captured is not None:
         return captured, (0, 0, 0, 0)
     with eager.unobserved():
@@ -163,9 +168,9 @@ def batch_of_next_draw(site: Site) -> Batch | None:
 
 
 def _logged(
-    site: Site, device: torch.device, rows: int, period: int, p: float, is_noise: bool
+    site: Site, device: torch.device, rows: int, period: int, p: float, counter: int
 ) -> _Ticket:
-    issue = functools.partial(_issue, site, device, rows, period, is_noise)
+    issue = functools.partial(_issue, site, device, rows, period, counter)
     ticket = _replay.chosen(_subject(site), p, issue, site.refuse_backward)
     if ticket.rows != rows or ticket.period != period:
         raise RuntimeError(
@@ -176,10 +181,10 @@ def _logged(
     return ticket
 
 
-def _issue(site: Site, device: torch.device, rows: int, period: int, is_noise: bool) -> _Ticket:
+def _issue(site: Site, device: torch.device, rows: int, period: int, counter: int) -> _Ticket:
     batch, stream = site.run.batch, stream_of_device(device)
     fits = batch is not None and (period <= 0 or not rows % max(batch.size, 1))
-    if not fits and is_noise and site.leaves and not is_capturing():
+    if not fits and counter != MASKS and site.leaves and not is_capturing():
         return _left_to_pytorch(rows, period)
     if batch is None:
         raise RuntimeError(
@@ -188,7 +193,7 @@ def _issue(site: Site, device: torch.device, rows: int, period: int, is_noise: b
         )
     fold = 1 if rows == batch.size or period <= 0 else _fold(site, batch, rows, period)
     is_captured = stream != 0 and is_capturing()
-    seed = _next_seed(site, batch, is_noise, is_captured)
+    seed = _next_seed(site, batch, counter, is_captured)
     if not is_captured or stream is None:  # a graph holds no work of the CPU
         return _Ticket(seed, batch, rows, period, fold, None)
     base = batch.graph_inputs.get(batch.graph_slot(device, period))
@@ -207,19 +212,21 @@ def _left_to_pytorch(rows: int, period: int) -> _Ticket:
 
 
 @eager.never_a_frame
-def _next_seed(site: Site, batch: Batch, is_noise: bool, is_captured: bool) -> int:
+def _next_seed(site: Site, batch: Batch, counter: int, is_captured: bool) -> int:
     """Counts a draw."""
     if site.is_enclosed:
         raise RuntimeError(
             f"{site} was added after convert, and so draws in the name of the module around it, "
             "but was called without that one. Convert the model again"
         )
-    name, first_seed = site.counters[is_noise]
+    name, first_seed = site.counters[counter]
     if batch.repeated:
         caching.check_draw(site, batch, name)
     if not site.run.has_seed:
         twins.note_draw(site.run, first_seed)
-    if not site.is_checked:
+    if site.is_scope:
+        _note_line(site)
+    elif not site.is_checked:
         site.is_checked = True
         site.run.checks_wanted += 1
     # A replay stands for the first calls after set_batch, however many warm-ups came before.
@@ -229,6 +236,16 @@ def _next_seed(site: Site, batch: Batch, is_noise: bool, is_captured: bool) -> i
     count = draws.get(name) or batch.earlier_draws.get(name, 0)
     draws[name] = count + 1
     return (first_seed + count + 2**63) % 2**64 - 2**63  # as int64
+
+
+def _note_line(site: Site) -> None:
+    """Any code may enter a scope, so each line that draws in it needs a pass that checks it."""
+    line, scope = converting.calling_line(), thread.scope
+    if scope is not None and scope.rows is not None:
+        site.checks_left[line] = 0
+    elif line not in site.checks_left:
+        site.checks_left[line] = _ENTRIES_TO_WAIT
+        site.run.checks_wanted += 1
 
 
 def _fold(site: Site, batch: Batch, rows: int, period: int) -> int:
@@ -274,14 +291,14 @@ def _take(
     rows: int,
     period: int,
     p: float,
-    is_noise: bool,
+    counter: int,
 ) -> Tensor:
     site, scope = site_with(handle), thread.scope
     if scope is not None and not scope.has_key:
         scope.site.run.needs_mode = True  # this code may have been compiled for another model
         if scope.site is site:
             _replay.note_enclosing(scope)
-    seed, batch, _, _, fold, captured = _logged(site, device, rows, period, p, is_noise)
+    seed, batch, _, _, fold, captured = _logged(site, device, rows, period, p, counter)
     if captured is not None:
         return captured.clone()  # compiled code reuses a result's memory
     return _pack(batch.packed(device, period), seed, fold)

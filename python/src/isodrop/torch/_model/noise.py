@@ -33,7 +33,10 @@ def rule_for(*names: str) -> Callable[[Rule], Rule]:
 
 
 def has_generator(args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
-    return kwargs.get("generator") is not None or any(type(a) is torch.Generator for a in args)
+    """PyTorch's default one, which random_split passes, counts as none."""
+    given = kwargs.get("generator")
+    is_own = given is not None and given is not torch.default_generator
+    return is_own or any(type(value) is torch.Generator for value in args)
 
 
 def call(scope: Running, rule: Rule, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:

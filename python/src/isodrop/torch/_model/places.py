@@ -96,6 +96,13 @@ class Rows:
         self.stretch = 0
         self.stretches_with_parts: set[int] = set()
         self.shared_draws: Counter[Any] = Counter()
+        # For uses.py: the memory of parameters' gradients and data.
+        self.weights: WeakSet[UntypedStorage] = WeakSet()
+        # Where each part of a draw begins that was read. None stands for the whole batch.
+        self.parts_read: dict[Claim, set[object]] = {}
+        # The largest of counts that differ between samples, and what begins with a part that long.
+        self.longest: set[int] = set()
+        self.shifted_shapes: set[tuple[int, ...]] = set()
 
     def regular(self, axis: int, inner: int = 1) -> Place:
         return Place(Kind.REGULAR, axis, inner, self.size)

@@ -4,9 +4,10 @@ from collections.abc import Callable
 
 import torch
 from torch import Tensor
+from torch.compiler import is_dynamo_compiling
 
 from . import local_shards, naming, tokens, tracing
-from .state import Layout, Running
+from .state import MASKS, Layout, Running
 
 
 def apply(
@@ -39,11 +40,12 @@ def apply(
             f"{site} draws for a tensor of shape {tuple(shape)}, which lacks the batch "
             f"axis {axis}. Use {site.option('batch_axis', 0)}"
         )
-    is_guess = tracing.before_draw(scope, x, axis, is_fill)
+    is_checked = is_dynamo_compiling() or scope.rows is not None
+    is_guess = is_checked and tracing.before_draw(scope, x, axis, is_fill)
     cut = local_shards.find(scope, x, False) if site.run.tensor_parallel else None
     layout = tokens.layout_for(site) if site.run.has_positions and axis is not None else None
     is_in_form = axis == 0 and layout is None and (by_channel or rank <= naming.MAX_RANK)
-    if is_in_form or (axis is None and scope.is_noise):
+    if is_in_form or (axis is None and scope.counter != MASKS):
         shared_from = 2 if by_channel else rank
         draw = naming.draw(scope, shape, x.device, p, axis == 0, shared_from, cut, is_activation)
         y = run(x, bias, residual, draw, p, inplace)

@@ -215,7 +215,7 @@ def _bernoulli(scope: Running, self: Any, p: Any = 0.5, *, generator: Any = None
 def _rand(scope: Running, *size: Any, dtype: Any = None, device: Any = None, **more: Any) -> Any:
     shape = size[0] if len(size) == 1 and isinstance(size[0], list | tuple) else size
     shape = more.pop("size", shape)
-    if more:
+    if more or (dtype is not None and dtype.is_complex):
         return NotImplemented
     out = torch.empty(shape, dtype=dtype, device=device)
     if (draw := _path_draw(scope, out, 0.0)) is None:

@@ -24,14 +24,14 @@ from torch.nn import functional as F
 from torch.overrides import TorchFunctionMode, has_torch_function
 from torch.utils.checkpoint import checkpoint
 
-from ..._compat import arrays, compiling, converting, eager
+from ..._compat import arrays, compiling, converting, eager, filling
 from ..._libraries.pytorch import is_capturing
 from .. import _replay
 from .._draw import thread
-from . import checks, dispatching, inputs, local_shards, tracing
+from . import checks, dispatching, initialization, inputs, local_shards, tracing
 from .places import Rows
 from .rules import RULES
-from .state import Site
+from .state import MASKS, NOISE, Site
 from .watching import Watch
 
 # The compiler of PyTorch 2.11 cannot trace this method under a mode, and that of 2.16 does not find
@@ -51,9 +51,9 @@ class Scope(TorchFunctionMode):
     has_key = False
     """Whether it has only the dispatch key. It is then not on the stack of modes."""
     shared_by: object = False
-    """The group of a Run, if any, whose modules may put their Site into this Scope.
+    """A module whose Site.shares is this needs no Scope of its own here, and just sets site.
 
-    Otherwise False. None would equal the Site.shares of every module that may not."""
+    The default is False since a Site.shares of None must never match."""
     is_over = False
     """PyTorch takes a mode off its stack while the mode handles a call. After Ctrl-C, it may put
     the mode back at any later time. So a Scope does nothing once its forward is over."""
@@ -62,6 +62,7 @@ class Scope(TorchFunctionMode):
     rows: Rows | None = None
     watch: Watch | None = None
     has_begun_rows = has_begun_watch = False
+    calls_without_gradients = 0
     # What enter has changed, if anything: the state of the key, and the mode that this replaces.
     key_was_on: bool | None = None
     replaced: "Scope | None" = None
@@ -69,7 +70,9 @@ class Scope(TorchFunctionMode):
     modes_around: Sequence[object] = ()
 
     def __init__(self, site: Site, lends_name: bool, is_users_code: bool = False) -> None:
-        self.site, self.batch_axis, self.is_noise = site, site.batch_axis, site.is_scope
+        self.site, self.batch_axis = site, site.batch_axis
+        self.counter = NOISE if site.is_scope else MASKS
+        # Whether compiled code has made it. After a graph break, it then gets eager calls too.
         self.is_traced = torch.compiler.is_compiling()
         self.outer: Scope | None = None if self.is_traced else thread.scope
         # Whether a module that was added after convert draws in this name, if it is called here.
@@ -118,7 +121,9 @@ class Scope(TorchFunctionMode):
 
     @eager.never_a_frame
     def _follow(self, rows: Rows, *call: Any) -> None:
-        if self.site.is_scope and rows.calls > _MOST_CALLS_FOLLOWED_IN_A_SCOPE:
+        self.calls_without_gradients += self.site.is_scope and not torch.is_grad_enabled()
+        is_long = self.calls_without_gradients > _MOST_CALLS_FOLLOWED_IN_A_SCOPE
+        if is_long and not any(self.site.checks_left.values()):
             self.rows = None
         else:
             checks.after_call(rows, *call)
@@ -149,7 +154,8 @@ class Scope(TorchFunctionMode):
             outer = site.run.picked
             try:
                 site.run.picked = picked
-                return _within(Scope(site, lends_name), *args, **kwargs)
+                with hooks(site):
+                    return _within(Scope(site, lends_name), *args, **kwargs)
             finally:
                 site.run.picked = outer
 
@@ -157,6 +163,12 @@ class Scope(TorchFunctionMode):
 
 
 # ---- Entering and leaving
+
+
+def hooks(site: Site) -> contextlib.AbstractContextManager[None]:
+    """A scope also takes over trunc_normal_."""
+    hook = initialization.trunc_normal
+    return filling.trunc_normal_hooked(hook) if site.is_scope else contextlib.nullcontext()
 
 
 def running() -> Scope | None:
@@ -272,10 +284,33 @@ def leave(scope: Scope, has_finished: bool) -> None:
     if scope.has_begun_rows:
         if scope.rows is not None:
             checks.after_pass(scope.rows)
-        if thread.audit is None:  # which has raised nothing
-            scope.site.checks_made = scope.site.run.checks_wanted
+        if thread.audit is None:  # an audit lists its faults, and training must still raise them
+            _note_checked(scope.site)
     if scope.trial is not None:
         scope.trial.note_finished(scope)
+
+
+def _note_checked(site: Site) -> None:
+    if site.is_scope:
+        site.checks_left = {line: max(left - 1, 0) for line, left in site.checks_left.items()}
+    if not (site.is_scope and any(site.checks_left.values())):
+        site.checks_made = site.run.checks_wanted
+
+
+def drop(scope: Scope) -> bool:
+    """Ends a Scope that is not the innermost, and says whether it was such a one.
+
+    Ctrl-C or a suspended generator can leave a scope open until it is collected.
+    """
+    if thread.scope is scope or scope.is_over:
+        return False
+    scope.is_over, scope.has_key, inner = True, False, thread.scope
+    while inner is not None and inner.outer is not scope:
+        inner = inner.outer
+    if inner is not None:
+        inner.outer, inner.key_was_on = scope.outer, scope.key_was_on
+        inner.replaced = scope.replaced if inner.replaced is scope else inner.replaced
+    return True
 
 
 def _within(scope: Scope, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

@@ -10,11 +10,11 @@ import numpy
 import torch
 from torch import Tensor
 
-from ..._compat import converting, filling
+from ..._compat import converting
 from ..._keys import unsigned
 from .. import _replay
-from . import batches, formula, generators, initialization
-from .running import Scope, enter, leave, running
+from . import batches, formula, generators
+from .running import Scope, drop, enter, hooks, leave, running
 from .state import Batch, Picked, ScopeSite
 
 _MOST_SITES = 256
@@ -100,14 +100,16 @@ class scope(contextlib.ContextDecorator):
             if is_nested and outer is not None:
                 stack.callback(site.run.begin, outer)
             site.run.begin(Batch(step, samples, {}, positions))
-            stack.enter_context(filling.trunc_normal_hooked(initialization.trunc_normal))
+            stack.enter_context(hooks(site))
             try:
                 enter(own, None, ())
                 with _seeded(site, step) if site.batch_axis is None else contextlib.nullcontext():
                     yield
-                leave(own, True)
+                if not drop(own):
+                    leave(own, True)
             except BaseException:
-                leave(own, False)
+                if own.key_was_on is None or not drop(own):
+                    leave(own, False)
                 raise
 
 

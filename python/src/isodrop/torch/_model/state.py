@@ -18,6 +18,9 @@ _MOST_READY = 1024
 # What a copy of a Site works out, or learns, for itself.
 _TRANSIENT = "handle", "counters", "is_trusted", "shares", "is_checked", "checks_made", "is_suspect"
 
+# Each kind of draw has a count of its own. A lazy module fills its weights only in one pass.
+MASKS, NOISE, LAZY_WEIGHTS = range(3)
+
 # In place of a period, it asks a Batch for the sample of each token, and then the position of each.
 TOKENS = -1
 
@@ -207,6 +210,8 @@ class Site:
     """Whether a pass has followed the rows of its draws, or has been asked to."""
     checks_made = 0
     """Run.checks_wanted, when the latest such pass ended that began in this module."""
+    checks_left: dict[str, int]
+    """For each line of code that has drawn in a scope, how many entries will still look for it."""
     is_suspect = True
     """False if the global generators stood still during its latest pass."""
 
@@ -227,9 +232,11 @@ class Site:
         with eager.unobserved():
             self.handle = torch.tensor([number], device="cpu")
         _sites[number] = self
-        # For its masks, and then for its noise: the name of the count, and the first seed.
-        noise = f"noise:{self.name}", formula.first_seed("noise", self.run.seed, self.name)
-        self.counters = (self.name, self.first_seed), noise
+        # For each kind of draw, the name of its count and its first seed.
+        self.counters = (self.name, self.first_seed), self._counter("noise"), self._counter("lazy")
+
+    def _counter(self, purpose: str) -> tuple[str, int]:
+        return f"{purpose}:{self.name}", formula.first_seed(purpose, self.run.seed, self.name)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name not in _TRANSIENT}
@@ -255,15 +262,15 @@ class Site:
 
 
 class ScopeSite(Site):
-    """All draws of a scope have one count."""
+    """The masks and the noise of a scope have one count."""
 
     is_scope = True
 
     def __init__(self, seed: int, name: str, batch_axis: int | None, leaves: bool) -> None:
         super().__init__(Run(seed), name, batch_axis)
         self.leaves = leaves
-        counter = name, formula.first_seed("scope", seed, name)
-        self.counters = counter, counter
+        self.counters = self._counter("scope"), self._counter("scope"), self._counter("lazy scope")
+        self.checks_left = {}
 
     def __str__(self) -> str:
         return f"scope '{self.name}'"
@@ -279,8 +286,8 @@ class Running(Protocol):
 
     site: Site
     batch_axis: int | None
-    is_noise: bool
-    """Whether the draw is counted apart from the masks."""
+    counter: int
+    """MASKS, NOISE or LAZY_WEIGHTS."""
     ends_in_features: bool
     """Whether the tensor's last axis is known to be no sequence."""
 
@@ -294,12 +301,10 @@ class Running(Protocol):
 class Noise:
     """Stands for what is running, in a draw of noise."""
 
-    is_noise = True
-
     def __init__(
         self, scope: Running, batch_axis: int | None, ends_in_features: bool = False
     ) -> None:
-        self.scope, self.site = scope, scope.site
+        self.scope, self.site, self.counter = scope, scope.site, scope.counter or NOISE
         self.batch_axis, self.ends_in_features = batch_axis, ends_in_features
         self.has_rows = False  # whether it has drawn for a tensor with a batch axis
 

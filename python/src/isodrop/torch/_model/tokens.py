@@ -64,12 +64,14 @@ def _sequence_axes(
     axes = [axis for axis in range(1, shared_from) if shape[axis] == length]
     if axes and axes[-1] == rank - 1:
         # The last axis may hold features, if a weight of the model has an axis of that length.
-        may_be_features = scope.ends_in_features or length in site.run.widths
+        # A scope knows no weights.
+        is_width = rank > 2 if site.is_scope else length in site.run.widths
+        may_be_features = scope.ends_in_features or is_width
         has_heads = rank == 4 or shape[0] != rows
         if rank in (3, 4) and axes[-2:-1] == [rank - 2] and (has_heads or not may_be_features):
             return axes[-2:]
         if may_be_features:
-            if scope.is_noise and len(axes) == 1 and not scope.ends_in_features:
+            if len(axes) == 1 and not scope.ends_in_features:
                 _refuse(site, layout, shape, "its last axis may be the sequence or features")
             axes = axes[:-1]
     if not axes and shape[0] == rows * length:

@@ -15,8 +15,8 @@ from . import checks, generators
 from .state import Batch, Site, site_with
 
 _REMEDIES = {
-    "torch.Generator": "Replace the extension, or other code that isodrop cannot see, by "
-    "PyTorch's own random functions; isodrop.torch.audit helps to find it",
+    "torch.Generator": "isodrop cannot see into an extension, another thread or a backward pass. "
+    "Call PyTorch's own random functions in the forward pass",
     "random": "Use PyTorch's random functions, or for numbers that all samples share, draw within "
     "isodrop.torch.scope(name, step)",
 }

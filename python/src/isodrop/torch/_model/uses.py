@@ -1,0 +1,80 @@
+"""Three faults that show only in what a first pass does around a draw.
+
+- Noise that was drawn as a batch goes into a weight, so the ranks' copies of that drift apart.
+- Only the numbers of the first rows are used, whichever samples those hold.
+- A tensor is padded in front to the batch's longest, which moves the coordinates after that.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from ..._compat import converting
+from ..._libraries.pytorch import is_capturing
+from .flows import tensors_of
+from .places import Claim, Kind, Rows
+
+_UPDATES = {"add", "iadd", "sub", "isub", "mul", "imul", "addcmul", "addcdiv", "lerp", "copy"}
+
+
+def note(rows: Rows, function: Any, args: Any, kwargs: dict[str, Any], result: Any) -> Claim | None:
+    """After flows has followed the call. Returns any Claim that has met a weight."""
+    name = getattr(function, "__name__", "").strip("_").removeprefix("foreach_")
+    given, results = tensors_of([*args, *kwargs.values()]), tensors_of(result)
+    if name == "get" and isinstance(args[0], nn.Parameter):  # its grad, or its data
+        rows.weights.update(filter(None, map(_memory, results)))
+    elif name in ("max", "amax") and len(given) == len(results) == 1:
+        _note_maximum(rows, given[0], results[0])
+    elif name in ("cat", "concat", "concatenate"):
+        _note_join(rows, given, results[0], kwargs.get("dim", [*args, 0][1]))
+
+    if name == "setitem" or any(not _shares_memory(out, given) for out in results):
+        for tensor in given:
+            _note_reading(rows, tensor)
+    if name in _UPDATES:
+        shapes = {
+            t.shape for t in given if isinstance(t, nn.Parameter) or _memory(t) in rows.weights
+        }
+        claims = (rows.place(tensor).claim for tensor in given if tensor.shape in shapes)
+        return next((claim for claim in claims if claim and claim.is_fill), None)
+    return None
+
+
+def _memory(tensor: Tensor) -> Any:
+    return converting.memory_behind(tensor)
+
+
+def _shares_memory(out: Tensor, given: list[Tensor]) -> bool:
+    return any(_memory(out) is _memory(tensor) for tensor in given)
+
+
+def _note_reading(rows: Rows, tensor: Tensor) -> None:
+    if (claim := rows.draw_behind(tensor)) and claim.is_fill and tensor.numel():
+        is_part = not rows.place(tensor).turns and tensor.numel() < _elements(tensor)
+        rows.parts_read.setdefault(claim, set()).add(tensor.storage_offset() if is_part else None)
+
+
+def _elements(tensor: Tensor) -> int:
+    return int(_memory(tensor).nbytes() // tensor.itemsize)
+
+
+def partly_read(rows: Rows) -> list[Claim]:
+    """A loop over the samples reads several parts."""
+    return [
+        claim for claim, parts in rows.parts_read.items() if len(parts) == 1 and None not in parts
+    ]
+
+
+def _note_maximum(rows: Rows, lengths: Tensor, most: Tensor) -> None:
+    is_count = lengths.dtype in (torch.int64, torch.int32) and lengths.shape == (rows.size,)
+    if is_count and not (lengths.is_meta or is_capturing()):
+        place = rows.place(lengths)
+        if place.is_known and place.kind is Kind.REGULAR and lengths.min() != most:
+            rows.longest.add(int(most))
+
+
+def _note_join(rows: Rows, parts: list[Tensor], out: Tensor, axis: int) -> None:
+    computed = [part for part in parts[:-1] if rows.place(part).is_known]  # unlike a class token
+    if any(part.shape[axis] in rows.longest for part in computed):
+        rows.shifted_shapes.add(tuple(out.shape))
