@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, WeakSet
 
 import torch
 from torch import Tensor, nn
@@ -58,7 +58,7 @@ class Reader:
     """
 
     def __init__(self) -> None:
-        self._last_read: dict[object, Any] = {}
+        self._read_so_far: WeakSet[object] = WeakSet()
         self._memories: WeakKeyDictionary[object, torch.UntypedStorage] = WeakKeyDictionary()
 
     def news(self) -> Iterator[Input | Call]:
@@ -69,11 +69,11 @@ class Reader:
         for graph in (tracer.graph for tracer in tracers):
             nodes: list[Any] = []
             for node in reversed(graph.nodes):
-                if node.op == "placeholder" or node is self._last_read.get(graph):
+                if node.op == "placeholder" or node in self._read_so_far:
                     break
                 nodes.insert(0, node)
             for node in nodes:
-                self._last_read[graph] = node
+                self._read_so_far.add(node)
                 yield from self._read(node)
 
     def _read(self, node: Any) -> Iterator[Input | Call]:

@@ -4,6 +4,7 @@ Importing choices, distributions and recurrent enters their rules.
 """
 
 import sys
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -137,4 +138,26 @@ def _refuse_late_attention(scope: Any) -> None:
         )
 
 
-converting.intercept(lambda op: partial(_on_key, op, RULES.get(op), noise_rule(op)))
+# A model in eval mode calls these two in every layer, and generate has little else to do.
+
+
+@eager.never_a_frame
+def _on_dropout(handle: Callable[..., Any], x: Any, p: float, train: bool) -> Any:
+    return handle(x, p, train) if train or not 0 <= p <= 1 else x
+
+
+@eager.never_a_frame
+def _on_attention(handle: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    if (len(args) > 4 and args[4]) or type(args[0]) is not torch.Tensor:
+        return handle(*args, **kwargs)
+    with converting.key_off():
+        return eager.attention(*args, **kwargs)
+
+
+def _kernel_for(operator: Any) -> Callable[..., Any]:
+    handle = partial(_on_key, operator, RULES.get(operator), noise_rule(operator))
+    shortcut = {aten.dropout.default: _on_dropout, _ATTENTION: _on_attention}.get(operator)
+    return handle if shortcut is None else partial(shortcut, handle)  # type: ignore[arg-type]
+
+
+converting.intercept(_kernel_for)

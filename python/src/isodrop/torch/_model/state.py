@@ -76,6 +76,7 @@ class Batch:
             self.tokens = torch.cat([by_token.flatten(), positions.flatten()])
         self.samples = samples if samples.dim() == 1 else samples.new_zeros(self.size)
         self.earlier_draws = earlier_draws
+        self.watch: Any = None  # from the first graph of a compiled pass to its last
         self.draws: dict[str, int] = {}
         self.captured_draws: dict[str, int] = {}
         # For each (device, number of ids, period), a tensor that CUDA graphs read.

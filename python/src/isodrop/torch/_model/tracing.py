@@ -9,7 +9,6 @@ the trace, so theirs reach the user.
 """
 
 from typing import Any, NamedTuple
-from weakref import WeakKeyDictionary
 
 from torch import Tensor
 from torch.compiler import is_dynamo_compiling
@@ -67,13 +66,12 @@ class _Trace:
             rows.begin([given.tensor], self.axis, ())
 
 
-_traces: WeakKeyDictionary[object, _Trace] = WeakKeyDictionary()
-
-
 def _present() -> _Trace | None:
     if not graphs or (graph := graphs.present()) is None:
         return None
-    return _traces.get(graph) or _traces.setdefault(graph, _Trace())
+    if "_isodrop" not in vars(graph):  # so that the two are freed together
+        vars(graph)["_isodrop"] = _Trace()
+    return vars(graph)["_isodrop"]  # type: ignore[no-any-return]
 
 
 # ---- Draws that no mode has seen

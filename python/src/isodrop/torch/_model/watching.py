@@ -4,7 +4,6 @@ Such a draw passes no operator, and shows only in the generator's state.
 """
 
 import threading
-from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor
@@ -12,7 +11,7 @@ from torch import Tensor
 from ..._compat import compiling
 from .._draw import thread
 from . import checks, generators
-from .state import Batch, Site, site_with
+from .state import Site, site_with
 
 _REMEDIES = {
     "torch.Generator": "isodrop cannot see into an extension, another thread or a backward pass. "
@@ -56,20 +55,19 @@ class Watch:
 
 # ---- For a compiled model whose graph is broken, so that some of its code runs eagerly
 
-_begun: WeakKeyDictionary[Batch, Watch] = WeakKeyDictionary()
-
 
 def begin_in_graph(site: Site) -> None:
     """Any Scope around the call watches already."""
     if site.run.batch and thread.scope is None and not site.run.has_leave:
-        watch = _begun[site.run.batch] = Watch(site, None)
+        watch = site.run.batch.watch = Watch(site, None)
         watch.names.remove("torch.Generator")  # the graphs may draw before and after the model
 
 
 @torch.library.custom_op("isodrop::end_watch", mutates_args=(), tags=[torch.Tag.cudagraph_unsafe])
 def end_in_graph(after: Tensor, handle: Tensor) -> Tensor:
     batch = site_with(handle).run.batch
-    if batch and (watch := _begun.pop(batch, None)):
+    if batch and batch.watch:
+        watch, batch.watch = batch.watch, None
         watch.end(True)
     return torch.empty(0, device="cpu")
 
