@@ -2,6 +2,7 @@
 
 import importlib.util
 import os
+import sys
 
 import numpy as np
 import pytest
@@ -13,6 +14,16 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # JAX would tak
 
 # An earlier test's CUDA graph would break a capture if it were collected during it.
 torch.compiler.config.force_cudagraph_gc = True
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _fresh_accelerate():
+    """It keeps the settings of the first Accelerator, and Trainer puts some in os.environ."""
+    yield
+    for name in [name for name in os.environ if name.startswith("ACCELERATE_")]:
+        del os.environ[name]
+    if state := sys.modules.get("accelerate.state"):
+        state.AcceleratorState._reset_state(reset_partial_state=True)
 
 
 def need_gpu(present, what):

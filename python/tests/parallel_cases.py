@@ -465,8 +465,8 @@ CASES = {
     "flat-shards": case(flat_shards, False),
     "flat-shards-of-original-parameters": case(flat_shards, True),
     "unfilled-shards": unfilled_shards,
-    **context_cases.CASES,
     **parallel_noise.CASES,
+    **context_cases.CASES,
     # Last, since compiling under tensor parallelism makes isodrop distrust plain tensors.
     "tensor-attention-compiled": case(attention_over_dtensors, True),
     "tensor-refusals": refusals,

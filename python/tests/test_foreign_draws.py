@@ -5,6 +5,7 @@ import pickle
 import random
 import re
 import threading
+import time
 
 import numpy as np
 import pytest
@@ -74,9 +75,18 @@ def test_a_draw_that_comes_only_later(text):
     model = iso.convert(Outer(lambda x: x), seed=0)
     train(model), train(model)
     model.second[0].function = FOREIGN[text]
+    threading.Thread(target=(is_done := threading.Event()).wait, daemon=True).start()
     with pytest.raises(RuntimeError, match=text):  # noqa: PT012
         train(model)
-        train(model)  # while other threads run, it takes two passes
+        train(model)  # if another thread has run during the first
+    is_done.set()
+
+
+def test_the_clock_by_which_a_waiting_thread_is_known():
+    from isodrop.torch._model.watching import _time_of
+
+    own = threading.get_native_id()
+    assert 0 < _time_of(own) <= time.thread_time_ns() <= _time_of(own)
 
 
 def test_a_thread_that_draws_once_stops_nothing():

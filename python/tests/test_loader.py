@@ -227,13 +227,19 @@ def test_an_enclosing_scope_neither_reaches_the_items_nor_moves(samples, workers
     ("collate", "message"),
     [
         (lambda items: [np.random.rand() for _ in items], "(?i)numpy"),
-        (lambda items: [torch.rand(()) for _ in items], "more draws for more items"),
-        (lambda items: [torch.randint(5, ()) for _ in items], "more draws for more items"),
+        (
+            lambda items: [torch.rand(()) for _ in items],
+            "more draws for more items|one sample after the other",
+        ),
+        (
+            lambda items: [torch.randint(5, ()) for _ in items],
+            "more draws for more items|one sample after the other",
+        ),
     ],
 )
 def test_collators_that_depend_on_the_split(collate, message):
     with pytest.raises(RuntimeError, match=message):
-        next(iter(iso.Loader(range(8), 4, collate_fn=collate)))
+        list(iso.Loader(range(8), 4, collate_fn=collate))
     next(iter(iso.Loader(range(8), 4, collate_fn=collate, leave=True)))
 
 

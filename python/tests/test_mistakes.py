@@ -223,7 +223,7 @@ def test_an_interrupt_anywhere_leaves_nothing_behind(kind):
         return not torch.equal(state, torch.get_rng_state())
 
     layer = nn.Dropout() if kind == "dropout" else nn.MultiheadAttention(9, 1, 0.5)
-    model, count = iso.convert(Calls(layer), batch_axis=None), 0
+    model, count = iso.convert(Calls(layer), batch_axis=None, leave=[""]), 0
     iso.set_batch(model, 0, SAMPLES)
     expected = forward()
     iso.set_batch(model, 0, SAMPLES)

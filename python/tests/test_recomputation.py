@@ -196,7 +196,7 @@ def test_unknown_recomputation_is_an_error():
             with torch.enable_grad():
                 return None, *torch.autograd.grad(function(x), x, dy)
 
-    with pytest.raises(RuntimeError, match="cannot tell which forward pass"):
+    with pytest.raises(RuntimeError, match=r"ecompute with torch\.utils\.checkpoint"):
         check(iso.convert(Model(Again.apply)))
 
 

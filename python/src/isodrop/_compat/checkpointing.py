@@ -60,8 +60,7 @@ def in_recomputation() -> bool:
 def running_functions() -> list[Any]:
     """The nodes of the autograd.Functions whose forward is running, other than checkpoints."""
     nodes: list[Any] = []
-    is_within = not (tangents_are_visible() or torch.is_inference_mode_enabled())
-    frame: Any = sys._getframe() if is_within else None
+    frame: Any = sys._getframe()
     while frame is not None:
         code = frame.f_code
         if code.co_name == "forward" and code.co_varnames[:1] not in ((), ("self",)):

@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from ..._compat import arrays, checkpointing, compiling, converting, eager
+from ..._compat import arrays, compiling, converting, eager
 from .. import _generator
 from .._draw import thread
 from . import checks, choices, distributions, functions, generators, noise, recurrent  # noqa: F401
@@ -104,7 +104,7 @@ def _as_noise(scope: Any, operator: Any, mask_rule: Any, rule: Any, args: Any, k
         if result is not NotImplemented:
             scope.site.run.needs_mode = True
             return result
-    if rule and scope.site.leaves and checkpointing.running_functions():
+    if rule and scope.site.leaves and functions.running():
         return NotImplemented  # the Function's backward may repeat it, from PyTorch's generator
     if rule and not _draws_a_seed(operator, args):
         if args and type(args[0]) is torch.nn.Parameter and converting.in_lazy_initialization():

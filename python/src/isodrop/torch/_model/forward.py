@@ -13,7 +13,7 @@ from ..._compat import compiling, eager
 from .._draw import thread
 from . import inputs, tracing, twins, watching
 from .rules import RULES
-from .running import Scope, enter, leave, running
+from .running import Scope, enter, finish, running
 from .state import Site, site_of
 
 _DROPOUT, _RULE_OF_DROPOUT = inspect.unwrap(F.dropout), RULES["dropout"]
@@ -89,9 +89,9 @@ def scoped_forward(
         try:
             enter(scope, self, (*args, *kwargs.values()))
             result = original.forward(self, *args, **kwargs)
-            leave(scope, True)
+            finish(scope, True)
         except BaseException:
-            leave(scope, False)
+            finish(scope, False)
             raise
         return result
 

@@ -4,13 +4,23 @@ Such an autograd.Function restores PyTorch's generator, and counts on the same n
 its forward were isodrop's, so its gradient would be wrong.
 """
 
-from ..._compat import checkpointing, converting
+from typing import Any
+
+import torch
+
+from ..._compat import checkpointing, converting, eager
 from .state import Site
+
+
+def running() -> list[Any]:
+    """The nodes of those whose forward is running, other than checkpoints."""
+    is_within = not (eager.tangents_are_visible() or torch.is_inference_mode_enabled())
+    return checkpointing.running_functions() if is_within else []
 
 
 def guard_backward(site: Site) -> None:
     """For a draw. If it is within a Function's forward, the key will be on in that backward."""
-    for node in checkpointing.running_functions():
+    for node in running():
         if "_isodrop" not in vars(node):
             vars(node)["_isodrop"] = site
             # Autograd puts the key back after each node.

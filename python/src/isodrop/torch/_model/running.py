@@ -266,7 +266,7 @@ def _needs_watch(scope: Scope) -> bool:
 
 
 @eager.never_a_frame
-def leave(scope: Scope, has_finished: bool) -> None:
+def finish(scope: Scope, has_finished: bool) -> None:
     """Undoes as much of enter as has happened, also if an earlier call was interrupted.
 
     Call it at the end of a try block and again in its handler. Ctrl-C could cut a finally short.
@@ -317,9 +317,9 @@ def _within(scope: Scope, function: Callable[..., Any], /, *args: Any, **kwargs:
     try:
         enter(scope)
         result = function(*args, **kwargs)
-        leave(scope, False)
+        finish(scope, False)
     except BaseException:
-        leave(scope, False)
+        finish(scope, False)
         raise
     return result
 

@@ -14,7 +14,7 @@ from ..._compat import converting
 from ..._keys import unsigned
 from .. import _replay
 from . import batches, formula, generators
-from .running import Scope, drop, enter, hooks, leave, running
+from .running import Scope, drop, enter, finish, hooks, running
 from .state import Batch, Picked, ScopeSite
 
 _MOST_SITES = 256
@@ -106,10 +106,10 @@ class scope(contextlib.ContextDecorator):
                 with _seeded(site, step) if site.batch_axis is None else contextlib.nullcontext():
                     yield
                 if not drop(own):
-                    leave(own, True)
+                    finish(own, True)
             except BaseException:
                 if own.key_was_on is None or not drop(own):
-                    leave(own, False)
+                    finish(own, False)
                 raise
 
 

@@ -4,6 +4,7 @@ Such a draw passes no operator, and shows only in the generator's state.
 """
 
 import threading
+import time
 
 import torch
 from torch import Tensor
@@ -21,13 +22,27 @@ _REMEDIES = {
 }
 
 
+def _times_of_other_threads() -> list[int | None]:
+    """How long each of Python's has run. A thread that only waits, as tqdm's does, gains none."""
+    own = threading.current_thread()
+    return [_time_of(other.native_id) for other in threading.enumerate() if other is not own]
+
+
+def _time_of(thread_id: int | None) -> int | None:
+    """This is Linux's number for its clock. pthread_getcpuclockid may crash once a thread ends."""
+    try:
+        return time.clock_gettime_ns(~(thread_id or 0) << 3 | 6)
+    except OSError:
+        return None
+
+
 class Watch:
     """Holds a module or a scope to account for the generators, until an inner one takes over."""
 
     def __init__(self, site: Site, outer: "Watch | None") -> None:
         self.site, self.outer = site, outer
         self.is_first, self.has_moved = site.is_suspect, False
-        self.states = generators.states()
+        self.states, self.times = generators.states(), _times_of_other_threads()
         has_seeded = site.is_scope and site.batch_axis is None  # those of NumPy and random
         self.names = ["torch.Generator"] if has_seeded else list(self.states)
         if outer is not None:
@@ -38,8 +53,8 @@ class Watch:
             if now[name] != self.states[name] and not generators.was_just_seeded(name):
                 self.has_moved = self.site.is_suspect = True
                 # Another thread may draw now and then, as for the delay of a retry. That must not
-                # stop a long run, so after a clean pass it takes two in a row.
-                if self.is_first or threading.active_count() == 1:
+                # stop a long run, so if one has run, it takes two such passes in a row.
+                if self.is_first or _times_of_other_threads() == self.times:
                     remedy = _REMEDIES.get(name, _REMEDIES["random"])
                     fault = f"uses the global generator of {name.removesuffix('.Generator')}"
                     checks.refuse(self.site, f"{fault} (or another thread does meanwhile)", remedy)
