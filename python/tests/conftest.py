@@ -17,9 +17,10 @@ torch.compiler.config.force_cudagraph_gc = True
 
 
 @pytest.fixture(autouse=True, scope="module")
-def _fresh_accelerate():
-    """It keeps the settings of the first Accelerator, and Trainer puts some in os.environ."""
+def _fresh_libraries():
+    """The compiler counts recompilations, and Accelerate keeps its first settings."""
     yield
+    torch.compiler.reset()
     for name in [name for name in os.environ if name.startswith("ACCELERATE_")]:
         del os.environ[name]
     if state := sys.modules.get("accelerate.state"):
