@@ -19,6 +19,7 @@ from torch.utils.checkpoint import checkpoint
 import isodrop
 import isodrop.torch as iso
 import model_reference
+import reference
 from model_reference import factors, keep
 from support import leaf
 
@@ -473,9 +474,21 @@ def test_layers_keep_their_class_and_later_passes_need_no_mode():
 
 @pytest.mark.skipif(not hasattr(torch.jit, "script"), reason="this PyTorch has no TorchScript")
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
-def test_scripted_part_is_left_to_pytorch():
+def test_dropout_of_a_scripted_part_is_noise():
+    """TorchScript changes its operators after a few passes."""
     model = iso.convert(nn.Sequential(nn.Dropout(), torch.jit.script(nn.Dropout())))
-    assert [finding.module for finding in iso.audit(model, torch.ones(3, 9))] == [""]
+    assert iso.audit(model, torch.ones(3, 9)) == []
+    key, place = model_reference.key("noise", 0, ""), model_reference.place(SAMPLES, (9,))
+    scale = (
+        factors("0", SAMPLES, (9,), 0.5)
+        * 2
+        * torch.tensor(reference.keep(key, (3, 9), 0.5, **place))
+    )
+    for _ in range(5):
+        iso.set_batch(model, 0, SAMPLES)
+        y = model(x := leaf("cpu", 3, 9))
+        y.sum().backward()
+        assert_close((y, x.grad), (x * scale, scale))
 
 
 def test_other_threads_are_left_alone():
