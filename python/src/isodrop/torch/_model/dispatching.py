@@ -67,7 +67,7 @@ def _on_key(operator: Any, mask_rule: Any, rule: Any, /, *args: Any, **kwargs: A
     """An operator that is left to PyTorch runs with the key off, and so do the calls within it."""
     scope, result = thread.scope, NotImplemented
     if scope is not None and scope.is_open():
-        if arrays.dispatch_modes() and _is_compilers():
+        if arrays.dispatch_modes() and _is_from_compiler():
             if (
                 scope.has_key
                 and (mask_rule or rule)
@@ -90,13 +90,13 @@ def _on_key(operator: Any, mask_rule: Any, rule: Any, /, *args: Any, **kwargs: A
         return (eager.attention if operator is _ATTENTION else operator)(*args, **kwargs)
 
 
-def _is_compilers() -> bool:
+def _is_from_compiler() -> bool:
     """Whether the compiler makes the call, to trace a program or a pattern of its own."""
     return bool(compiling and compiling.is_being_compiled())
 
 
 def _as_noise(scope: Any, operator: Any, mask_rule: Any, rule: Any, args: Any, kwargs: Any) -> Any:
-    if thread.fills is not None or generators.is_meta(args, kwargs) or _is_compilers():
+    if thread.fills is not None or generators.is_meta(args, kwargs) or _is_from_compiler():
         return NotImplemented
     if mask_rule and not scope.has_key:
         # Hidden from the mode, such a call counts as noise. The key alone would take it for a mask.

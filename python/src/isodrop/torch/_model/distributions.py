@@ -11,7 +11,7 @@ from ..._compat import converting, distributed, eager
 from .. import functional
 from . import checks
 from .noise import drawn, into, rule_for
-from .rules import refuse_placement, takes_over
+from .rules import refuse_placement, take_size, takes_over
 from .state import Noise, Running
 
 _SAME_FORMAT = (None, torch.preserve_format)
@@ -30,9 +30,7 @@ def _require(holds: Tensor, fault: str) -> None:
 
 
 def _new(size: Sequence[Any], options: dict[str, Any]) -> Tensor:
-    """For a function that takes its lengths one by one, as a list, or as size."""
-    lengths = size[0] if len(size) == 1 and isinstance(size[0], list | tuple) else size
-    lengths = options.pop("size", lengths)
+    lengths = take_size(size, options)
     return torch.empty(lengths, **options)
 
 

@@ -78,7 +78,6 @@ def follow(
     rows: Rows, function: Any, args: Any, kwargs: dict[str, Any], result: Any
 ) -> Claim | None:
     """Marks the results of a call. Returns any Claim that the call has shown to be false."""
-    rows.calls += 1
     label = getattr(function, "__name__", "").partition(".")[0]
     name = label.strip("_")
     if not (results := tensors_of(args[:1] if name == "setitem" else result)):

@@ -13,7 +13,7 @@ from .state import Site
 
 
 def running() -> list[Any]:
-    """The nodes of those whose forward is running, other than checkpoints."""
+    """The nodes of the Functions whose forward is running, other than checkpoints."""
     is_within = not (eager.tangents_are_visible() or torch.is_inference_mode_enabled())
     return checkpointing.running_functions() if is_within else []
 

@@ -22,8 +22,8 @@ from .state import MASKS, Batch, Picked, Running, Site, site_with
 
 MAX_RANK = 1 + len(formula.LENGTHS)
 
-# So many entries of a scope check their rows, until a new line draws again, as an optimizer's does
-# only in a step's last micro-batch.
+# When a line of code first draws in a scope, the next entries check their rows until that line
+# draws again, and at most this many do. An optimizer, for one, draws only once in a step.
 _ENTRIES_TO_WAIT = 64
 
 

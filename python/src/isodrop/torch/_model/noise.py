@@ -88,7 +88,10 @@ def drawn(
 
 
 def into(noise: Noise, room: Tensor, name: str, *scalars: float) -> Tensor:
-    """For a tensor that a rule has just made. A selective checkpoint may have saved even that."""
+    """Fills a tensor that a rule has just made, or returns a new one like it.
+
+    A selective checkpoint may have saved the first, and then refuses a write to it.
+    """
     is_watched = not torch.compiler.is_compiling() and arrays.operators_are_watched()
     return drawn(noise, room, name, *scalars, inplace=room.is_complex() or not is_watched)
 

@@ -85,7 +85,6 @@ class Rows:
         self._marks: WeakKeyDictionary[UntypedStorage, Place] = WeakKeyDictionary()
         self._adopted: WeakSet[UntypedStorage] = WeakSet()
         self._drawn: WeakKeyDictionary[UntypedStorage, Claim] = WeakKeyDictionary()
-        self.calls = 0
         # That of the call that is running, if it has drawn.
         self.latest_claim: Claim | None = None
         # Claims for tables. Each is refused when the pass ends, unless it has proved true by then.
@@ -111,7 +110,7 @@ class Rows:
         """A model may move its inputs' batch from the front to the axis on which it draws."""
         for table in tables:
             self.mark(table, TABLE)
-        plain = [t for t in inputs if _memory(t) is not None and not isinstance(t, nn.Parameter)]
+        plain = [t for t in inputs if memory_in(t) is not None and not isinstance(t, nn.Parameter)]
         batches = [(tensor, axes) for tensor in plain if (axes := self._fits(tensor, axis))]
         # If a sequence is as long as the batch, a later input may be its positions or its mask.
         is_ambiguous = any(tensor.shape.count(self.size) > 1 for tensor, _ in batches)
@@ -124,29 +123,29 @@ class Rows:
         return {at for at in (0, axis) if tensor.shape[at : at + 1] == (self.size,)}
 
     def mark(self, tensor: Tensor, place: Place) -> None:
-        if (memory := _memory(tensor)) is not None:
+        if (memory := memory_in(tensor)) is not None:
             inner = place.inner * tensor.stride(place.axis) * tensor.itemsize if place.turns else 0
             is_void = place.turns and not inner
             self._marks[memory] = UNKNOWN if is_void else place._replace(axis=-1, inner=inner)
 
     def is_marked(self, tensor: Tensor) -> bool:
-        return (memory := _memory(tensor)) is None or memory in self._marks
+        return (memory := memory_in(tensor)) is None or memory in self._marks
 
     def is_adopted(self, tensor: Tensor) -> bool:
-        return _memory(tensor) in self._adopted
+        return memory_in(tensor) in self._adopted
 
     def note_result(self, tensor: Tensor) -> None:
         """At the end of each call."""
         claim, self.latest_claim = self.latest_claim, None
-        if claim and (memory := _memory(tensor)) is not None:
+        if claim and (memory := memory_in(tensor)) is not None:
             self._drawn[memory] = claim
 
     def draw_behind(self, tensor: Tensor) -> Claim | None:
         """The draw that has written the tensor's memory, if any."""
-        return None if (memory := _memory(tensor)) is None else self._drawn.get(memory)
+        return None if (memory := memory_in(tensor)) is None else self._drawn.get(memory)
 
     def place(self, tensor: Tensor) -> Place:
-        if (memory := _memory(tensor)) is None or not tensor.numel():
+        if (memory := memory_in(tensor)) is None or not tensor.numel():
             return UNKNOWN
         if memory not in self._marks:
             if isinstance(tensor, nn.Parameter):
@@ -170,10 +169,10 @@ class Rows:
 
 
 def fills_its_memory(tensor: Tensor) -> bool:
-    return (memory := _memory(tensor)) is not None and tensor.nbytes == memory.nbytes()
+    return (memory := memory_in(tensor)) is not None and tensor.nbytes == memory.nbytes()
 
 
-def _memory(tensor: Tensor) -> UntypedStorage | None:
+def memory_in(tensor: Tensor) -> UntypedStorage | None:
     try:
         return None if tensor.is_nested else converting.memory_behind(tensor)
     except RuntimeError:  # the tensors of torch.func have a storage, and refuse to show it

@@ -5,7 +5,7 @@ or returns NotImplemented to leave the call to PyTorch.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NoReturn, TypeAlias, Unpack
 
 import torch
@@ -211,10 +211,15 @@ def _bernoulli(scope: Running, self: Any, p: Any = 0.5, *, generator: Any = None
     return _claimed(scope, self.copy_(kept))
 
 
+def take_size(size: Sequence[Any], options: dict[str, Any]) -> Any:
+    """For a function that takes its lengths one by one, as a list, or as the option size."""
+    lengths = size[0] if len(size) == 1 and isinstance(size[0], list | tuple) else size
+    return options.pop("size", lengths)
+
+
 @takes_over(torch.rand)
 def _rand(scope: Running, *size: Any, dtype: Any = None, device: Any = None, **more: Any) -> Any:
-    shape = size[0] if len(size) == 1 and isinstance(size[0], list | tuple) else size
-    shape = more.pop("size", shape)
+    shape = take_size(size, more)
     if more or (dtype is not None and dtype.is_complex):
         return NotImplemented
     out = torch.empty(shape, dtype=dtype, device=device)

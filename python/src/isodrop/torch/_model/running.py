@@ -297,7 +297,7 @@ def _note_checked(site: Site) -> None:
         site.checks_made = site.run.checks_wanted
 
 
-def drop(scope: Scope) -> bool:
+def end_out_of_turn(scope: Scope) -> bool:
     """Ends a Scope that is not the innermost, and says whether it was such a one.
 
     Ctrl-C or a suspended generator can leave a scope open until it is collected.

@@ -14,7 +14,7 @@ from ..._compat import converting
 from ..._keys import unsigned
 from .. import _replay
 from . import batches, formula, generators
-from .running import Scope, drop, enter, finish, hooks, running
+from .running import Scope, end_out_of_turn, enter, finish, hooks, running
 from .state import Batch, Picked, ScopeSite
 
 _MOST_SITES = 256
@@ -105,10 +105,10 @@ class scope(contextlib.ContextDecorator):
                 enter(own, None, ())
                 with _seeded(site, step) if site.batch_axis is None else contextlib.nullcontext():
                     yield
-                if not drop(own):
+                if not end_out_of_turn(own):
                     finish(own, True)
             except BaseException:
-                if own.key_was_on is None or not drop(own):
+                if own.key_was_on is None or not end_out_of_turn(own):
                     finish(own, False)
                 raise
 

@@ -35,7 +35,7 @@ class Layout(NamedTuple):
 
 
 class Picked(NamedTuple):
-    """Tensors hold the rows `index` of one that has `total` rows, grouped by sample."""
+    """Tensors hold these rows of one that has `total` rows, grouped by sample."""
 
     rows: Tensor
     total: int

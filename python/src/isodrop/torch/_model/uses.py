@@ -10,10 +10,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..._compat import converting
 from ..._libraries.pytorch import is_capturing
 from .flows import tensors_of
-from .places import Claim, Kind, Rows
+from .places import Claim, Kind, Rows, memory_in
 
 _UPDATES = {"add", "iadd", "sub", "isub", "mul", "imul", "addcmul", "addcdiv", "lerp", "copy"}
 
@@ -23,7 +22,7 @@ def note(rows: Rows, function: Any, args: Any, kwargs: dict[str, Any], result: A
     name = getattr(function, "__name__", "").strip("_").removeprefix("foreach_")
     given, results = tensors_of([*args, *kwargs.values()]), tensors_of(result)
     if name == "get" and isinstance(args[0], nn.Parameter):  # its grad, or its data
-        rows.weights.update(filter(None, map(_memory, results)))
+        rows.weights.update(filter(None, map(memory_in, results)))
     elif name in ("max", "amax") and len(given) == len(results) == 1:
         _note_maximum(rows, given[0], results[0])
     elif name in ("cat", "concat", "concatenate"):
@@ -34,19 +33,15 @@ def note(rows: Rows, function: Any, args: Any, kwargs: dict[str, Any], result: A
             _note_reading(rows, tensor)
     if name in _UPDATES:
         shapes = {
-            t.shape for t in given if isinstance(t, nn.Parameter) or _memory(t) in rows.weights
+            t.shape for t in given if isinstance(t, nn.Parameter) or memory_in(t) in rows.weights
         }
         claims = (rows.place(tensor).claim for tensor in given if tensor.shape in shapes)
         return next((claim for claim in claims if claim and claim.is_fill), None)
     return None
 
 
-def _memory(tensor: Tensor) -> Any:
-    return converting.memory_behind(tensor)
-
-
 def _shares_memory(out: Tensor, given: list[Tensor]) -> bool:
-    return any(_memory(out) is _memory(tensor) for tensor in given)
+    return any(memory_in(out) is memory_in(tensor) for tensor in given)
 
 
 def _note_reading(rows: Rows, tensor: Tensor) -> None:
@@ -56,7 +51,7 @@ def _note_reading(rows: Rows, tensor: Tensor) -> None:
 
 
 def _elements(tensor: Tensor) -> int:
-    return int(_memory(tensor).nbytes() // tensor.itemsize)
+    return 0 if (memory := memory_in(tensor)) is None else memory.nbytes() // tensor.itemsize
 
 
 def partly_read(rows: Rows) -> list[Claim]:

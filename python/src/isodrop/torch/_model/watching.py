@@ -23,7 +23,7 @@ _REMEDIES = {
 
 
 def _times_of_other_threads() -> list[int | None]:
-    """How long each of Python's has run. A thread that only waits, as tqdm's does, gains none."""
+    """The CPU time of each other thread. One that only waits, as tqdm's does, gains none."""
     own = threading.current_thread()
     return [_time_of(other.native_id) for other in threading.enumerate() if other is not own]
 
