@@ -343,6 +343,19 @@ def test_what_pytorch_refuses_is_refused(function):
             call(batch())
 
 
+@pytest.mark.parametrize(
+    ("dtype", "count"), [(torch.int8, 128), (torch.bfloat16, 257), (torch.half, 2049)]
+)
+def test_a_type_must_hold_every_integer_of_the_range(dtype, count):
+    """Rounding would repeat the entries of an order, and let randint reach its upper end."""
+    order = run(lambda: torch.randperm(count, dtype=dtype))
+    assert sorted(order.tolist()) == list(range(count))
+    assert run(lambda: torch.randint(count, (3, 20000), dtype=dtype)).max().item() == count - 1
+    for draw in (torch.randperm, lambda n, **how: torch.randint(n, (3,), **how)):
+        with pytest.raises(ValueError, match="lacks some of its integers"):
+            run(lambda draw=draw: draw(count + 1, dtype=dtype))
+
+
 # ---- Every operator that PyTorch calls random
 
 TAKEN_OVER = """

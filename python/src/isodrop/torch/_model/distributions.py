@@ -119,20 +119,26 @@ def _cauchy(noise: Noise, self: Tensor, median: float = 0.0, sigma: float = 1.0)
 # ---- Integers
 
 
-def _integers(noise: Noise, x: Tensor, dtype: torch.dtype, low: int, high: int | None) -> Tensor:
-    """In int64. With no high, they go as far as the type holds every integer."""
+def _last(dtype: torch.dtype, low: int, high: int | None) -> int:
+    """The last integer of a range, which the type must hold exactly. With no high, the type's."""
     if dtype.is_floating_point:
-        least, most = -math.inf, round(2 / torch.finfo(dtype).eps)
+        most = round(2 / torch.finfo(dtype).eps)
+        least = -most
+    elif dtype == torch.bool:
+        least, most = 0, 1
     else:
-        least, most = (0, 1) if dtype == torch.bool else _ends(dtype)
+        least, most = torch.iinfo(dtype).min, min(torch.iinfo(dtype).max, 2**63 - 1)
     last = most if high is None else high - 1
-    if not least <= low <= last or not (dtype.is_floating_point or last <= most):
-        raise ValueError(f"the range [{low}, {high}) is empty, or does not fit in {dtype}")
-    return drawn(noise, x, "uniform_int_inclusive", low, last, dtype=torch.int64)
+    if not least <= low <= last <= most:
+        raise ValueError(
+            f"the range [{low}, {high}) is empty, or {dtype} lacks some of its integers"
+        )
+    return last
 
 
-def _ends(dtype: torch.dtype) -> tuple[int, int]:
-    return torch.iinfo(dtype).min, min(torch.iinfo(dtype).max, 2**63 - 1)
+def _integers(noise: Noise, x: Tensor, dtype: torch.dtype, low: int, high: int | None) -> Tensor:
+    """In int64."""
+    return drawn(noise, x, "uniform_int_inclusive", low, _last(dtype, low, high), dtype=torch.int64)
 
 
 def _range(numbers: Sequence[Any], options: dict[str, Any], names: tuple[str, str]) -> list[Any]:
@@ -165,6 +171,8 @@ def _random(noise: Noise, self: Tensor, *numbers: Any, **options: Any) -> Tensor
 
 @rule_for("randperm")
 def _randperm(noise: Noise, n: int, *, dtype: Any = None, **options: Any) -> Tensor:
+    if dtype is not None and n:
+        _last(dtype, 0, n)
     if noise.batch_axis is not None:
         checks.note_shared(noise)
     order = torch.empty(n, dtype=torch.int64, **options)
