@@ -98,9 +98,9 @@ tests_fuzz_calls_SOURCES = tests/fuzz/calls.c tests/fuzz/rules.c tests/fuzz/rule
 tests_fuzz_calls_CFLAGS = $(AM_CFLAGS) $(OPENMP_CFLAGS) -fsanitize=fuzzer
 tests_fuzz_calls_LDFLAGS = -no-install
 tests_fuzz_calls_LDADD = tests/support/libsupport.la libisodrop.la
-FUZZ_SECONDS = 30
+FUZZ_OPTIONS = -max_total_time=30
 fuzz: tests/fuzz/calls$(EXEEXT)
-	tests/fuzz/calls$(EXEEXT) -max_total_time=$(FUZZ_SECONDS) -max_len=256 -len_control=0 \
+	tests/fuzz/calls$(EXEEXT) $(FUZZ_OPTIONS) -max_len=256 -len_control=0 \
 		-verbosity=0 -print_final_stats=1
 else
 fuzz: tests/unavailable

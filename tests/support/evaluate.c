@@ -152,9 +152,11 @@ call_site call_site_of(const api_call *call, int64_t e) {
         const int64_t at = axis > 0 ? e % out->shape[axis] : e;
         e = axis > 0 ? e / out->shape[axis] : 0;
         for (int role = 0; role < ROLE_COUNT; role++) {
+            if (!call->given[role]) /* its fields may hold anything */
+                continue;
             const isodrop_tensor *tensor = &call->tensor[role];
             const int own = role == ROLE_X ? axis : axis - (out->rank - tensor->rank);
-            if (call->given[role] && own >= 0 && tensor->shape[own] > 1)
+            if (own >= 0 && tensor->shape[own] > 1)
                 site.place[role] += at * tensor->strides[own];
         }
         if (!(draw->shared_axes >> axis & 1)) {
