@@ -10,6 +10,7 @@ import time
 import numpy as np
 import pytest
 import torch
+import transformers
 from torch import nn
 from torch.nn import functional as F
 from torch.testing import assert_close
@@ -115,6 +116,27 @@ def test_a_scope_makes_numpy_right():
 
     model = iso.convert(Outer(shared), seed=0)
     assert_close(train(model)[0][:1], train(model, ONES[:1], [5])[0])
+
+
+@pytest.mark.parametrize("kind", ["BigBird", "Wav2Vec2"])
+def test_layers_of_transformers_whose_use_of_numpy_does_no_harm(kind):
+    sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "vocab_size": 8}
+    if kind == "BigBird":
+        config = transformers.BigBirdConfig(block_size=2, num_random_blocks=1, **sizes)
+        model, x = transformers.BigBirdModel(config), torch.randint(8, (3, 32))
+    else:
+        sizes |= {"conv_dim": [4], "conv_stride": [2], "conv_kernel": [2], "add_adapter": True}
+        config = transformers.Wav2Vec2Config(layerdrop=0.0, apply_spec_augment=False, **sizes)
+        model, x = transformers.Wav2Vec2Model(config), torch.randn(3, 32)
+    iso.convert(model.train(), 0)
+    before = np.random.get_state()[1:3]
+    whole = train(model, x, [0, 1, 2]).last_hidden_state
+    assert pickle.dumps(np.random.get_state()[1:3]) != pickle.dumps(before)
+    assert_close(train(model, x[[2, 0]], [2, 0]).last_hidden_state, whole[[2, 0]])
+    if kind == "Wav2Vec2":
+        config.layerdrop = 0.1
+        with pytest.raises(RuntimeError, match="'adapter' uses the global generator of numpy"):
+            train(iso.convert(transformers.Wav2Vec2Model(config), 0), x, [0, 1, 2])
 
 
 def test_seeding_is_no_draw():

@@ -511,6 +511,28 @@ def test_faults_that_show_in_the_use_of_a_draw(function, text):
         first_pass(function, BATCHES[0])
 
 
+def test_padding_in_front_that_only_a_later_batch_shows():
+    model = iso.convert(Net(padded_in_front), SEED)
+    for samples in [2, 5], [5, 2]:  # each has one token in front
+        iso.set_batch(model, 0, samples)
+        model(X[samples])
+    iso.set_batch(model, 0, [2, 0])
+    with pytest.raises(RuntimeError, match="as long as the batch's longest"):
+        model(X[[2, 0]])
+
+
+def test_features_that_are_as_many_as_the_longest_has_tokens():
+    def both_directions(m, x):
+        lengths = x[:, 0, 0].long().clamp(max=x.shape[1])
+        assert lengths.max() == x.shape[1]
+        return m.drop(x[..., :4]).sum() + m.drop(torch.cat([x, x.flip(1)], -1))
+
+    model = iso.convert(Net(both_directions), SEED)
+    for samples, length in ([0, 7], 8), ([4, 1], 5):
+        iso.set_batch(model, 0, samples)
+        assert model(X[samples, :length]).shape == (2, length, 16)
+
+
 def test_a_loop_may_read_noise_that_was_drawn_for_the_whole_batch():
     def one_by_one(_, x):
         return torch.stack([row * own for row, own in zip(x, torch.rand(len(x), 8), strict=True)])

@@ -5,10 +5,9 @@ Run it as python bench/python/survey. Each model is tiny and random, and nothing
     right            each sample's outputs are the same in any batch, and change with the step
     refused          training raises; with leave=[""] it does depend on the split, or cannot run
     other generator  training raises at a global generator, though leave=[""] gives right results
-    known limit      it depends on the split in silence, for the reason that LIMITS gives
     no randomness    the outputs do not change with the step, so the model shows nothing
     not run          the survey could not make it small, or could not guess its inputs
-    SILENT           it depends on the split, and at some batch size nothing is raised
+    SILENT           a sample has other outputs in another batch, and neither pass raises
     FALSE REFUSAL    it is right with leave=[""], and yet its rows are refused
     WRONG REMEDY     with the option that the error names, it depends on the split in silence
     PASSES DIFFER    the first pass and a later one disagree
@@ -38,10 +37,6 @@ import torch
 from architectures import Architecture, ready
 from verdicts import FAILURES, Verdict, judge
 
-# These pad in front, to the most global tokens of the batch. A first pass sees that only if its own
-# samples have unequal numbers of them.
-LIMITS = "transformers/led+uneven", "transformers/longformer+uneven"
-
 
 class OutOfTime(BaseException):
     """It is no Exception, so that neither a library nor the next guess can swallow it."""
@@ -57,9 +52,7 @@ def _verdict(architecture: Architecture, seconds: int) -> Verdict:
     try:
         model, inputs = ready(architecture)
         on_error = "CRASH"
-        verdict = judge(model, inputs)
-        is_known = verdict.kind == "SILENT" and architecture.name in LIMITS
-        return Verdict("known limit", verdict.detail) if is_known else verdict
+        return judge(model, inputs)
     except OutOfTime:
         return Verdict("not run", f"it took over {seconds} s")
     except Exception as error:

@@ -84,6 +84,15 @@ class Trial:
             results.append(self.run(samples))
         return results
 
+    def unrefused_runs(self) -> list[Outputs | Refusal]:
+        """The passes of each run whose first pass raises nothing."""
+        results: list[Outputs | Refusal] = []
+        for first in BATCHES:
+            self.convert()
+            if isinstance(outputs := self.run(first), dict):
+                results += [outputs, *map(self.run, [first[::-1], *BATCHES])]
+        return results
+
 
 def _tensors(value: Any, name: str = "") -> dict[str, Tensor]:
     if isinstance(value, Tensor):
@@ -130,7 +139,7 @@ def judge(model: nn.Module, inputs: Inputs) -> Verdict:
         if not refusals:
             is_random = any(not _agree(left[1], trial.run(BATCHES[1], step)) for step in (1, 2))
             return Verdict("right" if is_random else "no randomness")
-    elif len(refusals) < len(checked):
+    elif not refusals or not _agree(*trial.unrefused_runs()):
         return Verdict("SILENT", _sizes(checked, dict))
     remedy = _remedied(trial, refusals[0])
     kind = "WRONG REMEDY" if remedy.startswith(WRONG) else "refused"
@@ -152,7 +161,10 @@ def _remedied(trial: Trial, refusal: str) -> str:
     tried: list[dict[str, Any]] = []
     while pending and len(tried) < MOST_REMEDIES:
         before, refusal = pending.pop()
-        for name, text in re.findall(r"convert\(model, (batch_axis|stacked)=(.*?[]}])\)", refusal):
+        advice = re.findall(r"convert\(model, (batch_axis|stacked)=(.*?[]}])\)", refusal)
+        if "{rank: axis}" in refusal:  # this error does not know the rank
+            advice += [(name, text.replace(": None", ": {1: None}")) for name, text in advice]
+        for name, text in advice:
             value = ast.literal_eval(re.sub(r"(?<=\.)\d+(?=[.'])", "*", text))
             options = before | {name: _merged(before[name], value)}
             if options in tried:

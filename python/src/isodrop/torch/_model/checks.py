@@ -3,6 +3,7 @@
 A pass that has Rows also checks that each tensor has its samples where the draw takes them to be.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -48,9 +49,9 @@ def before_draw(scope: Running, x: Tensor, axis: int | None, is_fill: bool = Fal
     with eager.unobserved():
         place = UNKNOWN if is_fill and not rows.is_marked(x) else rows.place(x)
     fault = f"draws for a tensor of shape {tuple(x.shape)} that"
-    if tuple(x.shape) in rows.shifted_shapes:
-        remedy = "Pad that part to a fixed length, or give every sample one of the same length"
-        _refuse_rows(site, f"{fault} begins with a part as long as the batch's longest", remedy)
+    rows.shapes_drawn.setdefault(site, set()).add(tuple(x.shape))
+    if (shift := rows.shifts.get(tuple(x.shape))) and shift.is_sure:
+        _refuse_shift(site, x.shape)
     if axis is None:
         if place.is_known and place.kind is Kind.REGULAR and not site.is_scope:
             remedy = f"Use {_axis_option(site, place.axis, x.dim())}"
@@ -77,6 +78,30 @@ def before_draw(scope: Running, x: Tensor, axis: int | None, is_fill: bool = Fal
             rows.doubts.append(rows.latest_claim)
         return True
     return False
+
+
+def _refuse_shift(site: Site, shape: Sequence[int]) -> None:
+    _refuse_rows(
+        site,
+        f"draws for a tensor of shape {tuple(shape)} that begins with a part as long as the "
+        "batch's longest",
+        "Pad that part to a fixed length, or give every sample one of the same length",
+    )
+
+
+def check_lengths(site: Site, shape: Sequence[int]) -> None:
+    """In any pass, for a Site that has fixed_lengths."""
+    for (rank, axis), lengths in site.fixed_lengths.items():
+        if len(shape) == rank and shape[axis] not in lengths:
+            _refuse_shift(site, shape)
+
+
+def _fix_lengths(rows: Rows) -> None:
+    for site, shapes in rows.shapes_drawn.items():
+        for shape in shapes & rows.shifts.keys():
+            rank, axis = len(shape), rows.shifts[shape].axis
+            lengths = [other[axis] for other in shapes if len(other) == rank]
+            site.fixed_lengths = {(rank, axis): lengths, **site.fixed_lengths}
 
 
 def _taken(site: Site, rows: Rows, x: Tensor, axis: int) -> Place:
@@ -164,6 +189,7 @@ def note_shared(scope: Running, may_skip_layers: bool = False) -> None:
 
 
 def after_pass(rows: Rows) -> None:
+    _fix_lengths(rows)
     for doubt in rows.doubts:
         _refuse_claim(doubt)
     for unread in uses.partly_read(rows):

@@ -71,6 +71,14 @@ class Place(NamedTuple):
         return self._replace(claim=other.claim) == other
 
 
+class Shift(NamedTuple):
+    """An axis that seems to begin with a part as long as the batch's longest."""
+
+    axis: int
+    is_sure: bool
+    """If not, as when all samples are equally long, a later pass shows it by another length."""
+
+
 UNKNOWN, PART = Place(Kind.UNKNOWN), Place(Kind.PART)
 TABLE, BLANK = Place(Kind.TABLE), Place(Kind.BLANK)
 
@@ -99,9 +107,11 @@ class Rows:
         self.weights: WeakSet[UntypedStorage] = WeakSet()
         # Where each part of a draw begins that was read. None stands for the whole batch.
         self.parts_read: dict[Claim, set[object]] = {}
-        # The largest of counts that differ between samples, and what begins with a part that long.
-        self.longest: set[int] = set()
-        self.shifted_shapes: set[tuple[int, ...]] = set()
+        # For the largest of the samples' counts, whether they differ. And the shapes that begin
+        # with a part that long.
+        self.longest: dict[int, bool] = {}
+        self.shifts: dict[tuple[int, ...], Shift] = {}
+        self.shapes_drawn: dict[Any, set[tuple[int, ...]]] = {}  # by each Site
 
     def regular(self, axis: int, inner: int = 1) -> Place:
         return Place(Kind.REGULAR, axis, inner, self.size)

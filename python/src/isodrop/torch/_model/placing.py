@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
-from . import local_shards, naming, tokens, tracing
+from . import checks, local_shards, naming, tokens, tracing
 from .state import MASKS, Layout, Running
 
 
@@ -42,6 +42,8 @@ def apply(
         )
     is_checked = is_dynamo_compiling() or scope.rows is not None
     is_guess = is_checked and tracing.before_draw(scope, x, axis, is_fill)
+    if site.fixed_lengths:
+        checks.check_lengths(site, shape)
     cut = local_shards.find(scope, x, False) if site.run.tensor_parallel else None
     layout = tokens.layout_for(site) if site.run.has_positions and axis is not None else None
     is_in_form = axis == 0 and layout is None and (by_channel or rank <= naming.MAX_RANK)

@@ -21,6 +21,16 @@ Modules: TypeAlias = Mapping[str, nn.Module]  # by their paths in the model, par
 
 RNNS = nn.RNN, nn.LSTM, nn.GRU
 
+# Classes of Transformers. The first two seed NumPy, and draw a pattern that all samples share.
+_SEEDING_NUMPY = "BigBirdBlockSparseAttention", "BigBirdPegasusBlockSparseAttention"
+_SKIPPING_LAYERS_BY_NUMPY = (
+    "Data2VecAudioAdapter",
+    "VitsEncoder",
+    "Wav2Vec2Adapter",
+    "Wav2Vec2ConformerAdapter",
+    "WavLMAdapter",
+)
+
 
 def sites(
     modules: Modules,
@@ -40,6 +50,7 @@ def sites(
         chosen, by_rank = _chosen_axes(modules, batch_axis)
     names = _earlier_names(before) if names is None else _checked_names(modules, names)
     leaving = _flagged(modules, before, "leave", flags["leave"], lambda site: site.leaves)
+    leaving |= {path for path, module in modules.items() if _uses_numpy_harmlessly(module)}
     stacked = _flagged(modules, before, "stacked", flags["stacked"], lambda site: site.is_stacked)
     run.has_leave = bool(leaving)
     made: dict[str, Site] = {}
@@ -57,6 +68,14 @@ def sites(
     if count > 1:
         raise ValueError(f"names: two modules would be called '{name}', and share their numbers")
     return made
+
+
+def _uses_numpy_harmlessly(module: Any) -> bool:
+    """Whether it moves NumPy's generator, although no split changes its results."""
+    name = type(module).__name__ if type(module).__module__.startswith("transformers.") else ""
+    if name in _SEEDING_NUMPY:
+        return module.seed is not None
+    return name in _SKIPPING_LAYERS_BY_NUMPY and module.layerdrop == 0
 
 
 def _earlier_seed(before: Mapping[str, Site]) -> int | None:

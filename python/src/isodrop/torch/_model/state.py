@@ -16,7 +16,7 @@ from .places import Rows
 _MOST_READY = 1024
 
 # What a copy of a Site works out, or learns, for itself.
-_TRANSIENT = "handle", "counters", "is_trusted", "shares", "is_checked", "checks_made", "is_suspect"
+_TRANSIENT = "handle counters is_trusted shares is_checked checks_made fixed_lengths is_suspect"
 
 # Each kind of draw has a count of its own. A lazy module fills its weights only in one pass.
 MASKS, NOISE, LAZY_WEIGHTS = range(3)
@@ -213,6 +213,8 @@ class Site:
     """Run.checks_wanted, when the latest such pass ended that began in this module."""
     checks_left: dict[str, int]
     """For each line of code that has drawn in a scope, how many entries will still look for it."""
+    fixed_lengths: Mapping[tuple[int, int], Sequence[int]] = {}
+    """For a rank and an axis that may have a Shift, the lengths that it had in such a pass."""
     is_suspect = True
     """False if the global generators stood still during its latest pass."""
 
@@ -240,7 +242,7 @@ class Site:
         return f"{purpose}:{self.name}", formula.first_seed(purpose, self.run.seed, self.name)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in _TRANSIENT}
+        return {name: value for name, value in vars(self).items() if name not in _TRANSIENT.split()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from ..._libraries.pytorch import is_capturing
 from .flows import tensors_of
-from .places import Claim, Kind, Rows, memory_in
+from .places import TABLE, Claim, Rows, Shift, memory_in
 
 _UPDATES = {"add", "iadd", "sub", "isub", "mul", "imul", "addcmul", "addcdiv", "lerp", "copy"}
 
@@ -63,13 +63,15 @@ def partly_read(rows: Rows) -> list[Claim]:
 
 def _note_maximum(rows: Rows, lengths: Tensor, most: Tensor) -> None:
     is_count = lengths.dtype in (torch.int64, torch.int32) and lengths.shape == (rows.size,)
-    if is_count and not (lengths.is_meta or is_capturing()):
-        place = rows.place(lengths)
-        if place.is_known and place.kind is Kind.REGULAR and lengths.min() != most:
-            rows.longest.add(int(most))
+    if is_count and not (lengths.is_meta or is_capturing()) and rows.place(lengths) != TABLE:
+        rows.longest[int(most)] = bool(lengths.min() != most)
 
 
 def _note_join(rows: Rows, parts: list[Tensor], out: Tensor, axis: int) -> None:
-    computed = [part for part in parts[:-1] if rows.place(part).is_known]  # unlike a class token
-    if any(part.shape[axis] in rows.longest for part in computed):
-        rows.shifted_shapes.add(tuple(out.shape))
+    for part in parts[:-1]:
+        length, place = part.shape[axis], rows.place(part)
+        if length in rows.longest and place.turns:  # unlike a class token
+            # If another axis is as long, this one may hold features that only happen to be.
+            alike = [n for at, n in enumerate(part.shape) if n == length and at != place.axis]
+            is_sure = rows.longest[length] and len(alike) == 1
+            rows.shifts[tuple(out.shape)] = Shift(axis % out.dim(), is_sure)
