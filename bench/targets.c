@@ -47,7 +47,7 @@ static const target targets[] = {
     {"C3", SHARE_OF_DENSE, 85, "^cpu1?/train/.*/(pitched|column-shard|offset-3)$"},
     {"C3", SHARE_OF_DENSE, 50, "^cpu1?/train/.*/channels-last-(56|7)$"},
     {"C4", TIME_OVER_SCALAR, 4, "^cpu/.*/small$"},
-    {"C5", SPEED_OVER_PEER, 1.05, "^cpu1/.*/beside-mkl$"},
+    {"C5", SPEED_OVER_PEER, 1.1, "^cpu1/.*/beside-mkl$"},
     {"C6", SHARE_OF_DENSE, 25, "^cpu1?/.*/((pitched|shard|rows|shared)-(.|1.)|.*-rgb)$"},
     {"C6", SHARE_OF_DENSE, 40, "^cpu1?/train/.*/x-(transposed|channels-last)$"},
     {"M", EXTRA_MEMORY, 0, "^gpu/.*/memory$"},

@@ -13,7 +13,7 @@ libisodrop_la_SOURCES = \
 	src/core/error.c src/core/failure.h src/core/float_mode.h src/core/layout.c \
 	src/core/memory.c src/core/modules.c src/core/operations.c src/core/overlap.c \
 	src/core/plan.h src/core/tensors.c src/core/values.c src/core/views.c \
-	src/cpu/backend.c src/cpu/body.h src/cpu/compute.h src/cpu/copy.h src/cpu/cpu.h \
+	src/cpu/apart.h src/cpu/backend.c src/cpu/body.h src/cpu/compute.h src/cpu/copy.h src/cpu/cpu.h \
 	src/cpu/draw.h src/cpu/errands.h src/cpu/loops.h src/cpu/masks.h src/cpu/normals.h \
 	src/cpu/segment.h src/cpu/transfer.h src/cpu/walks.h src/cpu/words.h src/hip/runtimes.h
 libisodrop_la_SOURCES += src/cpu/openmp.c src/cpu/openmp.h src/cpu/team.c src/cpu/team.h

@@ -39,7 +39,8 @@
 
 enum {
     LINE = 64,      /* bytes in a cache line */
-    SEGMENT = 1024, /* the most elements in a segment */
+    SEGMENT = 1024, /* the most elements in a segment that needs buffers */
+    LONGER = 2,     /* one that needs only its words may be this many times as long */
     MOST_WORDS = 4  /* of an element */
 };
 

@@ -63,9 +63,15 @@ ALWAYS_INLINE double load_real64(const void *from, size_t i, isodrop_dtype dtype
     return ((const double *)from)[i];
 }
 
+/* As isodrop_bf16_from_f32, but it narrows last, which takes vectors fewer operations. */
+ALWAYS_INLINE uint16_t to_bf16(float value, bool may_be_nan) {
+    const uint32_t bits = may_be_nan && value != value ? 0x7fffU << 16 : isodrop_f32_bits_(value);
+    return (uint16_t)isodrop_round_off_(bits, 16);
+}
+
 ALWAYS_INLINE void store_real32(form f, void *out, size_t i, float value) {
-    if (f.out == ISODROP_BF16) /* which makes its own NaN canonical */
-        ((uint16_t *)out)[i] = isodrop_bf16_from_f32(value);
+    if (f.out == ISODROP_BF16)
+        ((uint16_t *)out)[i] = to_bf16(value, f.row.result == ANY_REAL);
     else
         ((float *)out)[i] = f.row.result == ANY_REAL ? canonical32(value) : value;
 }

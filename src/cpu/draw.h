@@ -22,10 +22,15 @@ typedef struct drawer {
     bool normal;
     int operand; /* whose offsets are the indices: INDEX, or MASK for stored bits */
     errands *errands;
-    /* Each word has an equal share of these three. */
-    _Alignas(LINE) uint32_t scratch[SCRATCH]; /* whole blocks */
-    buffer joined, ordered;                   /* all runs, as drawn and in the segment's order */
-    uint64_t starts[SEGMENT];                 /* the first index of each run */
+    /* Each word has an equal share of every array of words. */
+    union {
+        struct {
+            _Alignas(LINE) uint32_t scratch[SCRATCH]; /* whole blocks */
+            buffer joined, ordered;   /* all runs, as drawn and in the segment's order */
+            uint64_t starts[SEGMENT]; /* the first index of each run */
+        };
+        uint32_t row[LONGER * SCRATCH]; /* whole blocks, for a piece of one row */
+    };
 } drawer;
 
 /* Whether the operation's words come from draw(). */
@@ -56,24 +61,25 @@ typedef struct drawn {
     size_t within, between; /* to the next element of the run, and to the next run */
 } drawn;
 
-static drawn draw_one_run(drawer *d, uint64_t start, size_t length) {
-    const size_t share = share_of(d, SCRATCH);
+/* `to` has room for `size` words. */
+ALWAYS_INLINE drawn draw_one_run(drawer *d, uint64_t start, size_t length, uint32_t *to,
+                                 size_t size) {
+    const size_t share = share_of(d, size);
     if (d->stored)
-        return (drawn){bits_along(d->stored, start, length, d->scratch), share, 1, length};
+        return (drawn){bits_along(d->stored, start, length, to), share, 1, length};
     const size_t phase = (d->generator.key.offset + start) % 4;
     const size_t blocks = divide_up(phase + length, 4);
     for (int k = 0; k < d->words; k++)
-        blocks_along(&d->generator, start, blocks, d->first + k, d->scratch + k * share,
-                     d->errands);
+        blocks_along(&d->generator, start, blocks, d->first + k, to + k * share, d->errands);
     if (d->normal)
-        normals_along(d->words, d->scratch, d->scratch + share, blocks);
-    return (drawn){d->scratch + phase, share, 1, length};
+        normals_along(d->words, to, to + share, blocks);
+    return (drawn){to + phase, share, 1, length};
 }
 
 static drawn draw_along(drawer *d, size_t count, size_t length) {
     const size_t share = share_of(d, SEGMENT);
     for (size_t run = 0; run < count; run++) {
-        const drawn one = draw_one_run(d, d->starts[run], length);
+        const drawn one = draw_one_run(d, d->starts[run], length, d->scratch, SCRATCH);
         if (count == 1)
             return one;
         for (int k = 0; k < d->words; k++)
@@ -198,8 +204,7 @@ static void find_runs(const segment *s, int operand, runs *r) {
     }
 }
 
-/* Points words[k] at word k of the segment's elements. */
-static void draw(drawer *d, const segment *s, const uint32_t *words[MOST_WORDS]) {
+NO_INLINE static void draw_runs(drawer *d, const segment *s, const uint32_t *words[MOST_WORDS]) {
     const runs *r = &s->runs;
     d->starts[0] = s->at[d->operand];
     for (int a = 0; a < s->rank; a++)
@@ -217,4 +222,15 @@ static void draw(drawer *d, const segment *s, const uint32_t *words[MOST_WORDS])
         if (!ordered)
             copy_segment(s, own, made.first + k * made.share, steps, true, sizeof *own);
     }
+}
+
+/* Points words[k] at word k of the segment's elements. A piece of a row is in order as drawn. */
+static inline void draw(drawer *d, const segment *s, const uint32_t *words[MOST_WORDS]) {
+    if (s->rank > 1 || !s->runs.within[0]) {
+        draw_runs(d, s, words);
+        return;
+    }
+    const drawn one = draw_one_run(d, s->at[d->operand], s->count, d->row, LONGER * SCRATCH);
+    for (int k = 0; k < d->words; k++)
+        words[k] = one.first + k * one.share;
 }

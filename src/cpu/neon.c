@@ -14,21 +14,36 @@ static const vec lane_blocks = {0, 1, 2, 3};
 
 #define PIN(v) __asm__ volatile("" : "+w"(v))
 
-static inline void multiply(vec a, uint32_t m, vec *high, vec *low) {
-    const vec first = vreinterpretq_u32_u64(vmull_n_u32(vget_low_u32(a), m));
-    const vec second = vreinterpretq_u32_u64(vmull_high_n_u32(a, m));
-    *high = vuzp2q_u32(first, second);
-    *low = vuzp1q_u32(first, second);
+typedef struct product {
+    uint64x2_t half[2];
+} product;
+
+static inline product multiply_words(vec a, uint32_t m) {
+    return (product){{vmull_n_u32(vget_low_u32(a), m), vmull_high_n_u32(a, m)}};
+}
+
+static inline product add_to(product p, uint64_t term) {
+    return (product){{p.half[0] + term, p.half[1] + term}};
+}
+
+static inline vec high_of(product p) {
+    return vuzp2q_u32((vec)p.half[0], (vec)p.half[1]);
+}
+
+static inline vec low_of(product p) {
+    return vuzp1q_u32((vec)p.half[0], (vec)p.half[1]);
 }
 
 static inline vec unswap(vec a) {
     return a;
 }
 
-static inline void store_blocks(uint32_t *to, const vec c[4]) {
+static inline void store_words(uint32_t *to, const vec c[4]) {
     const uint32x4x4_t words = {{c[0], c[1], c[2], c[3]}};
     vst4q_u32(to, words);
 }
+
+#include "apart.h"
 
 #define ZIPS 1
 

@@ -16,20 +16,37 @@ static const vec lane_blocks = 0;
 /* Keeps the compiler from finishing one chain before it starts the next. */
 #define PIN(v) (void)(v)
 
-/* The halves of a * m. It may exchange pairs of lanes, as long as unswap does the same. */
-static inline void multiply(vec a, uint32_t m, vec *high, vec *low) {
-    isodrop_multiply_(a, m, high, low);
+/* The whole product of each word. Its halves may have pairs of lanes exchanged, as long as unswap
+ * does the same. */
+typedef uint64_t product;
+
+static inline product multiply_words(vec a, uint32_t m) {
+    return (uint64_t)a * m;
+}
+
+static inline product add_to(product p, uint64_t term) {
+    return p + term;
+}
+
+static inline vec high_of(product p) {
+    return (uint32_t)(p >> 32);
+}
+
+static inline vec low_of(product p) {
+    return (uint32_t)p;
 }
 
 static inline vec unswap(vec a) {
     return a;
 }
 
-/* Writes LANES blocks one after the other. c[2] and c[3] come in multiply's order. */
-static inline void store_blocks(uint32_t *to, const vec c[4]) {
+/* Writes LANES blocks one after the other. c[2] and c[3] come in a product's order. */
+static inline void store_words(uint32_t *to, const vec c[4]) {
     for (int i = 0; i < 4; i++)
         to[i] = c[i];
 }
+
+#include "apart.h"
 
 /* Where ZIPS is 1, a vector is made of parts of 16 bytes. zip(a, b, size, &low, &high) interleaves
  * the elements of `size` bytes in each part of a with those of b: the first half of them into low,

@@ -14,6 +14,8 @@
 /* What a thread keeps from one segment to the next. */
 typedef struct worker {
     const plan *plan;
+    loop *loop;   /* NULL for a sampler */
+    bool narrows; /* what the loop makes is not yet of OUT's type */
     size_t sizes[TENSORS];
     /* Sets of operands. */
     unsigned given, inputs, outputs;
@@ -66,9 +68,26 @@ static void sort_operands(worker *w, const plan *plan) {
     }
 }
 
+/* Whether the loop can run on the caller's memory for all of the plan, so that of the buffers it
+ * needs only that of the words. Errands have lists of a fixed length too. */
+static bool is_direct(const worker *w) {
+    const plan *plan = w->plan;
+    const operation row = operations[plan->op];
+    bool direct = plan->rank == 1 && plan->axes[0].strides[INDEX] == 1 && plan_words(plan) &&
+                  w->loop && !w->narrows && !w->expected && w->inputs == row.inputs;
+    EACH_OPERAND(operand, w->given) {
+        const isodrop_dtype dtype = plan->dtypes[operand];
+        direct &=
+            plan->axes[0].strides[operand] == 1 && dtype != ISODROP_F16 && dtype != ISODROP_BIT;
+    }
+    return direct;
+}
+
 static void worker_start(worker *w, const plan *plan) {
     const operation row = operations[plan->op];
     w->plan = plan;
+    w->loop = is_sampler(row) ? NULL : loop_of(plan);
+    w->narrows = made_type(plan) != plan->dtypes[OUT];
     sort_operands(w, plan);
     w->arguments = (arguments){0};
     w->arguments.threshold = row.source == STORED_KEEP ? STORED_THRESHOLD : plan->threshold;
@@ -110,7 +129,7 @@ static inline void expect_segment(worker *w, const segment *s) {
     }
 }
 
-static void read_inputs(worker *w, const segment *s) {
+ALWAYS_INLINE void read_inputs(worker *w, const segment *s) {
     const plan *plan = w->plan;
     const operation *row = &operations[plan->op];
     EACH_OPERAND(operand, w->inputs & ~s->repeats) {
@@ -131,21 +150,21 @@ static void read_inputs(worker *w, const segment *s) {
 }
 
 /* Makes OUT's or MASK's elements at `to`. A bit mask gets a byte for each. */
-static void make_output(worker *w, int operand, void *to) {
+ALWAYS_INLINE void make_output(worker *w, int operand, void *to) {
     const plan *plan = w->plan;
     const arguments *a = &w->arguments;
     if (operand == MASK) {
         WITH_SIZE(w->sizes[MASK], mask_from_words, to, a->words[0], a->count, a->threshold,
                   kept_pattern(plan->dtypes[MASK]));
-    } else if (made_type(plan) == plan->dtypes[OUT]) {
-        loop_of(plan)(plan, a, to);
-    } else {
-        loop_of(plan)(plan, a, w->spare.f32);
+    } else if (w->narrows) {
+        w->loop(plan, a, w->spare.f32);
         narrow(to, w->spare.f32, a->count);
+    } else {
+        w->loop(plan, a, to);
     }
 }
 
-static void write_output(worker *w, const segment *s, int operand) {
+ALWAYS_INLINE void write_output(worker *w, const segment *s, int operand) {
     const plan *plan = w->plan;
     buffer *own = &w->operands[operand];
     if (plan->dtypes[operand] == ISODROP_BIT) { /* the walk keeps a segment's bits consecutive */
@@ -198,7 +217,7 @@ NO_INLINE static void sample_segment(worker *w, const segment *s) {
 /* Every input is read before the mask is written, since either output may be an input. */
 static void run_segment(worker *w, const segment *s) {
     const plan *plan = w->plan;
-    if (is_sampler(operations[plan->op])) {
+    if (!w->loop) {
         sample_segment(w, s);
         return;
     }

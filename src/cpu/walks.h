@@ -68,17 +68,21 @@ static inline uint64_t offset_of(const walker *w, const uint64_t *point, int ope
     return offset;
 }
 
+static inline void give_address(const worker *w, segment *s, int operand) {
+    if (w->plan->dtypes[operand] != ISODROP_BIT)
+        s->addresses[operand] =
+            (char *)w->plan->data[operand] + (ptrdiff_t)(s->at[operand] * w->sizes[operand]);
+}
+
 /* Returns the set of operands that are at the same place in `before`. */
 static inline unsigned give_place(const walker *w, segment *s, const uint64_t *point,
                                   const segment *before) {
     const worker *worker = &w->worker;
     unsigned same = 0;
     EACH_OPERAND(operand, worker->given) {
-        const uint64_t at = s->at[operand] = offset_of(w, point, operand);
-        if (worker->plan->dtypes[operand] != ISODROP_BIT)
-            s->addresses[operand] =
-                (char *)worker->plan->data[operand] + (ptrdiff_t)(at * worker->sizes[operand]);
-        same |= (at == before->at[operand]) << operand;
+        s->at[operand] = offset_of(w, point, operand);
+        give_address(worker, s, operand);
+        same |= (s->at[operand] == before->at[operand]) << operand;
     }
     bool same_ids = true;
     s->at[INDEX] = w->index + offset_of(w, point, INDEX);
@@ -94,17 +98,44 @@ static inline unsigned give_place(const walker *w, segment *s, const uint64_t *p
     return same | (same_ids && s->at[INDEX] == before->at[INDEX]) << INDEX;
 }
 
+static inline segment *free_segment(walker *w) {
+    return &w->segments[w->waiting == w->segments];
+}
+
+/* Runs the segment that has waited, and lets this one wait. */
+static inline void take_turns(walker *w, segment *s) {
+    const segment *before = w->waiting;
+    w->waiting = s;
+    if (before->rank) {
+        expect_segment(&w->worker, s);
+        run_segment(&w->worker, before);
+    }
+}
+
 /* Takes the segment that starts at a point, and has these lengths on the innermost `rank` axes. */
 static void add_segment(walker *w, const uint64_t *point, const uint64_t *lengths, int rank) {
     const segment *before = w->waiting;
-    segment *s = w->waiting = &w->segments[before == w->segments];
+    segment *s = free_segment(w);
     if (!has_shape(s, lengths, rank))
         give_shape(w, s, lengths, rank);
     const unsigned same = give_place(w, s, point, before);
     s->repeats = same && has_shape(before, lengths, rank) ? same : 0;
-    if (before->rank) {
-        expect_segment(&w->worker, s);
-        run_segment(&w->worker, before);
+    take_turns(w, s);
+}
+
+/* Where the last two segments were equal pieces of one row, this takes `count` more of them. */
+static void continue_row(walker *w, uint64_t count) {
+    const uint64_t length = w->waiting->count, *strides = w->axes[0].strides;
+    for (; count; count--) {
+        const segment *before = w->waiting;
+        segment *s = free_segment(w);
+        EACH_OPERAND(operand, w->worker.given) {
+            s->at[operand] = before->at[operand] + length * strides[operand];
+            give_address(&w->worker, s, operand);
+        }
+        s->at[INDEX] = before->at[INDEX] + length * strides[INDEX];
+        s->repeats = before->repeats;
+        take_turns(w, s);
     }
 }
 
@@ -163,6 +194,12 @@ static void walk_in_order(walker *w, uint64_t part, uint64_t parts) {
         const uint64_t fit = top ? room / inside : room, rest = w->axes[top].length - point[top];
         lengths[top] = fit < rest ? trim(w, point, top, fit) : rest;
         add_segment(w, point, lengths, top + 1);
+        const bool is_in_row = top == 0 && point[0] && lengths[0] == w->room && !w->axes[0].ids;
+        if (is_in_row && has_shape(free_segment(w), lengths, 1)) {
+            const uint64_t more = least(left, rest) / w->room - 1;
+            continue_row(w, more);
+            lengths[0] += more * w->room;
+        }
 
         left -= inside * lengths[top];
         point[top] += lengths[top];
@@ -262,11 +299,11 @@ static void walk_in_tiles(walker *w, partner p, uint64_t part, uint64_t parts) {
 
 static void walker_start(walker *w, const plan *plan) {
     sort_axes(w, plan);
-    w->room = segment_room(plan);
     w->segments[0].rank = w->segments[1].rank = 0; /* no segment yet */
     memset(w->segments[0].at, 0, sizeof w->segments[0].at);
     w->waiting = w->segments;
     worker_start(&w->worker, plan);
+    w->room = segment_room(plan) * (is_direct(&w->worker) ? LONGER : 1);
 }
 
 static void walk(walker *w, uint64_t part, uint64_t parts) {

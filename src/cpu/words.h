@@ -1,12 +1,18 @@
-/* Philox over many blocks at once: isodrop_philox, with vectors for words. */
+/* Philox over many blocks at once: isodrop_philox, with vectors for words.
+ *
+ * A `pair` is the front two or the back two words of LANES blocks, in whatever form suits the
+ * instruction set. apart.h has the usual one.
+ *
+ *   pair_of(first, second)              makes one
+ *   multiply(pair, m)                   the 64-bit `product` of its first word and m
+ *   add_to(product, term)               adds a 64-bit number to that
+ *   mix(product, other, key)            the pair (high half ^ other's second word ^ key, low half)
+ *   split_blocks(words, front, back)    gives each of the four words a vector
+ *   store_blocks(to, front, back)       writes the blocks one after the other: see lane_blocks
+ *   PIN_PAIR(pair)                      has the compiler compute it at this place
+ */
 #include "body.h"
 #include "errands.h"
-
-#ifndef XOR3 /* a comes last from a multiplication, so it waits for one operation and not two */
-#define XOR3(a, b, c) ((a) ^ ((b) ^ (c)))
-#endif
-
-enum { BATCH = CHAINS * LANES };
 
 typedef struct generator {
     vec round_keys[ISODROP_PHILOX_ROUNDS_][2];
@@ -25,14 +31,18 @@ static inline void generator_start(generator *g, isodrop_key key) {
             g->round_keys[i][half] = broadcast(schedule.k[i][half]);
 }
 
-/* Takes the halves of the block numbers in c[][0] and c[][1]. Words 2 and 3 always come from one
- * more multiplication than words 0 and 1, so they stay in multiply's lane order throughout. */
-ALWAYS_INLINE void philox_chains(const generator *g, vec c[][4], int chains, errands *e) {
+/* LANES blocks on their way through the rounds. */
+typedef struct chain {
+    product first; /* of the low halves of their numbers, for the first round */
+    pair front, back;
+} chain;
+
+/* It reads `first`, and the high halves of the blocks' numbers as the second word of `front`. */
+ALWAYS_INLINE void philox_chains(const generator *g, chain c[], int chains, errands *e) {
     UNROLLED
-    for (int j = 0; j < chains; j++) {
-        c[j][2] = broadcast((uint32_t)g->key.subsequence);
-        c[j][3] = broadcast((uint32_t)(g->key.subsequence >> 32));
-    }
+    for (int j = 0; j < chains; j++)
+        c[j].back = pair_of(broadcast((uint32_t)g->key.subsequence),
+                            broadcast((uint32_t)(g->key.subsequence >> 32)));
     const vec(*keys)[2] = g->round_keys;
     UNROLLED
     for (int i = 0; i < ISODROP_PHILOX_ROUNDS_; i++) {
@@ -40,16 +50,13 @@ ALWAYS_INLINE void philox_chains(const generator *g, vec c[][4], int chains, err
             __asm__ volatile("" : "+r"(keys));
         UNROLLED
         for (int j = 0; j < chains; j++) {
-            vec p_high, p_low, q_high, q_low;
-            multiply(c[j][0], ISODROP_PHILOX_M0_, &p_high, &p_low);
-            multiply(c[j][2], ISODROP_PHILOX_M1_, &q_high, &q_low);
-            c[j][0] = XOR3(q_high, c[j][1], keys[i][0]);
-            c[j][1] = q_low;
-            c[j][2] = XOR3(p_high, c[j][3], keys[i][1]);
-            c[j][3] = p_low;
+            const product p = i ? multiply(c[j].front, ISODROP_PHILOX_M0_) : c[j].first;
+            const product q = multiply(c[j].back, ISODROP_PHILOX_M1_);
+            c[j].front = mix(q, c[j].front, keys[i][0]);
+            c[j].back = mix(p, c[j].back, keys[i][1]);
             if (i > 0) { /* left free, the constant half of two rounds is hoisted */
-                PIN(c[j][0]);
-                PIN(c[j][2]);
+                PIN_PAIR(c[j].front);
+                PIN_PAIR(c[j].back);
             }
             if (e && i > 1)
                 run_errands(e, j % 2);
@@ -57,39 +64,76 @@ ALWAYS_INLINE void philox_chains(const generator *g, vec c[][4], int chains, err
     }
 }
 
-ALWAYS_INLINE void store_chains(const generator *restrict g, vec *low, uint32_t high, int chains,
-                                uint32_t *restrict to, errands *e) {
-    vec c[CHAINS][4];
-    UNROLLED
-    for (int j = 0; j < chains; j++) {
-        c[j][0] = *low;
-        *low += LANES;
-        c[j][1] = broadcast(high);
-    }
-    philox_chains(g, c, chains, e);
-    UNROLLED
-    for (int j = 0; j < chains; j++)
-        store_blocks(to + (size_t)j * 4 * LANES, c[j]);
+/* The chain of LANES consecutive blocks that share the high half of their number. */
+static inline chain chain_from(uint64_t block) {
+    const vec low = lane_blocks + (uint32_t)block, high = broadcast((uint32_t)(block >> 32));
+    return (chain){.first = multiply(pair_of(low, high), ISODROP_PHILOX_M0_),
+                   .front = pair_of(high, high)};
 }
 
-/* Writes `count` blocks that share the high half of their number, and fewer than LANES more. */
-NO_INLINE static void consecutive_blocks(const generator *restrict g, uint64_t first, size_t count,
-                                         uint32_t *restrict to, errands *pending) {
-    const uint32_t high = (uint32_t)(first >> 32);
-    vec low = lane_blocks + (uint32_t)first;
-    errands e = *pending; /* in registers */
+/* Whether that many chains are all needed. A single block more is drawn apart. */
+static inline bool fills(int chains, size_t done, size_t count) {
+    return done + (size_t)(chains - 1) * LANES + 1 < count;
+}
+
+/* Draws consecutive blocks, `chains` at a time, and returns how many it has written. A batch with
+ * errands is slower, so those stop when none is left. The blocks' first products are evenly spaced,
+ * and come from an addition. */
+ALWAYS_INLINE size_t store_chains(const generator *restrict g, uint64_t first, size_t count,
+                                  int chains, uint32_t *restrict to, errands *e) {
+    chain next = chain_from(first);
     size_t done = 0;
-    for (; done + BATCH - LANES + 1 < count && has_errands(&e); done += BATCH)
-        store_chains(g, &low, high, CHAINS, to + 4 * done, &e);
-    for (; done + BATCH - LANES + 1 < count; done += BATCH)
-        store_chains(g, &low, high, CHAINS, to + 4 * done, NULL);
-    for (; done + 1 < count; done += LANES)
-        store_chains(g, &low, high, 1, to + 4 * done, &e);
+    while (fills(chains, done, count) && (!e || chains == 1 || has_errands(e))) {
+        chain c[CHAINS];
+        UNROLLED
+        for (int j = 0; j < chains; j++) {
+            c[j] = next;
+            next.first = add_to(next.first, (uint64_t)LANES * ISODROP_PHILOX_M0_);
+        }
+        philox_chains(g, c, chains, e);
+        UNROLLED
+        for (int j = 0; j < chains; j++, done += LANES)
+            store_blocks(to + 4 * done, c[j].front, c[j].back);
+    }
+    return done;
+}
+
+/* Each kind of loop has a function of its own, so that a call sets up only the one that it runs. */
+NO_INLINE static size_t batches(const generator *restrict g, uint64_t first, size_t count,
+                                uint32_t *restrict to) {
+    return store_chains(g, first, count, CHAINS, to, NULL);
+}
+
+NO_INLINE static size_t batches_with_errands(const generator *restrict g, uint64_t first,
+                                             size_t count, uint32_t *restrict to,
+                                             errands *pending) {
+    errands e = *pending; /* in registers */
+    const size_t done = store_chains(g, first, count, CHAINS, to, &e);
+    *pending = e;
+    return done;
+}
+
+NO_INLINE static void last_blocks(const generator *restrict g, uint64_t first, size_t count,
+                                  uint32_t *restrict to, errands *pending) {
+    errands e = *pending;
+    const size_t done = store_chains(g, first, count, 1, to, &e);
+    *pending = e;
     if (done < count) { /* what an odd offset adds; the scalar units are idle anyway */
         const isodrop_words last = isodrop_philox(g->key.seed, g->key.subsequence, first + done);
         memcpy(to + 4 * done, &last, sizeof last);
     }
-    *pending = e;
+}
+
+/* Writes `count` blocks that share the high half of their number, and fewer than LANES more. */
+ALWAYS_INLINE void consecutive_blocks(const generator *g, uint64_t first, size_t count,
+                                      uint32_t *to, errands *pending) {
+    size_t done = 0;
+    if (fills(CHAINS, 0, count) && has_errands(pending))
+        done = batches_with_errands(g, first, count, to, pending);
+    if (fills(CHAINS, done, count))
+        done += batches(g, first + done, count - done, to + 4 * done);
+    if (done < count)
+        last_blocks(g, first + done, count - done, to + 4 * done, pending);
 }
 
 /* Word k in `count` blocks, one after the other, from the one that holds element `index`. It may
@@ -113,23 +157,28 @@ typedef struct cursor {
 
 /* Replaces the halves of blocks' numbers, in the first two of their rows, by their words. */
 ALWAYS_INLINE void replace_chains(const generator *restrict g, cursor *at, int chains, errands *e) {
-    vec c[CHAINS][4];
+    chain c[CHAINS];
     uint32_t *places[CHAINS];
     UNROLLED
     for (int j = 0; j < chains; j++) {
         places[j] = at->rows + at->column;
-        memcpy(&c[j][0], places[j], sizeof(vec));
-        memcpy(&c[j][1], places[j] + at->width, sizeof(vec));
+        vec low, high;
+        memcpy(&low, places[j], sizeof low);
+        memcpy(&high, places[j] + at->width, sizeof high);
+        c[j].front = pair_of(low, high);
+        c[j].first = multiply(c[j].front, ISODROP_PHILOX_M0_);
         at->column += LANES;
         if (at->column == at->width)
             *at = (cursor){at->rows + 4 * at->width, 0, at->width};
     }
     philox_chains(g, c, chains, e);
     UNROLLED
-    for (size_t i = 0; i < (size_t)4 * chains; i++) {
-        const size_t j = i / 4, entry = i % 4;
-        const vec words = entry < 2 ? c[j][entry] : unswap(c[j][entry]);
-        memcpy(places[j] + entry * at->width, &words, sizeof words);
+    for (int j = 0; j < chains; j++) {
+        vec words[4];
+        split_blocks(words, c[j].front, c[j].back);
+        UNROLLED
+        for (size_t entry = 0; entry < 4; entry++)
+            memcpy(places[j] + entry * at->width, &words[entry], sizeof(vec));
     }
 }
 

@@ -1,26 +1,13 @@
 /* The primitives that AVX2 and AVX-512 share: both work on each group of four lanes alone. */
 
-/* One shuffle for each half, at the price of exchanging the middle two of every four lanes. */
-static inline void multiply(vec a, uint32_t m, vec *high, vec *low) {
-    const vec factor = (vec){0} + m;
-    const vec even = MULTIPLY_EVEN(a, factor), odd = MULTIPLY_EVEN(ODD_TO_EVEN(a), factor);
-    *high = SHUFFLE(even, odd, 0xdd);
-    *low = SHUFFLE(even, odd, 0x88);
-}
+typedef uint64_t wide __attribute__((vector_size(sizeof(vec))));
 
-static inline vec unswap(vec a) {
-    return SHUFFLE(a, a, 0xd8);
-}
+typedef struct product {
+    wide half[2];
+} product;
 
-/* A 4x4 transposition in each group. lane_blocks makes that enough. */
-static inline void store_blocks(uint32_t *to, const vec c[4]) {
-    const vec ab01 = SHUFFLE(c[0], c[1], 0x44), ab23 = SHUFFLE(c[0], c[1], 0xee);
-    const vec cd01 = SHUFFLE(c[2], c[3], 0x88), cd23 = SHUFFLE(c[2], c[3], 0xdd);
-    const vec blocks[4] = {SHUFFLE(ab01, cd01, 0x88), SHUFFLE(ab01, cd01, 0xdd),
-                           SHUFFLE(ab23, cd23, 0x88), SHUFFLE(ab23, cd23, 0xdd)};
-#pragma GCC unroll 4
-    for (size_t i = 0; i < 4; i++)
-        __builtin_memcpy(to + i * LANES, &blocks[i], sizeof(vec));
+static inline product add_to(product p, uint64_t term) {
+    return (product){{p.half[0] + term, p.half[1] + term}};
 }
 
 #define ZIPS 1
