@@ -37,24 +37,38 @@ typedef struct chain {
     pair front, back;
 } chain;
 
-/* It reads `first`, and the high halves of the blocks' numbers as the second word of `front`. */
-ALWAYS_INLINE void philox_chains(const generator *g, chain c[], int chains, errands *e) {
-    UNROLLED
-    for (int j = 0; j < chains; j++)
-        c[j].back = pair_of(broadcast((uint32_t)g->key.subsequence),
-                            broadcast((uint32_t)(g->key.subsequence >> 32)));
+/* What all chains of a loop start with. The loop has a copy, which no store can change. So the
+ * compiler computes just once the half of the first rounds that is the same for every block. */
+enum { OPENING_ROUNDS = 2 };
+typedef struct opening {
+    pair back;
+    vec keys[OPENING_ROUNDS][2];
+} opening;
+
+static inline opening opening_of(const generator *g) {
+    const uint64_t subsequence = g->key.subsequence;
     const vec(*keys)[2] = g->round_keys;
+    return (opening){
+        pair_of(broadcast((uint32_t)subsequence), broadcast((uint32_t)(subsequence >> 32))),
+        {{keys[0][0], keys[0][1]}, {keys[1][0], keys[1][1]}}};
+}
+
+/* It reads `first`, and the high halves of the blocks' numbers as the second word of `front`. */
+ALWAYS_INLINE void philox_chains(const generator *g, const opening *o, chain c[], int chains,
+                                 errands *e) {
+    const vec(*later_keys)[2] = g->round_keys;
+    __asm__ volatile(""
+                     : "+r"(later_keys)); /* or they would be hoisted, and so copied to the stack */
     UNROLLED
     for (int i = 0; i < ISODROP_PHILOX_ROUNDS_; i++) {
-        if (i == 2) /* or the later keys would be hoisted too, and so copied to the stack */
-            __asm__ volatile("" : "+r"(keys));
+        const vec *keys = i < OPENING_ROUNDS ? o->keys[i] : later_keys[i];
         UNROLLED
         for (int j = 0; j < chains; j++) {
+            const pair back = i ? c[j].back : o->back;
             const product p = i ? multiply(c[j].front, ISODROP_PHILOX_M0_) : c[j].first;
-            const product q = multiply(c[j].back, ISODROP_PHILOX_M1_);
-            c[j].front = mix(q, c[j].front, keys[i][0]);
-            c[j].back = mix(p, c[j].back, keys[i][1]);
-            if (i > 0) { /* left free, the constant half of two rounds is hoisted */
+            c[j].front = mix(multiply(back, ISODROP_PHILOX_M1_), c[j].front, keys[0]);
+            c[j].back = mix(p, back, keys[1]);
+            if (i > 0) { /* or the compiler would finish one chain before the next */
                 PIN_PAIR(c[j].front);
                 PIN_PAIR(c[j].back);
             }
@@ -81,6 +95,7 @@ static inline bool fills(int chains, size_t done, size_t count) {
  * and come from an addition. */
 ALWAYS_INLINE size_t store_chains(const generator *restrict g, uint64_t first, size_t count,
                                   int chains, uint32_t *restrict to, errands *e) {
+    const opening o = opening_of(g);
     chain next = chain_from(first);
     size_t done = 0;
     while (fills(chains, done, count) && (!e || chains == 1 || has_errands(e))) {
@@ -90,7 +105,7 @@ ALWAYS_INLINE size_t store_chains(const generator *restrict g, uint64_t first, s
             c[j] = next;
             next.first = add_to(next.first, (uint64_t)LANES * ISODROP_PHILOX_M0_);
         }
-        philox_chains(g, c, chains, e);
+        philox_chains(g, &o, c, chains, e);
         UNROLLED
         for (int j = 0; j < chains; j++, done += LANES)
             store_blocks(to + 4 * done, c[j].front, c[j].back);
@@ -156,7 +171,8 @@ typedef struct cursor {
 } cursor;
 
 /* Replaces the halves of blocks' numbers, in the first two of their rows, by their words. */
-ALWAYS_INLINE void replace_chains(const generator *restrict g, cursor *at, int chains, errands *e) {
+ALWAYS_INLINE void replace_chains(const generator *restrict g, const opening *o, cursor *at,
+                                  int chains, errands *e) {
     chain c[CHAINS];
     uint32_t *places[CHAINS];
     UNROLLED
@@ -171,7 +187,7 @@ ALWAYS_INLINE void replace_chains(const generator *restrict g, cursor *at, int c
         if (at->column == at->width)
             *at = (cursor){at->rows + 4 * at->width, 0, at->width};
     }
-    philox_chains(g, c, chains, e);
+    philox_chains(g, o, c, chains, e);
     UNROLLED
     for (int j = 0; j < chains; j++) {
         vec words[4];
@@ -186,14 +202,15 @@ ALWAYS_INLINE void replace_chains(const generator *restrict g, cursor *at, int c
 NO_INLINE static void replace_blocks(const generator *restrict g, uint32_t *rows, size_t width,
                                      size_t depth, errands *pending) {
     errands e = *pending;
+    const opening o = opening_of(g);
     cursor at = {rows, 0, width};
     size_t left = depth * width / LANES;
     for (; left >= CHAINS && has_errands(&e); left -= CHAINS)
-        replace_chains(g, &at, CHAINS, &e);
+        replace_chains(g, &o, &at, CHAINS, &e);
     for (; left >= CHAINS; left -= CHAINS)
-        replace_chains(g, &at, CHAINS, NULL);
+        replace_chains(g, &o, &at, CHAINS, NULL);
     for (; left; left--)
-        replace_chains(g, &at, 1, &e);
+        replace_chains(g, &o, &at, 1, &e);
     *pending = e;
 }
 
