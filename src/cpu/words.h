@@ -171,8 +171,7 @@ typedef struct cursor {
 } cursor;
 
 /* Replaces the halves of blocks' numbers, in the first two of their rows, by their words. */
-ALWAYS_INLINE void replace_chains(const generator *restrict g, const opening *o, cursor *at,
-                                  int chains, errands *e) {
+ALWAYS_INLINE void replace_chains(const generator *restrict g, cursor *at, int chains, errands *e) {
     chain c[CHAINS];
     uint32_t *places[CHAINS];
     UNROLLED
@@ -187,7 +186,9 @@ ALWAYS_INLINE void replace_chains(const generator *restrict g, const opening *o,
         if (at->column == at->width)
             *at = (cursor){at->rows + 4 * at->width, 0, at->width};
     }
-    philox_chains(g, o, c, chains, e);
+    /* Kept across the loop, it would go to the stack, and wait there behind the output's stores. */
+    const opening o = opening_of(g);
+    philox_chains(g, &o, c, chains, e);
     UNROLLED
     for (int j = 0; j < chains; j++) {
         vec words[4];
@@ -202,15 +203,14 @@ ALWAYS_INLINE void replace_chains(const generator *restrict g, const opening *o,
 NO_INLINE static void replace_blocks(const generator *restrict g, uint32_t *rows, size_t width,
                                      size_t depth, errands *pending) {
     errands e = *pending;
-    const opening o = opening_of(g);
     cursor at = {rows, 0, width};
     size_t left = depth * width / LANES;
     for (; left >= CHAINS && has_errands(&e); left -= CHAINS)
-        replace_chains(g, &o, &at, CHAINS, &e);
+        replace_chains(g, &at, CHAINS, &e);
     for (; left >= CHAINS; left -= CHAINS)
-        replace_chains(g, &o, &at, CHAINS, NULL);
+        replace_chains(g, &at, CHAINS, NULL);
     for (; left; left--)
-        replace_chains(g, &o, &at, 1, &e);
+        replace_chains(g, &at, 1, &e);
     *pending = e;
 }
 
