@@ -56,9 +56,9 @@ static inline opening opening_of(const generator *g) {
 /* It reads `first`, and the high halves of the blocks' numbers as the second word of `front`. */
 ALWAYS_INLINE void philox_chains(const generator *g, const opening *o, chain c[], int chains,
                                  errands *e) {
+    /* Hidden from the compiler, which would hoist them too, and so copy them to the stack. */
     const vec(*later_keys)[2] = g->round_keys;
-    __asm__ volatile(""
-                     : "+r"(later_keys)); /* or they would be hoisted, and so copied to the stack */
+    __asm__ volatile("" : "+r"(later_keys));
     UNROLLED
     for (int i = 0; i < ISODROP_PHILOX_ROUNDS_; i++) {
         const vec *keys = i < OPENING_ROUNDS ? o->keys[i] : later_keys[i];
@@ -189,14 +189,14 @@ ALWAYS_INLINE void replace_chains(const generator *restrict g, cursor *at, int c
     /* Kept across the loop, it would go to the stack, and wait there behind the output's stores. */
     const opening o = opening_of(g);
     philox_chains(g, &o, c, chains, e);
+    vec words[CHAINS][4];
     UNROLLED
-    for (int j = 0; j < chains; j++) {
-        vec words[4];
-        split_blocks(words, c[j].front, c[j].back);
-        UNROLLED
-        for (size_t entry = 0; entry < 4; entry++)
-            memcpy(places[j] + entry * at->width, &words[entry], sizeof(vec));
-    }
+    for (int j = 0; j < chains; j++)
+        split_blocks(words[j], c[j].front, c[j].back);
+    /* One loop: given two nested ones, icx 2025.3 keeps only the last chain's stores. */
+    UNROLLED
+    for (size_t i = 0; i < (size_t)4 * chains; i++)
+        memcpy(places[i / 4] + i % 4 * at->width, &words[i / 4][i % 4], sizeof(vec));
 }
 
 /* The same for `depth` blocks down each column. */
