@@ -1,5 +1,6 @@
 /* Shapes chosen for the ways in which the CPU cuts, draws and copies a segment, from the conditions
- * in src/cpu/walks.h, draw.h and copy.h. A segment has up to 1,024 elements. */
+ * in src/cpu/walks.h, draw.h and copy.h. A segment has up to 1,024 elements, or 2,048 where it
+ * needs no buffer but that of the words. */
 #include "suite.h"
 
 /* The key's offset puts a carry into the high half of the blocks' numbers amid the tensor. */
@@ -51,6 +52,16 @@ static void segments_repeat_operands(test_target *target) {
         {2, {250, 9}, .shared_axes = 2},
     };
     check_layouts(target, layouts, LENGTH(layouts));
+}
+
+/* In a sliding window, a row may start at the very inputs at which the row before it ended. Its
+ * first segment then repeats them, and the others do not. */
+static void segments_slide_over_inputs(test_target *target) {
+    for (int64_t pieces = 2; pieces <= 4; pieces++) {
+        test_case c = case_dense(OP_TRAIN, ISODROP_F32, 2, (const int64_t[]){5, pieces * 1024});
+        c.call.tensor[ROLE_X].strides[0] = (pieces - 1) * 1024;
+        expect_case(target, &c);
+    }
 }
 
 static void segments_cross_layouts(test_target *target) {
@@ -106,7 +117,11 @@ static void segments_stream_rows(test_target *target) {
 }
 
 const test_entry segment_tests[] = {
-    TEST(segments_span_short_rows, ON_CPU), TEST(segments_repeat_operands, ON_CPU),
-    TEST(segments_cross_layouts, ON_CPU),   TEST(segments_are_shared_among_threads, ON_CPU),
-    TEST(segments_stream_rows, ON_CPU),     {0},
+    TEST(segments_span_short_rows, ON_CPU),
+    TEST(segments_repeat_operands, ON_CPU),
+    TEST(segments_slide_over_inputs, ON_CPU),
+    TEST(segments_cross_layouts, ON_CPU),
+    TEST(segments_are_shared_among_threads, ON_CPU),
+    TEST(segments_stream_rows, ON_CPU),
+    {0},
 };
