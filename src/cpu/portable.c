@@ -1,5 +1,6 @@
 /* The primitives in plain C. Every instruction set's file defines these names, then includes the
- * shared body. */
+ * shared body. A file that writes its own Philox primitives, as avx512.c does, leaves out the names
+ * that only apart.h uses. */
 #include "config.h"
 
 #include "cpu.h"
