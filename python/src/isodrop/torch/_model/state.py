@@ -16,7 +16,16 @@ from .places import Rows
 _MOST_READY = 1024
 
 # What a copy of a Site works out, or learns, for itself.
-_TRANSIENT = "handle counters is_trusted shares is_checked checks_made fixed_lengths is_suspect"
+_TRANSIENT = (
+    "handle",
+    "counters",
+    "is_trusted",
+    "shares",
+    "is_checked",
+    "checks_made",
+    "fixed_lengths",
+    "is_suspect",
+)
 
 # Each kind of draw has a count of its own. A lazy module fills its weights only in one pass.
 MASKS, NOISE, LAZY_WEIGHTS = range(3)
@@ -242,7 +251,7 @@ class Site:
         return f"{purpose}:{self.name}", formula.first_seed(purpose, self.run.seed, self.name)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in _TRANSIENT.split()}
+        return {name: value for name, value in vars(self).items() if name not in _TRANSIENT}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
