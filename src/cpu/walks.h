@@ -194,6 +194,8 @@ static void walk_in_order(walker *w, uint64_t part, uint64_t parts) {
         const uint64_t fit = top ? room / inside : room, rest = w->axes[top].length - point[top];
         lengths[top] = fit < rest ? trim(w, point, top, fit) : rest;
         add_segment(w, point, lengths, top + 1);
+        /* The rest of a row is placed by addition. That waits for the row's second segment, since
+         * the first may repeat inputs of the row before, and the others do not. */
         const bool is_in_row = top == 0 && point[0] && lengths[0] == w->room && !w->axes[0].ids;
         if (is_in_row && has_shape(free_segment(w), lengths, 1)) {
             const uint64_t more = least(left, rest) / w->room - 1;
