@@ -34,7 +34,7 @@ AM_CONDITIONAL([TEST_THREADS], [test $linux = yes && test -n "$OPENMP_CFLAGS"])
 AM_CONDITIONAL([X86_64], [test "x$host_cpu" = xx86_64])
 AM_CONDITIONAL([AARCH64], [test "x$host_cpu" = xaarch64])
 AS_CASE([$host_cpu],
-  [x86_64], [isas="portable avx2 avx512"],
+  [x86_64], [isas="portable avx2 avx512 avx512-intel"],
   [aarch64], [isas="portable neon"],
   [isas=portable])
 

@@ -15,7 +15,8 @@ libisodrop_la_SOURCES = \
 	src/core/plan.h src/core/tensors.c src/core/values.c src/core/views.c \
 	src/cpu/apart.h src/cpu/backend.c src/cpu/body.h src/cpu/compute.h src/cpu/copy.h src/cpu/cpu.h \
 	src/cpu/draw.h src/cpu/errands.h src/cpu/loops.h src/cpu/masks.h src/cpu/normals.h \
-	src/cpu/segment.h src/cpu/transfer.h src/cpu/walks.h src/cpu/words.h src/hip/runtimes.h
+	src/cpu/rounds.h src/cpu/segment.h src/cpu/stretches.h src/cpu/transfer.h src/cpu/walks.h \
+	src/cpu/words.h src/hip/runtimes.h
 libisodrop_la_SOURCES += src/cpu/openmp.c src/cpu/openmp.h src/cpu/team.c src/cpu/team.h
 libisodrop_la_CPPFLAGS = $(AM_CPPFLAGS) -DMODULE_DIR='"$(moduleexecdir)"'
 # So that the static library links into a shared one.
@@ -49,9 +50,10 @@ noinst_LTLIBRARIES += src/cpu/libavx2.la src/cpu/libavx512.la
 libisodrop_la_LIBADD += src/cpu/libavx2.la src/cpu/libavx512.la
 src_cpu_libavx2_la_SOURCES = src/cpu/avx2.c src/cpu/x86.h
 src_cpu_libavx2_la_CFLAGS = $(KERNEL_CFLAGS) -mavx2 -mfma -mf16c
-src_cpu_libavx512_la_SOURCES = src/cpu/avx512.c src/cpu/x86.h
+src_cpu_libavx512_la_SOURCES = src/cpu/avx512.c src/cpu/avx512.h src/cpu/avx512_intel.c src/cpu/x86.h
+# Unaligned, the short loops of copy.h gain or lose 7% with any change to the code before them.
 src_cpu_libavx512_la_CFLAGS = $(KERNEL_CFLAGS) -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma \
-	-mprefer-vector-width=512
+	-mprefer-vector-width=512 -falign-loops=64
 endif
 
 if AARCH64
@@ -75,7 +77,7 @@ EXTRA_DIST += \
 	src/gpu/draw.h src/gpu/generate.cu src/gpu/gpu.h src/gpu/grid.h \
 	src/gpu/launch.h src/gpu/map.cu src/gpu/operation.h src/gpu/pack.h src/gpu/rows.h \
 	src/gpu/staged.h src/gpu/staged_plan.h src/gpu/staged_draw.h src/gpu/tiles.h \
-	src/gpu/choose.cu src/gpu/sample.cu src/gpu/sampling.h \
+	src/gpu/tile_draws.h src/gpu/choose.cu src/gpu/sample.cu src/gpu/sampling.h \
 	src/cuda/intrinsics.h src/cuda/vendor.cu src/cuda/vendor.h \
 	src/hip/architectures.h src/hip/intrinsics.h src/hip/nvidia.h src/hip/vendor.cu \
 	src/hip/vendor.h

@@ -42,7 +42,9 @@ static void the_best_instruction_set_is_the_default(test_target *target) {
     const char *best = "portable";
 #if defined(__x86_64__)
     if (__builtin_cpu_supports("avx2"))
-        best = __builtin_cpu_supports("avx512bw") ? "avx512" : "avx2";
+        best = "avx2";
+    if (__builtin_cpu_supports("avx512bw"))
+        best = __builtin_cpu_is("intel") ? "avx512-intel" : "avx512";
 #elif defined(__aarch64__)
     best = "neon";
 #endif

@@ -84,7 +84,7 @@ tests_suite_LDADD = tests/support/libsupport.la libisodrop.la -lcmocka
 
 # One name for each target, so that `make check` shows which of them were skipped.
 suite_links = tests/suite-host tests/suite-portable tests/suite-avx2 tests/suite-avx512 \
-	tests/suite-neon tests/suite-cuda tests/suite-hip
+	tests/suite-avx512-intel tests/suite-neon tests/suite-cuda tests/suite-hip
 TESTS += $(suite_links)
 CLEANFILES += $(suite_links)
 $(suite_links): tests/suite$(EXEEXT)

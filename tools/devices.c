@@ -13,7 +13,8 @@ static void open_and_visit(device *found, int index, void (*visit)(const device 
 }
 
 void visit_devices(void (*visit)(const device *, void *state), void *state) {
-    static const char *const instruction_sets[] = {"portable", "avx2", "avx512", "neon"};
+    static const char *const instruction_sets[] = {"portable", "avx2", "avx512", "avx512-intel",
+                                                   "neon"};
     for (size_t i = 0; i < sizeof instruction_sets / sizeof instruction_sets[0]; i++) {
         device cpu = {.backend = ISODROP_CPU};
         snprintf(cpu.label, sizeof cpu.label, "cpu %s", instruction_sets[i]);
@@ -38,6 +39,6 @@ void visit_devices(void (*visit)(const device *, void *state), void *state) {
 }
 
 void print_device(const device *shown, const char *verdict, const char *detail) {
-    printf("%-13s %-8s %s\n", shown->label, verdict, detail);
+    printf("%-16s %-8s %s\n", shown->label, verdict, detail);
     fflush(stdout); /* a broken driver may end the process at the next device */
 }

@@ -74,8 +74,8 @@ typedef struct isodrop_context isodrop_context;
  *
  * ISODROP_AUTO obeys ISODROP_BACKEND=auto|cpu|cuda|hip, else takes the first of CUDA, HIP and the
  * CPU that can run the kernels. A named backend never falls back: ISODROP_ERROR_UNAVAILABLE says
- * why it is missing. A CPU context obeys ISODROP_CPU_ISA=portable|avx2|avx512|neon, read here, else
- * takes the best instruction set present.
+ * why it is missing. A CPU context obeys ISODROP_CPU_ISA=portable|avx2|avx512|avx512-intel|neon,
+ * read here, else takes the best instruction set present.
  *
  * Device -1 is the thread's current one. The CPU ignores the device.
  * Refuses an unknown backend, an unknown value of either variable, and a device out of range.

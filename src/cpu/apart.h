@@ -1,4 +1,4 @@
-/* Philox's primitives where each word of a block is in a vector of its own. words.h says what they
+/* Philox's primitives where each word of a block is in a vector of its own. rounds.h says what they
  * must do. The including file gives the simpler ones that portable.c describes. */
 
 typedef struct pair {
@@ -11,12 +11,14 @@ static inline pair pair_of(vec first, vec second) {
     return (pair){first, second};
 }
 
-static inline product multiply(pair a, uint32_t m) {
+static inline product multiply(pair a, uint32_t m, int step, const product *shelf) {
+    (void)step, (void)shelf;
     return multiply_words(a.first, m);
 }
 
 /* The product comes last, so it waits for one operation and not two. */
-static inline pair mix(product p, pair other, vec key) {
+static inline pair mix(product p, pair other, vec key, int step, const product *shelf) {
+    (void)step, (void)shelf;
     return (pair){high_of(p) ^ (other.second ^ key), low_of(p)};
 }
 

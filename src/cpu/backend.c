@@ -14,6 +14,7 @@ typedef struct isa {
     const char *name;
     cpu_walk *walk;
     bool (*present)(void); /* NULL: not for this processor */
+    bool (*suits)(void);   /* where this says no, it runs only if it is asked for by name */
 } isa;
 
 static bool always(void) {
@@ -30,23 +31,29 @@ static bool has_avx512(void) {
     return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
            __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
 }
+
+static bool is_intel(void) {
+    return __builtin_cpu_is("intel");
+}
 #endif
 
 /* Best first. */
 static const isa isas[] = {
 #ifdef __x86_64__
-    {"avx512", isodrop_walk_avx512, has_avx512},
-    {"avx2", isodrop_walk_avx2, has_avx2},
+    {"avx512-intel", isodrop_walk_avx512_intel, has_avx512, is_intel},
+    {"avx512", isodrop_walk_avx512, has_avx512, always},
+    {"avx2", isodrop_walk_avx2, has_avx2, always},
 #else
+    {.name = "avx512-intel"},
     {.name = "avx512"},
     {.name = "avx2"},
 #endif
 #ifdef __aarch64__
-    {"neon", isodrop_walk_neon, always},
+    {"neon", isodrop_walk_neon, always, always},
 #else
     {.name = "neon"},
 #endif
-    {"portable", isodrop_walk_portable, always},
+    {"portable", isodrop_walk_portable, always, always},
 };
 
 static isodrop_status cpu_count(int *devices, failure *why) {
@@ -62,7 +69,7 @@ static isodrop_status cpu_open(int device, target *target, failure *why) {
     for (const isa *isa = isas; isa < isas + sizeof isas / sizeof *isas; isa++) {
         if (forced && strcmp(wanted, isa->name) != 0)
             continue;
-        if (isa->present && isa->present()) {
+        if (isa->present && isa->present() && (forced || isa->suits())) {
             target->name = isa->name;
             target->state = isa;
             return ISODROP_OK;
@@ -71,7 +78,8 @@ static isodrop_status cpu_open(int device, target *target, failure *why) {
             return FAIL(why, ISODROP_ERROR_UNAVAILABLE,
                         "ISODROP_CPU_ISA: this processor does not have %s", wanted);
     }
-    return REFUSE(why, "ISODROP_CPU_ISA: \"%s\" is not portable, avx2, avx512 or neon", wanted);
+    return REFUSE(
+        why, "ISODROP_CPU_ISA: \"%s\" is not portable, avx2, avx512, avx512-intel or neon", wanted);
 }
 
 static isodrop_status cpu_run(const target *target, const plan *given, failure *why) {

@@ -16,7 +16,8 @@
 
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
 #define NO_INLINE __attribute__((noinline))
-#define FLATTEN __attribute__((flatten)) /* a call left in a loop would keep it scalar */
+#define MAYBE_UNUSED __attribute__((unused)) /* where `inline` would slow the callers */
+#define FLATTEN __attribute__((flatten))     /* a call left in a loop would keep it scalar */
 
 /* For a loop of up to 16 turns, whose count is constant only after inlining. Given a number, clang
  * would unroll it before that, and then keep its arrays in memory. */

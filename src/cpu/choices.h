@@ -113,7 +113,8 @@ static void start_row(chooser *c, uint64_t row) {
     }
     const isodrop_key *keys = plan->data[B];
     if (keys)
-        generator_start(&c->generator, isodrop_key_add(plan->key, keys[c->at[B]]));
+        generator_start(&c->generator, c->generator.loops,
+                        isodrop_key_add(plan->key, keys[c->at[B]]));
     c->factor =
         factor_of(plan->data[A] ? real_at(plan, A, c->at[A]) : plan->constants.rows.temperature);
     c->best = no_winner(c->factor);
@@ -121,11 +122,12 @@ static void start_row(chooser *c, uint64_t row) {
     c->offset = INFINITY;
 }
 
-NO_INLINE static void choose_in_rows(const plan *plan, uint64_t first_row, uint64_t end_row) {
+NO_INLINE static void choose_in_rows(const philox_loops *loops, const plan *plan,
+                                     uint64_t first_row, uint64_t end_row) {
     chooser c; /* not cleared: it is mostly buffers */
     c.plan = plan;
     c.along = &plan->axes[plan->rank - 1];
-    generator_start(&c.generator, plan->key);
+    generator_start(&c.generator, loops, plan->key);
     for (uint64_t row = first_row; row < end_row; row++) {
         start_row(&c, row);
         for (uint64_t first = 0; first < c.along->length && !isnan(c.best.score); first += CHUNK)

@@ -9,6 +9,7 @@
 /* Does share `part` of `parts` of a plan whose device_key has been added to its key. */
 typedef void cpu_walk(const plan *plan, uint64_t part, uint64_t parts);
 
-cpu_walk isodrop_walk_portable, isodrop_walk_avx2, isodrop_walk_avx512, isodrop_walk_neon;
+cpu_walk isodrop_walk_portable, isodrop_walk_avx2, isodrop_walk_avx512, isodrop_walk_avx512_intel,
+    isodrop_walk_neon;
 
 #endif

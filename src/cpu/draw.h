@@ -38,9 +38,9 @@ static inline bool has_stream(const plan *plan) {
     return plan_words(plan) || plan->dtypes[MASK] == ISODROP_BIT;
 }
 
-static void drawer_start(drawer *d, const plan *plan, errands *errands) {
+static void drawer_start(drawer *d, const philox_loops *loops, const plan *plan, errands *errands) {
     const operation_source source = operations[plan->op].source;
-    generator_start(&d->generator, plan->key);
+    generator_start(&d->generator, loops, plan->key);
     d->stored = source == STORED_KEEP ? plan->data[MASK] : NULL;
     d->words = plan_words(plan) ? plan_words(plan) : 1;
     d->first = source_first(source);

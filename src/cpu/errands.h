@@ -7,6 +7,7 @@
 #define ISODROP_CPU_ERRANDS_H
 
 #include "body.h"
+#include "stretches.h"
 
 enum { BUFFER_LINES = sizeof(buffer) / LINE, MOST_WANTED = 4 * BUFFER_LINES };
 
@@ -15,6 +16,7 @@ typedef struct errands {
     uintptr_t *wanted, *wanted_end; /* integers, since a line may begin outside the tensor */
     uintptr_t *due, *due_end;       /* whole lines of an output */
     bool hurried;                   /* well over a buffer's worth of lines is wanted */
+    stretches *instead;             /* NULL, or what the rounds ask for in place of both queues */
 } errands;
 
 enum { MOST_DUE = 2 * BUFFER_LINES }; /* for OUT and MASK */
@@ -25,7 +27,7 @@ typedef struct errand_room {
 } errand_room;
 
 static inline errands no_errands(errand_room *room) {
-    return (errands){room->wanted, room->wanted, room->due, room->due, false};
+    return (errands){room->wanted, room->wanted, room->due, room->due, false, NULL};
 }
 
 static inline bool has_errands(const errands *e) {
@@ -82,7 +84,8 @@ static inline void list_lines(uintptr_t *list, uintptr_t first, size_t lines, si
 
 /* Asks for the lines of an operand. It is only a hint, so it may leave some out: it takes the axes
  * that skip no line as one row, and repeats that along one of the others. */
-static void want_lines(errands *e, errand_room *room, const segment *s, int operand, size_t size) {
+MAYBE_UNUSED static void want_lines(errands *e, errand_room *room, const segment *s, int operand,
+                                    size_t size) {
     uintptr_t first = (uintptr_t)s->addresses[operand], bytes = size, rows = 1, step = 0;
     for (const plan_axis *axis = s->axes; axis < s->axes + s->rank; axis++) {
         const uint64_t stride = axis->strides[operand] * size, apart = stride_size(stride);
@@ -106,8 +109,8 @@ static void want_lines(errands *e, errand_room *room, const segment *s, int oper
 
 /* Copies contiguous bytes to rows that lie `step` apart, past the caches. Several rows must start
  * at the same place in their lines. `from` must stay as it is until the errands are finished. */
-static void send_rows(errands *e, char *to, const char *from, size_t bytes, size_t rows,
-                      ptrdiff_t step) {
+MAYBE_UNUSED static void send_rows(errands *e, char *to, const char *from, size_t bytes,
+                                   size_t rows, ptrdiff_t step) {
     const size_t head = least(bytes, (0 - (uintptr_t)to) % LINE);
     const size_t lines = (bytes - head) / LINE, done = head + lines * LINE;
     list_lines(e->due_end, (uintptr_t)to + head, lines, rows, step);

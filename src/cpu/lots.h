@@ -46,13 +46,13 @@ static void draw_own_blocks(const sampling *s, const any64 *indices, size_t coun
             EACH(i, count) rows[k * count + i] = one.w[k];
         return;
     }
-    generator_start(s->generator, key);
+    generator_start(s->generator, s->generator->loops, key);
     EACH(i, count) {
         rows[i] = (uint32_t)(key.offset + indices[i]);
         rows[count + i] = (uint32_t)((key.offset + indices[i]) >> 32);
     }
     errands none = {0};
-    replace_blocks(s->generator, rows, count, 1, &none);
+    s->generator->loops->replace_blocks(s->generator, rows, count, 1, &none);
 }
 
 /* Keeps the slots whose values are `limit` or more, and returns how many they are. */

@@ -21,8 +21,10 @@ typedef struct worker {
     unsigned given, inputs, outputs;
     unsigned uncached;   /* outputs that should skip the caches */
     unsigned expected;   /* those whose lines are worth asking for */
+    unsigned stretched;  /* those that are asked for as stretches instead */
     arguments arguments; /* those of the last segment, which the next may repeat */
     errands errands;
+    stretches stretches;
     union { /* a sampler runs no errands */
         errand_room errand_room;
         try_room try_room;
@@ -68,6 +70,22 @@ static void sort_operands(worker *w, const plan *plan) {
     }
 }
 
+/* Which of OUT and X suit stretches: rows are longer than a segment, and lie in the stream's order.
+ * The rounds do not also run errands, so there are none if any operand needs those. */
+static unsigned stretched_operands(const worker *w, const plan_axis *inner) {
+    enum { beyond_l1 = 1 << 13 }; /* elements */
+    const plan *plan = w->plan;
+    const size_t size = w->sizes[OUT];
+    if (plan->count < beyond_l1 || !w->loop || size > plan_words(plan) * sizeof(uint32_t) ||
+        inner->length <= segment_room(plan) || inner->strides[INDEX] != 1)
+        return 0;
+    unsigned set = 0;
+    EACH_OPERAND(operand, w->given & (1U << OUT | 1U << X)) {
+        set |= (w->sizes[operand] == size && inner->strides[operand] == 1) << operand;
+    }
+    return w->uncached || w->expected & ~set ? 0 : set;
+}
+
 /* Whether the loop can run on the caller's memory for all of the plan, so that of the buffers it
  * needs only that of the words. Errands have lists of a fixed length too. */
 static bool is_direct(const worker *w) {
@@ -83,16 +101,20 @@ static bool is_direct(const worker *w) {
     return direct;
 }
 
-static void worker_start(worker *w, const plan *plan) {
+static void worker_start(worker *w, const philox_loops *loops, const plan *plan,
+                         const plan_axis *inner) {
     const operation row = operations[plan->op];
     w->plan = plan;
     w->loop = is_sampler(row) ? NULL : loop_of(plan);
     w->narrows = made_type(plan) != plan->dtypes[OUT];
     sort_operands(w, plan);
+    w->stretched = stretched_operands(w, inner);
+    w->expected &= ~w->stretched;
     w->arguments = (arguments){0};
     w->arguments.threshold = row.source == STORED_KEEP ? STORED_THRESHOLD : plan->threshold;
     w->errands = no_errands(&w->errand_room);
-    drawer_start(&w->drawer, plan, &w->errands);
+    /* Products that pass through memory would wait behind the stores that skip the caches. */
+    drawer_start(&w->drawer, w->uncached ? &own_loops : loops, plan, &w->errands);
     for (int operand = A; operand <= B; operand++) {
         if (plan->data[operand] || !(row.inputs >> operand & 1) || is_sampler(row))
             continue;
@@ -127,6 +149,13 @@ static inline void expect_segment(worker *w, const segment *s) {
         if (!streams(w, s, operand))
             want_lines(&w->errands, &w->errand_room, s, operand, w->sizes[operand]);
     }
+}
+
+static inline void start_stretches(worker *w, const segment *s) {
+    stretches *own = &w->stretches;
+    *own = (stretches){.pace = share_of(&w->drawer, 4 * w->sizes[OUT])};
+    EACH_OPERAND(operand, w->stretched) own->next[own->count++] = (uintptr_t)s->addresses[operand];
+    w->errands.instead = own;
 }
 
 ALWAYS_INLINE void read_inputs(worker *w, const segment *s) {
@@ -222,6 +251,8 @@ static void run_segment(worker *w, const segment *s) {
         return;
     }
     w->arguments.count = s->count;
+    if (w->stretched && s->rank == 1)
+        start_stretches(w, s);
     if (has_stream(plan) && !has(s->repeats, w->drawer.operand))
         draw(&w->drawer, s, w->arguments.words);
     finish_errands(&w->errands, &w->errand_room); /* which frees the outputs' buffers */

@@ -182,7 +182,7 @@ static void walk_in_order(walker *w, uint64_t part, uint64_t parts) {
     const uint64_t count = w->worker.plan->count, groups = divide_up(count, SEGMENT);
     const uint64_t begin = least(share(groups, part, parts) * SEGMENT, count);
     const uint64_t end = least(share(groups, part + 1, parts) * SEGMENT, count);
-    uint64_t point[PLAN_MAX_RANK], lengths[PLAN_MAX_RANK];
+    uint64_t point[PLAN_MAX_RANK] = {0}, lengths[PLAN_MAX_RANK];
     locate(w, 0, begin, point);
 
     for (uint64_t left = end - begin; left;) {
@@ -299,12 +299,12 @@ static void walk_in_tiles(walker *w, partner p, uint64_t part, uint64_t parts) {
 
 /* ---- The choice ---- */
 
-static void walker_start(walker *w, const plan *plan) {
+static void walker_start(walker *w, const philox_loops *loops, const plan *plan) {
     sort_axes(w, plan);
     w->segments[0].rank = w->segments[1].rank = 0; /* no segment yet */
     memset(w->segments[0].at, 0, sizeof w->segments[0].at);
     w->waiting = w->segments;
-    worker_start(&w->worker, plan);
+    worker_start(&w->worker, loops, plan, &w->axes[0]);
     w->room = segment_room(plan) * (is_direct(&w->worker) ? LONGER : 1);
 }
 
@@ -329,11 +329,12 @@ static bool suits_bits(const walker *w, const plan *plan) {
 }
 
 /* Where the data would be slow in that order, drawing twice costs less. */
-static void walk_data_then_bits(walker *w, const plan *both, uint64_t part, uint64_t parts) {
+static void walk_data_then_bits(walker *w, const philox_loops *loops, const plan *both,
+                                uint64_t part, uint64_t parts) {
     plan one = *both;
     one.data[MASK] = NULL;
     one.dtypes[MASK] = 0;
-    walker_start(w, &one);
+    walker_start(w, loops, &one);
     walk(w, part, parts);
 
     one.op = OP_mask;
@@ -341,23 +342,28 @@ static void walk_data_then_bits(walker *w, const plan *both, uint64_t part, uint
         one.data[operand] = operand == MASK ? both->data[MASK] : NULL;
         one.dtypes[operand] = operand == MASK ? ISODROP_BIT : 0;
     }
-    walker_start(w, &one);
+    walker_start(w, loops, &one);
     walk(w, part, parts);
 }
 
-NO_INLINE static void walk_elements(const plan *plan, uint64_t part, uint64_t parts) {
+NO_INLINE static void walk_elements(const philox_loops *loops, const plan *plan, uint64_t part,
+                                    uint64_t parts) {
     walker w; /* not cleared: it is mostly buffers */
-    walker_start(&w, plan);
+    walker_start(&w, loops, plan);
     if (plan_writes_bits(plan) && !suits_bits(&w, plan))
-        walk_data_then_bits(&w, plan, part, parts);
+        walk_data_then_bits(&w, loops, plan, part, parts);
     else
         walk(&w, part, parts);
 }
 
-void WALK(const plan *plan, uint64_t part, uint64_t parts) {
+static void walk_share(const philox_loops *loops, const plan *plan, uint64_t part, uint64_t parts) {
     if (operations[plan->op].source == WHOLE_ROW)
-        choose_in_rows(plan, share(plan_rows(plan), part, parts),
+        choose_in_rows(loops, plan, share(plan_rows(plan), part, parts),
                        share(plan_rows(plan), part + 1, parts));
     else
-        walk_elements(plan, part, parts);
+        walk_elements(loops, plan, part, parts);
+}
+
+void WALK(const plan *plan, uint64_t part, uint64_t parts) {
+    walk_share(&own_loops, plan, part, parts);
 }

@@ -1,29 +1,12 @@
-/* Philox over many blocks at once: isodrop_philox, with vectors for words.
- *
- * A `pair` is the front two or the back two words of LANES blocks, in whatever form suits the
- * instruction set. apart.h has the usual one.
- *
- *   pair_of(first, second)              makes one
- *   multiply(pair, m)                   the 64-bit `product` of its first word and m
- *   add_to(product, term)               adds a 64-bit number to that
- *   mix(product, other, key)            the pair (high half ^ other's second word ^ key, low half)
- *   split_blocks(words, front, back)    gives each of the four words a vector
- *   store_blocks(to, front, back)       writes the blocks one after the other: see lane_blocks
- *   PIN_PAIR(pair)                      has the compiler compute it at this place
- */
+/* Draws the words of the stream's blocks, by the loops of rounds.h. */
 #include "body.h"
-#include "errands.h"
+#include "rounds.h"
 
-typedef struct generator {
-    vec round_keys[ISODROP_PHILOX_ROUNDS_][2];
-    isodrop_key key;
-} generator;
+static const philox_loops own_loops = {batches, batches_with_stretches, batches_with_errands,
+                                       replace_blocks};
 
-static inline vec broadcast(uint32_t word) {
-    return (vec){0} + word;
-}
-
-static inline void generator_start(generator *g, isodrop_key key) {
+static inline void generator_start(generator *g, const philox_loops *loops, isodrop_key key) {
+    g->loops = loops;
     g->key = key;
     const isodrop_schedule_ schedule = isodrop_schedule_of_(key.seed);
     for (int i = 0; i < ISODROP_PHILOX_ROUNDS_; i++)
@@ -31,107 +14,11 @@ static inline void generator_start(generator *g, isodrop_key key) {
             g->round_keys[i][half] = broadcast(schedule.k[i][half]);
 }
 
-/* LANES blocks on their way through the rounds. */
-typedef struct chain {
-    product first; /* of the low halves of their numbers, for the first round */
-    pair front, back;
-} chain;
-
-/* What all chains of a loop start with. The loop has a copy, which no store can change. So the
- * compiler computes just once the half of the first rounds that is the same for every block. */
-enum { OPENING_ROUNDS = 2 };
-typedef struct opening {
-    pair back;
-    vec keys[OPENING_ROUNDS][2];
-} opening;
-
-static inline opening opening_of(const generator *g) {
-    const uint64_t subsequence = g->key.subsequence;
-    const vec(*keys)[2] = g->round_keys;
-    return (opening){
-        pair_of(broadcast((uint32_t)subsequence), broadcast((uint32_t)(subsequence >> 32))),
-        {{keys[0][0], keys[0][1]}, {keys[1][0], keys[1][1]}}};
-}
-
-/* It reads `first`, and the high halves of the blocks' numbers as the second word of `front`. */
-ALWAYS_INLINE void philox_chains(const generator *g, const opening *o, chain c[], int chains,
-                                 errands *e) {
-    /* Hidden from the compiler, which would hoist them too, and so copy them to the stack. */
-    const vec(*later_keys)[2] = g->round_keys;
-    __asm__ volatile("" : "+r"(later_keys));
-    UNROLLED
-    for (int i = 0; i < ISODROP_PHILOX_ROUNDS_; i++) {
-        const vec *keys = i < OPENING_ROUNDS ? o->keys[i] : later_keys[i];
-        UNROLLED
-        for (int j = 0; j < chains; j++) {
-            const pair back = i ? c[j].back : o->back;
-            const product p = i ? multiply(c[j].front, ISODROP_PHILOX_M0_) : c[j].first;
-            c[j].front = mix(multiply(back, ISODROP_PHILOX_M1_), c[j].front, keys[0]);
-            c[j].back = mix(p, back, keys[1]);
-            if (i > 0) { /* or the compiler would finish one chain before the next */
-                PIN_PAIR(c[j].front);
-                PIN_PAIR(c[j].back);
-            }
-            if (e && i > 1)
-                run_errands(e, j % 2);
-        }
-    }
-}
-
-/* The chain of LANES consecutive blocks that share the high half of their number. */
-static inline chain chain_from(uint64_t block) {
-    const vec low = lane_blocks + (uint32_t)block, high = broadcast((uint32_t)(block >> 32));
-    return (chain){.first = multiply(pair_of(low, high), ISODROP_PHILOX_M0_),
-                   .front = pair_of(high, high)};
-}
-
-/* Whether that many chains are all needed. A single block more is drawn apart. */
-static inline bool fills(int chains, size_t done, size_t count) {
-    return done + (size_t)(chains - 1) * LANES + 1 < count;
-}
-
-/* Draws consecutive blocks, `chains` at a time, and returns how many it has written. A batch with
- * errands is slower, so those stop when none is left. The blocks' first products are evenly spaced,
- * and come from an addition. */
-ALWAYS_INLINE size_t store_chains(const generator *restrict g, uint64_t first, size_t count,
-                                  int chains, uint32_t *restrict to, errands *e) {
-    const opening o = opening_of(g);
-    chain next = chain_from(first);
-    size_t done = 0;
-    while (fills(chains, done, count) && (!e || chains == 1 || has_errands(e))) {
-        chain c[CHAINS];
-        UNROLLED
-        for (int j = 0; j < chains; j++) {
-            c[j] = next;
-            next.first = add_to(next.first, (uint64_t)LANES * ISODROP_PHILOX_M0_);
-        }
-        philox_chains(g, &o, c, chains, e);
-        UNROLLED
-        for (int j = 0; j < chains; j++, done += LANES)
-            store_blocks(to + 4 * done, c[j].front, c[j].back);
-    }
-    return done;
-}
-
-/* Each kind of loop has a function of its own, so that a call sets up only the one that it runs. */
-NO_INLINE static size_t batches(const generator *restrict g, uint64_t first, size_t count,
-                                uint32_t *restrict to) {
-    return store_chains(g, first, count, CHAINS, to, NULL);
-}
-
-NO_INLINE static size_t batches_with_errands(const generator *restrict g, uint64_t first,
-                                             size_t count, uint32_t *restrict to,
-                                             errands *pending) {
-    errands e = *pending; /* in registers */
-    const size_t done = store_chains(g, first, count, CHAINS, to, &e);
-    *pending = e;
-    return done;
-}
-
+/* Not in the table: a single chain would only wait for products that pass through memory. */
 NO_INLINE static void last_blocks(const generator *restrict g, uint64_t first, size_t count,
                                   uint32_t *restrict to, errands *pending) {
     errands e = *pending;
-    const size_t done = store_chains(g, first, count, 1, to, &e);
+    const size_t done = store_chains(g, first, count, 1, to, &e, NULL);
     *pending = e;
     if (done < count) { /* what an odd offset adds; the scalar units are idle anyway */
         const isodrop_words last = isodrop_philox(g->key.seed, g->key.subsequence, first + done);
@@ -143,10 +30,11 @@ NO_INLINE static void last_blocks(const generator *restrict g, uint64_t first, s
 ALWAYS_INLINE void consecutive_blocks(const generator *g, uint64_t first, size_t count,
                                       uint32_t *to, errands *pending) {
     size_t done = 0;
-    if (fills(CHAINS, 0, count) && has_errands(pending))
-        done = batches_with_errands(g, first, count, to, pending);
-    if (fills(CHAINS, done, count))
-        done += batches(g, first + done, count - done, to + 4 * done);
+    if (fills(CHAINS, 0, count))
+        done = pending->instead
+                   ? g->loops->batches_with_stretches(g, first, count, to, pending->instead)
+               : has_errands(pending) ? g->loops->batches_with_errands(g, first, count, to, pending)
+                                      : g->loops->batches(g, first, count, to);
     if (done < count)
         last_blocks(g, first + done, count - done, to + 4 * done, pending);
 }
@@ -163,57 +51,6 @@ static inline void blocks_along(const generator *g, uint64_t index, size_t count
     }
 }
 
-/* Blocks that are drawn across lie in rows of `width` words, a multiple of LANES. Each column is a
- * piece of the stream, so a block takes four rows. This is the next vector of blocks to make. */
-typedef struct cursor {
-    uint32_t *rows;
-    size_t column, width;
-} cursor;
-
-/* Replaces the halves of blocks' numbers, in the first two of their rows, by their words. */
-ALWAYS_INLINE void replace_chains(const generator *restrict g, cursor *at, int chains, errands *e) {
-    chain c[CHAINS];
-    uint32_t *places[CHAINS];
-    UNROLLED
-    for (int j = 0; j < chains; j++) {
-        places[j] = at->rows + at->column;
-        vec low, high;
-        memcpy(&low, places[j], sizeof low);
-        memcpy(&high, places[j] + at->width, sizeof high);
-        c[j].front = pair_of(low, high);
-        c[j].first = multiply(c[j].front, ISODROP_PHILOX_M0_);
-        at->column += LANES;
-        if (at->column == at->width)
-            *at = (cursor){at->rows + 4 * at->width, 0, at->width};
-    }
-    /* Kept across the loop, it would go to the stack, and wait there behind the output's stores. */
-    const opening o = opening_of(g);
-    philox_chains(g, &o, c, chains, e);
-    vec words[CHAINS][4];
-    UNROLLED
-    for (int j = 0; j < chains; j++)
-        split_blocks(words[j], c[j].front, c[j].back);
-    /* One loop: given two nested ones, icx 2025.3 keeps only the last chain's stores. */
-    UNROLLED
-    for (size_t i = 0; i < (size_t)4 * chains; i++)
-        memcpy(places[i / 4] + i % 4 * at->width, &words[i / 4][i % 4], sizeof(vec));
-}
-
-/* The same for `depth` blocks down each column. */
-NO_INLINE static void replace_blocks(const generator *restrict g, uint32_t *rows, size_t width,
-                                     size_t depth, errands *pending) {
-    errands e = *pending;
-    cursor at = {rows, 0, width};
-    size_t left = depth * width / LANES;
-    for (; left >= CHAINS && has_errands(&e); left -= CHAINS)
-        replace_chains(g, &at, CHAINS, &e);
-    for (; left >= CHAINS; left -= CHAINS)
-        replace_chains(g, &at, CHAINS, NULL);
-    for (; left; left--)
-        replace_chains(g, &at, 1, &e);
-    *pending = e;
-}
-
 /* Word k in `depth` blocks down each column, from the block that holds element starts[column]. */
 static void blocks_across(const generator *restrict g, const uint64_t *starts, size_t width,
                           size_t depth, int k, uint32_t *rows, errands *pending) {
@@ -226,5 +63,5 @@ static void blocks_across(const generator *restrict g, const uint64_t *starts, s
             high[i] = (uint32_t)(block >> 32);
         }
     }
-    replace_blocks(g, rows, width, depth, pending);
+    g->loops->replace_blocks(g, rows, width, depth, pending);
 }

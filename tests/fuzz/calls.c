@@ -20,7 +20,7 @@ static unsigned char first_bytes[ARENA];
 static isodrop_key device_keys[2] = {{1, 2, 3}};
 static isodrop_key row_keys[4 * MOST_ELEMENTS + 1];
 static int64_t ids[4 * MOST_ELEMENTS + 16];
-static isodrop_context *contexts[4];
+static isodrop_context *contexts[5];
 static size_t context_count;
 
 typedef struct input {
@@ -224,7 +224,8 @@ static void compare_with_reference(const api_call *call) {
 }
 
 int LLVMFuzzerInitialize(int *argc, char ***argv) {
-    static const char *const instruction_sets[] = {"portable", "avx2", "avx512", "neon"};
+    static const char *const instruction_sets[] = {"portable", "avx2", "avx512", "avx512-intel",
+                                                   "neon"};
     (void)argc;
     (void)argv;
     uint64_t state = 0;
@@ -234,7 +235,7 @@ int LLVMFuzzerInitialize(int *argc, char ***argv) {
         random_ids(&state, ids + i, 8);
     for (size_t i = 0; i < sizeof row_keys / sizeof row_keys[0]; i++)
         row_keys[i] = random_key(&state, 8);
-    for (size_t i = 0; i < 4; i++) {
+    for (size_t i = 0; i < sizeof instruction_sets / sizeof instruction_sets[0]; i++) {
         setenv("ISODROP_CPU_ISA", instruction_sets[i], 1);
         context_count += isodrop_open(ISODROP_CPU, -1, &contexts[context_count]) == ISODROP_OK;
     }

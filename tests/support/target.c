@@ -6,8 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-const char *const target_names[TARGET_COUNT] = {"host", "portable", "avx2", "avx512",
-                                                "neon", "cuda",     "hip"};
+const char *const target_names[TARGET_COUNT] = {"host",         "portable", "avx2", "avx512",
+                                                "avx512-intel", "neon",     "cuda", "hip"};
 
 /* The bit of the target whose name is the first `length` characters of text, or UNKNOWN. */
 enum { UNKNOWN = 1 << TARGET_COUNT };

@@ -13,9 +13,9 @@
 extern "C" {
 #endif
 
-/* "host", "portable", "avx2", "avx512", "neon", "cuda", "hip". The host stands for tests that need
- * no particular backend, and is the CPU with its best instruction set. */
-enum { TARGET_COUNT = 7 };
+/* "host", "portable", "avx2", "avx512", "avx512-intel", "neon", "cuda", "hip". The host stands for
+ * tests that need no particular backend, and is the CPU with its best instruction set. */
+enum { TARGET_COUNT = 8 };
 extern const char *const target_names[TARGET_COUNT];
 
 /* These are also exit statuses, as Automake reads them. */
