@@ -57,6 +57,7 @@ static const layout
     shared_rgb = {"shared-rgb", {3, 224, 224}, NHWC, .shared_axes = 1 << 2 | 1 << 3},
     images_56 = {"channels-last-56", {256, 56, 56}, NHWC},
     images_7 = {"channels-last-7", {2048, 7, 7}, NHWC},
+    images_301 = {"channels-301", {301, 14, 14}, NHWC},
     images_rgb = {"channels-last-rgb", {3, 224, 224}, NHWC},
     transposed = {"transposed", {16384}, .out = "10"},
     x_transposed = {"x-transposed", {16384}, .in = "10"},
@@ -82,7 +83,8 @@ const bench_case cases[] = {
     {&train, &column_shard}, {&train, &shard_3}, {&train, &shard_8}, {&train, &shard_15},
     {&train, &shard_197},
     {&train, &shared_4}, {&train, &shared_nchw}, {&train, &shared_nhwc}, {&train, &shared_rgb},
-    {&train, &images_56}, {&train, &images_7}, {&train, &images_rgb}, {&train, &transposed},
+    {&train, &images_56}, {&train, &images_7}, {&train, &images_301}, {&train, &images_rgb},
+    {&train, &transposed},
     {&train, &x_transposed}, {&train, &x_channels_last}, {&train, &x_reversed},
     {&train, &ids_256}, {&train, &ids_4096},
 

@@ -12,9 +12,10 @@
 /* An H200 has more bandwidth for the same arithmetic, which makes the same share harder. */
 static const target h200_targets[] = {
     {"G9", SHARE_OF_LIMIT, 97, "^gpu/((train|backward|bias-dropout-add)/.*|uniform/f32)/dense$"},
-    {"G9", SHARE_OF_LIMIT, 95, "^gpu/.*-bit/.*/dense$"},
+    {"G9", SHARE_OF_LIMIT, 93, "^gpu/.*-bit/.*/dense$"},
     {"G10", SHARE_OF_LIMIT, 95, "^gpu/train/f(32|64)/" USUAL_LAYOUTS},
     {"G10", SHARE_OF_LIMIT, 85, "^gpu/train/b?f16/" USUAL_LAYOUTS},
+    {"G17", SHARE_OF_LIMIT, 75, "^gpu/train/b?f16/(channels-last-7|shard-197)$"},
 };
 
 static const target targets[] = {

@@ -84,7 +84,7 @@ static const call_layout staged[] = {
     {4, {2, 3, 37, 39}, .out = "0231", .full_bias = true},
     {4, {5, 3, 17, 19}, .out = "0231", .full_bias = true, .shared_axes = 0xc},
     /* Many more colours, and small transposed planes: one after another, and as a shard. */
-    {3, {2, 77, 29}, .out = "021", .full_bias = true},
+    {3, {2, 61, 37}, .out = "021", .full_bias = true},
     {3, {131, 7, 5}, .out = "021", .full_bias = true},
     {4,
      {23, 7, 3, 9},
@@ -101,11 +101,13 @@ static const call_layout packed[] = {
     {2, {1099, 1}, .global_shape = {1099, 3}, .origin = {0, 1}},
 };
 
-/* A tile is 8 to 64 points high, and the last one is cut at several heights. */
+/* A tile is up to 128 points high, and the last one is cut at several heights. On the AMD
+ * interpreter, whose GPU is tiny, the last two give a thread high tiles, and several planes. */
 static const call_layout tiles[] = {
     {4, {3, 40, 9, 8}, .out = "0231", .full_bias = true},
-    {2, {48, 181}, .out = "10", .full_bias = true, .global_shape = {50, 203}, .origin = {2, 21}},
     {3, {7, 32, 19}, .out = "021", .full_bias = true, .id_axes = 1},
+    {2, {48, 691}, .out = "10", .full_bias = true, .global_shape = {50, 713}, .origin = {2, 21}},
+    {4, {21, 32, 7, 7}, .out = "0231", .full_bias = true},
 };
 
 /* A thread's part of a column ends with a whole batch, with some of one, and before the first. */
@@ -183,7 +185,7 @@ static void kernels_keep_all_or_none(test_target *target) {
 }
 
 static const char *walk_of(const test_case *c) {
-    static _Alignas(64) char memory[1 << 20];
+    static _Alignas(64) char memory[1 << 22];
     const case_image image = image_plan(c);
     assert_true(image.bytes <= sizeof memory);
     const api_call call = image_call(&image, memory);
@@ -205,6 +207,21 @@ static void each_layout_takes_the_walk_that_it_is_listed_under(test_target *targ
         }
 }
 
+/* In tiles, each of its rows would take a thread, which is more than AMD's GPUs can launch. The
+ * recorder touches no memory. */
+static void too_many_rows_for_tiles_take_another_walk(test_target *target) {
+    static _Alignas(64) char memory[64];
+    (void)target;
+    const int64_t rows[] = {1 << 20, ((int64_t)1 << 32) - 8};
+    for (size_t i = 0; i < LENGTH(rows); i++) {
+        const call_layout layout = {2, {rows[i], 2}, .out = "10"};
+        api_call call = call_in_layout(&(call_form){.op = OP_TRAIN}, ISODROP_BF16, &layout);
+        call.tensor[ROLE_OUT].data = call.tensor[ROLE_X].data = memory;
+        assert_ok(call_invoke(recorder(), &call));
+        assert_string_equal(recorded_walk(), i == 0 ? "tiles" : "general");
+    }
+}
+
 static void these_layouts_reach_every_kernel(test_target *target) {
     (void)target;
     for (const struct walk *walk = walks; walk < walks + LENGTH(walks); walk++)
@@ -220,6 +237,7 @@ static void these_layouts_reach_every_kernel(test_target *target) {
 const test_entry kernel_tests[] = {
     TEST(these_layouts_reach_every_kernel, ON_HOST),
     TEST(each_layout_takes_the_walk_that_it_is_listed_under, ON_HOST),
+    TEST(too_many_rows_for_tiles_take_another_walk, ON_HOST),
     TEST(kernel_dense, ON_BACKENDS),
     TEST(kernel_whole_rows, ON_BACKENDS),
     TEST(kernel_staged, ON_BACKENDS),

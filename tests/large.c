@@ -69,6 +69,7 @@ static void large_enough_for_longer_spans(test_target *target) {
     } kinds[] = {{{.op = OP_TRAIN}, ISODROP_BF16},
                  {{.op = OP_TRAIN}, ISODROP_F32},
                  {{OP_TRAIN, .mask = ISODROP_BIT}, ISODROP_F32},
+                 {{OP_BIAS_DROPOUT_ADD, .mask = ISODROP_U8, .bias = true}, ISODROP_F16},
                  {{.op = OP_MASK}, ISODROP_BIT}};
     for (int64_t n = 61; n < 400; n += 70) {
         const call_layout layouts[] = {
@@ -83,6 +84,24 @@ static void large_enough_for_longer_spans(test_target *target) {
                 test_case c = case_of(call_in_layout(&kinds[k].form, kinds[k].dtype, &layouts[i]));
                 check_streaming(target, &c, 0, 0);
             }
+    }
+}
+
+/* A GPU's threads take their longest shares here: 16 runs of a span, a tile of 128 points, and the
+ * rows of several planes. The number of a Philox block carries into its high half on the way. */
+static void large_enough_for_longest_shares(test_target *target) {
+    static const call_layout layouts[] = {
+        {2, {270001, 197}, .global_shape = {270001, 500}, .origin = {0, 197}},
+        {2, {1000, 70001}, .out = "10"},
+        {4, {699, 2048, 7, 7}, .out = "0231"},
+    };
+    if (test_is_quick())
+        skip();
+    for (size_t i = 0; i < LENGTH(layouts); i++) {
+        const call_form form = {.op = OP_TRAIN};
+        test_case c = case_of(call_in_layout(&form, ISODROP_BF16, &layouts[i]));
+        c.call.draw.key.offset = ((uint64_t)1 << 34) - 30000271;
+        expect_case(target, &c);
     }
 }
 
@@ -120,7 +139,9 @@ static void visit_element(test_target *target, const api_call *call, int64_t e, 
     uint64_t value[ROLE_COUNT] = {0}, state = (uint64_t)e;
     for (int role = 0; role < ROLE_COUNT; role++)
         if (call->given[role] && !call_writes(call, role))
-            value[role] = random_value(&state, call->tensor[role].dtype);
+            value[role] = call->tensor[role].dtype == ISODROP_BIT
+                              ? random_next(&state) & 1
+                              : random_value(&state, call->tensor[role].dtype);
     const call_constants constants = call_constants_of(call);
     call_evaluate(call, &constants, site.index, value);
     for (int role = ROLE_COUNT - 1; role >= 0; role--) { /* inputs last, for a call in place */
@@ -193,7 +214,7 @@ static void giant_enough_for_long_threads(test_target *target) {
     static const call_layout layouts[] = {
         {1, .shape = {(1 << 27) + 5}},          {2, {32771, 4104}, .out = "0a1"},
         {4, {171, 256, 55, 56}, .out = "0231"}, {4, {171, 251, 55, 57}, .out = "0231"},
-        {2, {32771, 4099}, .out = "0p1"},
+        {2, {32771, 4099}, .out = "0p1"},       {4, {2341, 1024, 7, 8}, .out = "0231"},
     };
     static const struct {
         call_form form;
@@ -206,6 +227,7 @@ static void giant_enough_for_long_threads(test_target *target) {
         {{.op = OP_TRAIN}, ISODROP_F32},
         {{OP_TRAIN, .mask = ISODROP_BIT}, ISODROP_BF16},
         {{OP_TRAIN, .mask = ISODROP_U8}, ISODROP_F16},
+        {{OP_BACKWARD_MASKED, .mask = ISODROP_BIT}, ISODROP_BF16},
         {{OP_BIAS_DROPOUT_ADD, TO_F32(BF16), .residual = true}, ISODROP_F32},
     };
     for (size_t i = 0; i < LENGTH(layouts); i++)
@@ -242,5 +264,6 @@ const test_entry large_tests[] = {
     TEST(giant_enough_for_long_threads, ON_GPU),
     TEST(giant_strides, ON_BACKENDS),
     TEST(large_enough_for_longer_spans, ON_GPU),
+    TEST(large_enough_for_longest_shares, ON_GPU),
     {0},
 };

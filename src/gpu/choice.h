@@ -124,12 +124,12 @@ static inline int interleaved_axis(const plan *plan, uint64_t width) {
     const bool crossed = plan->layout == LAYOUT_CROSSED;
     const int inner = plan->rank - (crossed ? 2 : 1), other = plan->rank - (crossed ? 1 : 2);
     const plan_axis *few = &plan->axes[inner], *along = &plan->axes[other];
-    /* Whole runs have walks of their own, but those need a few of them side by side. */
-    const bool awkward = few->length % width != 0 || few->length < 4 * width;
-    /* The longest span should hold 10 points or more of each interleaved row. Going that far pays
-     * only for elements of 32 bits: with others, the walk down columns is as fast. */
-    const uint64_t most = crossed && width == 4 && along->strides[INDEX] == 1 ? 384 : 64;
-    const bool suits = awkward && few->length <= most && !few->ids && !along->ids &&
+    /* Whole runs have walks of their own. Those need a few of them side by side, except for tiles
+     * whose runs have 8 elements. */
+    const uint64_t fewest = crossed && width == 8 && along->strides[INDEX] == 1 ? width : 4 * width;
+    const bool awkward = few->length % width != 0 || few->length < fewest;
+    /* With more rows interleaved, the walk down columns is as fast. */
+    const bool suits = awkward && few->length <= 64 && !few->ids && !along->ids &&
                        along->strides[INDEX] <= 1 && (crossed || along->length > few->length);
     return suits && is_gapless(plan, crossed) ? inner : -1;
 }
@@ -151,9 +151,11 @@ static inline bool is_out_of_step(const plan *plan, uint64_t width) {
     return plan->axes[row].strides[INDEX] == 1 && !in_phase;
 }
 
-static inline bool suits_tiles(const plan *plan, uint64_t width) {
+/* Each row takes a thread, and a further one for every 8 points at most. */
+static inline bool suits_tiles(const plan *plan, uint64_t width, uint64_t most_threads) {
     const plan_axis *row = &plan->axes[plan->rank - 1];
     return plan->layout == LAYOUT_CROSSED && !row[-1].ids &&
+           plan->count / row->length + plan->count / 8 < most_threads / 2 &&
            (!plan_words(plan) || row->strides[INDEX] == 1) &&
            is_whole_along(plan, plan->rank - 2, width, false);
 }
@@ -175,6 +177,14 @@ static inline bool suits_rows(const plan *plan, uint64_t width) {
     const bool paired = width * plan_element_size(plan, plan_lead(plan)) == 32;
     return is_whole_along(plan, plan->rank - 1, width, true) &&
            (!paired || plan->axes[plan->rank - 1].length % (2 * width) == 0);
+}
+
+/* In the general walk, a short row pays for a thread's set-up and a Philox block alone. The staged
+ * walk starts more slowly, so it takes many such rows to gain. */
+static inline bool has_many_short_rows(const plan *plan, uint64_t width) {
+    const uint64_t length = plan->axes[plan->rank - 1].length;
+    return plan->layout == LAYOUT_ROWS && length < 8 * width && length < 32 &&
+           plan->count >= length << 17;
 }
 
 /* `most_threads` is what one launch may have. */
@@ -200,16 +210,15 @@ static inline gpu_walk choose_walk(const plan *plan, uint64_t most_threads) {
         return WALK_DENSE;
     if (has_walk(row, lead, WALK_ROWS) && plan->count < huge * width && suits_rows(plan, width))
         return WALK_ROWS;
-    if (has_walk(row, lead, WALK_TILES) && plan->count < huge * tile && suits_tiles(plan, tile))
+    if (has_walk(row, lead, WALK_TILES) && plan->count < huge * tile &&
+        suits_tiles(plan, tile, most_threads))
         return WALK_TILES;
     if (has_walk(row, lead, WALK_COLUMNS) && suits_columns(plan, huge))
         return WALK_COLUMNS;
     if (dense)
         return WALK_DENSE;
-    /* In the general walk, a short row would pay for a thread's set-up and a Philox block alone. */
-    const bool short_rows =
-        plan->layout == LAYOUT_ROWS && plan->axes[plan->rank - 1].length < 8 * width;
-    return stages && short_rows && !plan_writes_bits(plan) ? WALK_STAGED : WALK_GENERAL;
+    return stages && has_many_short_rows(plan, width) && !plan_writes_bits(plan) ? WALK_STAGED
+                                                                                 : WALK_GENERAL;
 }
 
 #endif

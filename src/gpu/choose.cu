@@ -306,6 +306,6 @@ vendor::Error launch_family<Family::choose>(const target &target, const plan &pl
     const uint64_t threads = job.outer.count * teams.parts.value * teams.lanes;
     vendor::Error error = tend(false);
     if (error == GPU(Success))
-        error = launch(target, kernel, divide_up(threads, THREADS), job, teams);
+        error = launch(target, kernel, looped(divide_up(threads, THREADS)), job, teams);
     return error == GPU(Success) ? tend(true) : error;
 }

@@ -31,7 +31,14 @@ __global__ void __launch_bounds__(THREADS) columns(const Job job, const Rows wal
     int left = int(min(uint32_t(walk.row.length) - first, COLUMN_UNIT * walk.each));
 
     const uint32_t phase = key.phase(run.at[INDEX]), blocks = (phase + left + 3) / 4;
-    uint64_t kept = keeps_of_blocks<uint64_t>(key, run.at[INDEX], blocks, job.threshold) >> phase;
+    uint64_t kept = UINT64_MAX;
+    int drawn = 0;
+    each_word_of_drops(key, run.at[INDEX], blocks, job.threshold,
+                       [&](uint32_t dropped, int elements) {
+                           kept ^= uint64_t(dropped) << drawn;
+                           drawn += elements;
+                       });
+    kept >>= phase;
 
     /* Called from two places, so that the loop's copy tests no edges. */
     const auto move = [&](int points) {

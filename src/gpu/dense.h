@@ -38,8 +38,6 @@ struct Dense {
     uint32_t first_whole, whole_blocks; /* the thread blocks whose runs are all whole */
     int runs;                           /* of each thread */
     uint32_t in_step; /* then there is no device key, and Philox's round keys cost no instruction */
-    /* Set instead of `in_step` for a call that writes a bit mask and has the usual formula. */
-    uint32_t in_step_to_bits;
 };
 
 template <class Op>
@@ -56,14 +54,6 @@ __global__ void REGISTER_BOUND(THREADS, Tuning<Op>::dense_registers)
     const bool whole = blockIdx.x - walk.first_whole < walk.whole_blocks;
     if (whole && (Op::words == 0 || walk.in_step))
         return batch.do_in_step(job, job.key, Tuning<Op>::loads ? size : runs);
-    if constexpr (Tuning<Op>::has_code_for_bits) {
-        if (whole && walk.in_step_to_bits) { /* a copy of that code, with nothing to choose */
-            Job known = job;
-            known.mask = MASK_BIT;
-            known.variant = 0;
-            return batch.do_in_step(known, job.key, size);
-        }
-    }
     const Key key = job.full_key();
     if constexpr (Op::shifts) {
         const Cursor cursor(key, stretch.run<Op, true>(number).at[INDEX]);
@@ -90,13 +80,11 @@ OUT_OF_LINE inline bool is_in_step(const plan &plan, const Key &key, uint64_t wi
            Cursor(key, 0 - head).reaches(plan.count / 4 + width);
 }
 
-OUT_OF_LINE inline Dense dense_walk(const plan &plan, int runs, uint64_t width, bool in_step,
-                                    bool to_bits) {
+OUT_OF_LINE inline Dense dense_walk(const plan &plan, int runs, uint64_t width, bool in_step) {
     const Stretch stretch = {int64_t(plan.count), uint32_t(gapless_head(&plan, width))};
     const uint32_t first_whole = stretch.head > 0;
     const auto end_of_whole = uint32_t(stretch.whole_runs(plan, width) / (int64_t(runs) * THREADS));
-    return {stretch, first_whole,         std::max(end_of_whole, first_whole) - first_whole,
-            runs,    in_step && !to_bits, in_step && to_bits};
+    return {stretch, first_whole, std::max(end_of_whole, first_whole) - first_whole, runs, in_step};
 }
 
 template <class Op>
@@ -104,8 +92,7 @@ vendor::Error launch_dense(const target &target, const plan &plan) {
     const Job job(plan);
     const bool in_step = is_in_step(plan, job.key, Op::width);
     const int runs = Tuning<Op>(target, plan).dense_runs(in_step);
-    const bool to_bits = Tuning<Op>::has_code_for_bits && job.mask == MASK_BIT && !job.variant;
-    const Dense walk = dense_walk(plan, runs, Op::width, in_step, to_bits);
+    const Dense walk = dense_walk(plan, runs, Op::width, in_step);
     return launch(target, dense<Op>, walk.stretch.blocks(runs * THREADS * Op::width), job, walk);
 }
 

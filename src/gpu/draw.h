@@ -56,46 +56,49 @@ struct Cursor {
     }
 };
 
-/* Calls f(cursor) for `count` consecutive blocks, from that of element `index` on. `count` is not
- * 0. */
-template <class Function>
-DEVICE void each_block(const Key &key, uint64_t index, uint32_t count, Function f) {
+/* Calls each(cursor) for `count` consecutive blocks, from that of element `index` on. They come in
+ * groups of up to `most`, and each group is followed by after(its number of blocks). A group also
+ * ends where the high half of the blocks' number changes. `count` is not 0. */
+template <class Each, class After>
+DEVICE void each_block(const Key &key, uint64_t index, uint32_t count, uint32_t most, Each each,
+                       After after) {
     Cursor cursor(key, index);
-    ROLLED for (;;) { /* twice where the high half changes */
-        const uint32_t now = min(count - 1, ~cursor.low) + 1;
+    ROLLED for (;;) {
+        const uint32_t now = min(min(count, most) - 1, ~cursor.low) + 1;
         const uint32_t stop = uint32_t(cursor.product) + now * ISODROP_PHILOX_M0_;
         ROLLED do {
-            f(cursor);
+            each(cursor);
             cursor.product += ISODROP_PHILOX_M0_;
         }
         while (uint32_t(cursor.product) != stop)
             ; /* the multiplier is odd, so not before */
+        after(now);
         if (now == count)
             return;
         count -= now;
-        cursor.low = 0;
-        cursor.product = 0;
-        cursor.high = (cursor.high + 1) % (1U << 30);
+        cursor.low += now;
+        if (cursor.low == 0) {
+            cursor.product = 0;
+            cursor.high = (cursor.high + 1) % (1U << 30);
+        }
     }
 }
 
-/* Bit i says whether element i of `count` blocks is kept, from the block of element `index` on.
- * `count` is not 0, and Bits has room for them all. Any higher bits mean nothing. */
-template <class Bits>
-DEVICE Bits keeps_of_blocks(const Key &key, uint64_t index, uint32_t count, uint32_t threshold) {
-    uint32_t low = 0, high = 0; /* in reverse order, until all are there */
-    each_block(key, index, count, [&](const Cursor &cursor) {
+/* Draws `count` blocks, from that of element `index` on, and calls f(dropped, elements) for up to
+ * 32 of their elements at a time. Bit i says whether element i of these is dropped, and any higher
+ * bits are 0. */
+template <class Function>
+DEVICE void each_word_of_drops(const Key &key, uint64_t index, uint32_t count, uint32_t threshold,
+                               Function f) {
+    uint32_t bits = 0; /* the latest element's is the lowest */
+    const auto append = [&](const Cursor &cursor) {
         const isodrop_words w0 = cursor.words(key, 0);
-        high = high << 4 | low >> 28;
-        low = isodrop_append_keeps_(low, {{w0.w[3], w0.w[2], w0.w[1], w0.w[0]}}, threshold);
-    });
-    const auto in_order = [&](uint32_t bits) {
-        return isodrop_appended_keeps_(__brev(bits), UINT32_MAX, threshold);
+        bits = isodrop_append_keeps_(bits, {{w0.w[3], w0.w[2], w0.w[1], w0.w[0]}}, threshold);
     };
-    if constexpr (sizeof(Bits) == 4)
-        return in_order(low) >> (32 - 4 * count);
-    else
-        return (uint64_t(in_order(low)) << 32 | in_order(high)) >> (64 - 4 * count);
+    each_block(key, index, count, 8, append, [&](uint32_t blocks) {
+        const uint32_t kept = isodrop_appended_keeps_(__brev(bits), UINT32_MAX, threshold);
+        f(~kept >> (32 - 4 * blocks), 4 * int(blocks));
+    });
 }
 
 /* What N elements have drawn: Count words each. A normal value takes the place of its words. */

@@ -30,15 +30,21 @@ struct Job {
     }
 };
 
-/* A kernel that may be given more thread blocks than this loops over them. */
-constexpr uint64_t MOST_BLOCKS = vendor::most_threads / THREADS;
+constexpr uint64_t MOST_BLOCKS = vendor::most_threads / THREADS; /* in one launch */
 
 template <class... Parameters>
 vendor::Error launch(const target &target, void (*kernel)(Parameters...), uint64_t blocks,
                      const Parameters &...arguments) {
+    if (blocks > MOST_BLOCKS)
+        return GPU(ErrorInvalidConfiguration);
     void *pointers[] = {const_cast<Parameters *>(&arguments)...};
-    return vendor::launch(target, reinterpret_cast<const void *>(kernel),
-                          uint32_t(blocks < MOST_BLOCKS ? blocks : MOST_BLOCKS), THREADS, pointers);
+    return vendor::launch(target, reinterpret_cast<const void *>(kernel), uint32_t(blocks), THREADS,
+                          pointers);
+}
+
+/* What to launch of a kernel that loops over its `blocks`, and so may have any number of them. */
+inline uint64_t looped(uint64_t blocks) {
+    return blocks < MOST_BLOCKS ? blocks : MOST_BLOCKS;
 }
 
 #endif

@@ -41,6 +41,7 @@ struct Operation {
     static constexpr bool tuned = operations[Name].tuning == TUNED;
     static constexpr bool mixed = LeadType != XType;
     static constexpr int lead = result == NO_RESULT ? MASK : OUT;
+    static constexpr size_t x_size = dtype_size(XType);
     static constexpr int words = source_words(source, LeadType);
     static constexpr int width = run_width(operations[Name], LeadType, XType);
     static constexpr bool shifts = shifts_runs(operations[Name], width);

@@ -136,7 +136,7 @@ vendor::Error launch_general(const target &target, const plan &plan) {
     const uint64_t head = most_head(plan, Op::width);
     const uint64_t runs = divide_up(plan.axes[plan.rank - 1].length + head, Op::width);
     const Rows walk(plan, runs, Tuning<Op>(target, plan).general_runs(), Op::width);
-    return launch(target, general<Op>, divide_up(walk.threads, THREADS), Job(plan), walk,
+    return launch(target, general<Op>, looped(divide_up(walk.threads, THREADS)), Job(plan), walk,
                   uint32_t(skew_of(&plan, Op::lead)), uint32_t(head ? Op::width - 1 : 0));
 }
 

@@ -129,7 +129,7 @@ __global__ void REGISTER_BOUND(THREADS, Tuning<Op>::registers)
 template <class Op>
 vendor::Error launch_staged(const target &target, const plan &plan) {
     const Staged walk = staged_walk(plan, Tuning<Op>(target, plan).staged_runs(), Op::width);
-    return launch(target, staged<Op>, walk.spans, Job(plan), walk);
+    return launch(target, staged<Op>, looped(walk.spans), Job(plan), walk);
 }
 
 #endif

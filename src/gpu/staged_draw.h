@@ -65,31 +65,37 @@ DEVICE void draw_marks(const Job &job, const Staged &walk, uint64_t first, int c
         uint32_t number = n;
         const uint32_t copy = Grouped ? walk.interleaved.take(number) : 0;
         const Piece piece = pieces[number];
-        const uint64_t index = piece.at[INDEX] + copy * walk.interleaved_stride +
-                               (walk.shared ? 0 : piece.skipped + uint32_t(piece.start));
-        const int phase = int(key.phase(index)),
-                  start = walk.shared ? piece.start : piece.start - phase;
-        const int outside = max(piece.begin - start, 0);
-        const int points = min(int(walk.draws.size.value), piece.end - start);
-        if (points <= outside)
+        const uint64_t row = piece.at[INDEX] + copy * walk.interleaved_stride;
+        const int start = piece.start - (walk.shared ? 0 : int(key.phase(row + piece.skipped)));
+        const int begin = max(start, piece.begin);
+        const int end = min(start + int(walk.draws.size.value), piece.end);
+        if (begin >= end)
             continue;
 
-        const uint32_t blocks = walk.shared ? 1 : uint32_t(points + 3) / 4;
-        uint32_t kept = keeps_of_blocks<uint32_t>(key, index, blocks, job.threshold);
-        if (walk.shared)
-            kept = 0 - (kept >> phase & 1);
-        /* Not all ones shifted right: for AMD, clang turns that into an instruction that takes a
-         * width of 32 for 0. */
-        const uint32_t existing = (2U << (points - 1)) - 1;
-        const uint32_t dropped = (~kept & existing) >> outside;
-        const int point = piece.offset + start + outside, place = lead + point * copies + int(copy);
-        if constexpr (!Grouped)
-            marks.mark(place, dropped);
-        else if (copies > 1)
-            marks.mark_apart(dropped, [&](int i) { return place + i * copies; });
-        else
-            marks.mark_apart(dropped,
-                             [&](int i) { return lead + walk.planes.transposed(point + i); });
+        const uint64_t index = row + (walk.shared ? 0 : piece.skipped + uint32_t(begin));
+        const int phase = int(key.phase(index));
+        int outside = walk.shared ? 0 : phase; /* the points of the first block before `begin` */
+        int column = begin - outside;
+        const uint32_t blocks = walk.shared ? 1 : uint32_t(end - column + 3) / 4;
+        each_word_of_drops(key, index, blocks, job.threshold, [&](uint32_t drops, int elements) {
+            if (walk.shared)
+                drops = 0 - (drops >> phase & 1);
+            /* Not all ones shifted right: for AMD, clang turns that into an instruction that takes
+             * a width of 32 for 0. */
+            const uint32_t existing = (2U << min(end - column - 1, 31)) - 1;
+            const uint32_t dropped = (drops & existing) >> outside;
+            const int point = piece.offset + column + outside;
+            const int place = lead + point * copies + int(copy);
+            if constexpr (!Grouped)
+                marks.mark(place, dropped);
+            else if (copies > 1)
+                marks.mark_apart(dropped, [&](int i) { return place + i * copies; });
+            else
+                marks.mark_apart(dropped,
+                                 [&](int i) { return lead + walk.planes.transposed(point + i); });
+            column += elements;
+            outside = 0;
+        });
     }
 }
 

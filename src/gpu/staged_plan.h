@@ -88,10 +88,37 @@ struct Staged {
     uint32_t skew; /* the lead operand's address, in elements */
 };
 
+/* The rows that a span draws: `copies` times `points` points, in rows of `length`. */
+struct SpanRows {
+    uint32_t copies, points, length;
+    uint32_t blocks; /* the most Philox blocks that a row touches */
+
+    /* The time for pieces of `size` blocks, in no particular unit. Long pieces spread their set-up,
+     * but a warp takes as long for one piece as for 32. And a warp that has fewer pieces than the
+     * others waits for them, which costs about half as much as working. */
+    uint32_t cost(uint32_t size) const {
+        const uint32_t pieces = copies * (points * ((blocks + size - 1) / size) / length + 1);
+        const uint32_t busy = (pieces + 31) / 32,
+                       all = (pieces + THREADS - 1) / THREADS * (THREADS / 32);
+        const uint32_t set_up = 2, words = (size + 7) / 8;
+        return (busy + all) * (set_up + words + 2 * size);
+    }
+
+    /* The best size of up to `most` blocks. None is much more than a thread's share. */
+    uint32_t piece_size(uint32_t most) const {
+        const uint32_t share = copies * points / 4 / THREADS;
+        uint32_t best = 1, least = UINT32_MAX;
+        for (uint32_t size = std::min({most, blocks, share + share / 4 + 1}); size > 0; size--)
+            if (const uint32_t time = cost(size); time < least) {
+                least = time;
+                best = size;
+            }
+        return best;
+    }
+};
+
 /* The rows to draw lie `along` an axis, and a plan's first `rank` axes number them. Unless several
- * `copies` are interleaved, they are joined with those axes while the index runs on. A row takes
- * pieces of nearly equal size: 8 Philox blocks at most, and small enough that every thread gets
- * one. */
+ * `copies` are interleaved, they are joined with those axes while the index runs on. */
 inline Cut cut_for_draws(const plan &plan, int rank, const plan_axis &along, uint64_t span,
                          uint64_t copies) {
     const uint64_t step = along.strides[INDEX];
@@ -99,10 +126,13 @@ inline Cut cut_for_draws(const plan &plan, int rank, const plan_axis &along, uin
     while (copies == 1 && rank > 0 && !plan.axes[rank - 1].ids &&
            plan.axes[rank - 1].strides[INDEX] == length * step)
         length *= plan.axes[--rank].length;
-    const uint64_t slack = 3 * step, most = std::clamp<uint64_t>(span / 4 / THREADS, 1, 8);
     const uint64_t points = copies == 1 ? span : span / copies + 2; /* of a row, in one span */
-    const uint64_t blocks = divide_up(std::min(length, points) + slack, 4);
-    return Cut(plan, rank, length, points, 4 * divide_up(blocks, divide_up(blocks, most)), slack);
+    const uint64_t within = std::min(length, points), slack = 3 * step;
+    const SpanRows rows = {uint32_t(copies), uint32_t(points), uint32_t(within),
+                           uint32_t(divide_up(within + slack, 4))};
+    /* Along a shared axis, a piece draws once and fills one word of marks. */
+    const uint64_t size = rows.piece_size(step == 0 ? 8 : UINT32_MAX);
+    return Cut(plan, rank, length, points, 4 * size, slack);
 }
 
 inline bool fits_31_bits(const plan &plan) {

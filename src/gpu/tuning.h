@@ -31,23 +31,21 @@ struct Tuning {
     static constexpr int registers = 72;
     static constexpr int dense_registers = Op::inputs == X_ALONE ? 24 + 8 * dense_batch : 0;
 
-    /* Whether the dense walk has code of its own for writing a bit mask. On an H200, dropout of
-     * 16-bit elements has no time for the branches between kinds of mask. */
-    static constexpr bool has_code_for_bits = loads && Op::source == DRAWN_KEEP && Op::width == 8;
-
     /* For a thread of the staged walk. */
-    static constexpr int most_staged_runs = Op::lead_type == ISODROP_BIT ? 16 : 8;
+    static constexpr int most_staged_runs = Op::width == 8 ? 16 : 8;
 
     /* The elements of a column that are loaded together. */
     static constexpr int column_batch = Op::inputs == X_ALONE && Op::width == 8 ? 16 : 8;
 
-    /* The points of the row axis in a tile: a multiple of 8, for the bytes of a bit mask. */
-    static constexpr int tile_height = loads && Op::tile == 2              ? 16
-                                       : Op::words > 1                     ? 32 / Op::words
-                                       : !loads && Op::source > DRAWN_KEEP ? 64
-                                                                           : 32;
+    /* A row that needs several tiles is cut at multiples of this many points, and so at bytes of a
+     * bit mask. Shared memory has room for one such unit of words, or several of keep bits. */
+    static constexpr int tile_unit = loads && Op::tile == 2              ? 16
+                                     : Op::words > 1                     ? 32 / Op::words
+                                     : !loads && Op::source > DRAWN_KEEP ? 64
+                                                                         : 32;
+    static constexpr int tile_height = Op::source > DRAWN_KEEP ? tile_unit : 128;
 
-    /* For one call. The functions below give a thread's runs, or the tiles that it goes down. */
+    /* For one call. The functions below give a thread's runs, or its points. */
     Tuning(const target &target, const plan &plan)
         : all_runs(plan.count / Op::width), resident(device_of(target).resident_threads) {}
 
@@ -65,9 +63,12 @@ struct Tuning {
 
     int row_runs() const { return runs(batch, !loads ? 16 : Op::width == 8 || Op::mixed ? 8 : 4); }
 
-    /* Its set-up is long, so a quarter of the GPU's threads is enough. */
+    /* Its set-up is long, so a quarter of the GPU's threads is enough. More than 8 runs pay only
+     * where the GPU is filled many times over, or where nothing is moved. */
     int staged_runs() const {
-        return int(std::clamp<uint64_t>(4 * all_runs / resident, 1, most_staged_runs));
+        const bool is_long = Op::lead_type == ISODROP_BIT || all_runs >= 24 * resident;
+        return int(
+            std::clamp<uint64_t>(4 * all_runs / resident, 1, is_long ? most_staged_runs : 8));
     }
 
     /* A thread's part of a column: a multiple of 8, and at most 56, so that its Philox blocks fit
@@ -77,9 +78,10 @@ struct Tuning {
 
     int general_runs() const { return runs(1, 8); }
 
-    int tiles() const {
-        const int most = Op::tile == 8 ? 4 : loads ? 1 : tile_height == 64 ? 2 : 4;
-        return runs(4, 4 * most) / 4;
+    /* A thread's points of the row axis, in all of its tiles. */
+    int tile_points() const {
+        const int units = Op::tile == 8 ? 4 : loads ? 1 : tile_unit == 64 ? 2 : 4;
+        return runs(4, 4 * units) / 4 * tile_unit;
     }
 
 private:
