@@ -24,9 +24,14 @@ typedef struct {
 } call;
 
 /* Of attributes. The module interns them when it is imported. */
-extern struct names { PyObject *exchange_api, *call, *is_neg, *storage_offset; } names;
+extern struct names {
+    PyObject *exchange_api, *call, *is_neg, *storage_offset, *modules, *site, *run, *forward;
+} names;
 
 extern PyMethodDef pytorch_functions[];
+
+PyObject *walk(PyObject *module, PyObject *model);
+PyObject *fetch(PyObject *module, PyObject *args);
 
 /* Raises `kind`, and returns false. */
 bool refuse(const call *c, PyObject *kind, const char *cause);

@@ -95,7 +95,11 @@ PyMODINIT_FUNC PyInit__native(void) {
     if (!(names.exchange_api = PyUnicode_InternFromString("__dlpack_c_exchange_api__")) ||
         !(names.call = PyUnicode_InternFromString("call")) ||
         !(names.is_neg = PyUnicode_InternFromString("is_neg")) ||
-        !(names.storage_offset = PyUnicode_InternFromString("storage_offset")))
+        !(names.storage_offset = PyUnicode_InternFromString("storage_offset")) ||
+        !(names.modules = PyUnicode_InternFromString("_modules")) ||
+        !(names.site = PyUnicode_InternFromString("_isodrop")) ||
+        !(names.run = PyUnicode_InternFromString("run")) ||
+        !(names.forward = PyUnicode_InternFromString("forward")))
         return NULL;
     PyObject *made = PyModule_Create(&module);
     if (made && PyModule_AddFunctions(made, pytorch_functions) != 0)

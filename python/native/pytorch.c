@@ -282,6 +282,8 @@ static PyObject *set_up(PyObject *Py_UNUSED(module), PyObject *args) {
 PyMethodDef pytorch_functions[] = {{"set_up", set_up, METH_VARARGS, NULL},
                                    {"all_usual", all_usual, METH_O, NULL},
                                    {"launch", launch, METH_VARARGS, NULL},
+                                   {"walk", walk, METH_O, NULL},
+                                   {"fetch", fetch, METH_VARARGS, NULL},
                                    FAST(layouts),
                                    FAST(dropout),
                                    FAST(forward),

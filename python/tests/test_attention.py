@@ -247,6 +247,26 @@ def test_cuda_graph(gpu, variant):
         assert_close(actual, run(converted, copies, isodrop.Key(7, step), samples), rtol=0, atol=0)
 
 
+def test_a_cuda_graph_of_backward_alone(gpu):
+    """Its replays must not read memory that only the eager forward held."""
+
+    def gradients():
+        return torch.autograd.grad(out, inputs, out.detach(), retain_graph=True)
+
+    graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()
+    with torch.cuda.stream(stream):
+        inputs, key = typical(gpu), isodrop.Key(7)
+        out = attention(*inputs, dropout_p=0.3, key=key)
+        expected = gradients()
+        out = attention(*inputs, dropout_p=0.3, key=key)
+        with torch.cuda.graph(graph, stream=stream):
+            actual = gradients()
+        # These take the blocks that were freed meanwhile.
+        _held = [torch.zeros(128, dtype=torch.int32, device=gpu) for _ in range(8192)]
+        graph.replay()
+        assert_close(actual, expected, rtol=0, atol=0)
+
+
 def test_cuda_graphs_of_the_compiler(gpu):
     torch.compiler.reset()
     function = compiled(converted, mode="reduce-overhead")

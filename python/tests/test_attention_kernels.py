@@ -12,6 +12,7 @@ from unittest.mock import MagicMock
 
 import pytest
 import torch
+from torch.nn import functional as F
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.testing import assert_close
 from torch.utils.checkpoint import checkpoint
@@ -21,12 +22,14 @@ import attention_reference as written_out
 import isodrop
 from attention_cases import CASES, Case, random_case
 from attention_reference import KEY, error, random, widened, with_gradients
-from isodrop.torch import scaled_dot_product_attention
+from isodrop.torch import convert, scaled_dot_product_attention, set_batch
 from isodrop.torch._attention import bits, blocks, operators, tuning
+from model_reference import keep
+from test_convert import Calls
 
 pytest.importorskip("triton")
 import attention_compiling
-from isodrop.torch._attention import fused, launching, problem
+from isodrop.torch._attention import fused, launching, problem, shortcut
 
 INTERPRETED = os.environ.get("TRITON_INTERPRET") == "1"
 BY_BLOCKS = blocks.backward
@@ -235,6 +238,22 @@ def test_a_mask_is_saved_at_its_own_size(device, mask):
     assert [t.numel() for t in saved if t.data_ptr() == inputs[3].data_ptr()] == [inputs[3].numel()]
 
 
+@pytest.mark.parametrize("most_kept", [0, 2**19])
+def test_backward_with_kept_bits_and_with_new_ones(device, most_kept, monkeypatch):
+    """The first backward lets go of any that were kept."""
+    monkeypatch.setattr(shortcut, "_MOST_WORDS_KEPT", most_kept)
+    case = Case(batch=2, heads=1, queries=16, keys=32)
+    inputs = case.tensors(torch.float16, device)
+    wide = widened(*inputs)
+    expected = torch.autograd.grad(case.exact(*wide).sum(), wide[:3])
+    out = case.ours(*inputs)
+    assert (out.grad_fn.words is not None) == (most_kept > 0)
+    for _ in range(2):
+        actual = torch.autograd.grad(out, inputs[:3], torch.ones_like(out), retain_graph=True)
+        assert all(error(a, e) < 2e-3 for a, e in zip(actual, expected, strict=True))
+        assert out.grad_fn.words is None
+
+
 def test_a_checkpoint_that_is_watched_only_in_backward(device):
     """The recomputation then goes through the operator, and must save what forward did."""
     case = Case(batch=2, heads=1, queries=16, keys=32, mask="boolean bk")
@@ -291,6 +310,47 @@ def test_one_shape_with_other_constants(device):
         dataclasses.replace(first, **change).check(torch.float16, device)
     if not INTERPRETED:
         first.check(torch.bfloat16, device)
+
+
+def test_later_passes_of_a_converted_model(device):
+    """Calls that differ in one thing, each often enough to be taken for a repetition."""
+    samples, shape = [5, 70000], (2, 1, 16, 16)
+    q, k, v = (random(*shape, dtype=torch.float16, device=device, seed=s) for s in range(3))
+    bias = random(*shape, dtype=torch.float16, device=device, seed=3).detach().contiguous()
+    calls = [
+        {},
+        {"dropout_p": 0.5},
+        {"scale": 0.5},
+        {"is_causal": True},
+        {"attn_mask": bias},
+        {"attn_mask": bias.detach().requires_grad_()},
+        {"attn_mask": bias[0, 0]},
+        {"key": k[:1]},
+        {"query": q.float(), "autocast": True},
+    ]
+
+    def attend(query=q, key=k, attn_mask=None, dropout_p=0.25, autocast=False, **options):
+        with torch.autocast(device, torch.float16, autocast):
+            return F.scaled_dot_product_attention(query, key, v, attn_mask, dropout_p, **options)
+
+    def exact(kept, query=q, key=k, attn_mask=None, dropout_p=0.25, is_causal=False, **options):
+        diagonal, scale = 0 if is_causal else None, options.get("scale")
+        given = query, key, v, attn_mask, dropout_p
+        return written_out.attention(*given, lambda _: kept, diagonal, scale)
+
+    model = convert(Calls(lambda _: [attend(**call) for call in calls]), seed=0)
+    for step in range(4):
+        set_batch(model, step, samples)
+        for draw, (call, out) in enumerate(zip(calls, model(q), strict=True)):
+            p, mask = call.get("dropout_p", 0.25), call.get("attn_mask")
+            kept = keep("", samples, shape[1:], p, step=step, draw=draw).to(device)
+            leaves = [q, k, v, mask] if mask is not None and mask.requires_grad else [q, k, v]
+            actual, expected = (
+                [y, *torch.autograd.grad(y, leaves, torch.ones_like(y), retain_graph=True)]
+                for y in (out, exact(kept, **call))
+            )
+            for a, e in zip(actual, expected, strict=True):
+                assert error(a.detach(), e.detach().double()) < 2e-3
 
 
 def test_checkpointed_and_compiled(device):

@@ -1,5 +1,6 @@
 """A draw that isodrop cannot take over stops training, unless the user accepts it."""
 
+import contextlib
 import copy
 import pickle
 import random
@@ -83,6 +84,34 @@ def test_a_draw_that_comes_only_later(text):
     is_done.set()
 
 
+@pytest.mark.parametrize("normal", [np.random.standard_normal, random.gauss])
+def test_a_normal_that_was_made_ahead(normal):
+    """Both make normals in pairs, so every second one leaves the generator's words as they were."""
+    np.random.seed(0), random.seed(0)
+    normal()
+    with pytest.raises(RuntimeError, match="global generator of"):
+        train(iso.convert(Calls(lambda x: x + normal()), seed=0))
+
+
+@pytest.mark.filterwarnings("ignore:get_state and legacy")
+def test_numpy_with_another_kind_of_generator():
+    twister = np.random.get_bit_generator()
+    np.random.set_bit_generator(np.random.PCG64(0))
+    try:
+        train(iso.convert(Outer(lambda x: x), seed=0))
+        with pytest.raises(RuntimeError, match="global generator of numpy"):
+            train(iso.convert(Outer(FOREIGN["numpy.random"]), seed=0))
+    finally:
+        np.random.set_bit_generator(twister)
+
+
+def test_the_memory_of_the_generators_is_known():
+    """Or else every pass would read their states in the slow way."""
+    from isodrop.torch import _twisters
+
+    assert _twisters.snapshot() is not None
+
+
 def test_the_clock_by_which_a_waiting_thread_is_known():
     from isodrop.torch._model.watching import _time_of
 
@@ -118,25 +147,137 @@ def test_a_scope_makes_numpy_right():
     assert_close(train(model)[0][:1], train(model, ONES[:1], [5])[0])
 
 
-@pytest.mark.parametrize("kind", ["BigBird", "Wav2Vec2"])
-def test_layers_of_transformers_whose_use_of_numpy_does_no_harm(kind):
+def with_numpy(kind):
+    """A model, its input, the layer that moves NumPy's generator, and what makes that harmful."""
     sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "vocab_size": 8}
     if kind == "BigBird":
         config = transformers.BigBirdConfig(block_size=2, num_random_blocks=1, **sizes)
-        model, x = transformers.BigBirdModel(config), torch.randint(8, (3, 32))
-    else:
-        sizes |= {"conv_dim": [4], "conv_stride": [2], "conv_kernel": [2], "add_adapter": True}
-        config = transformers.Wav2Vec2Config(layerdrop=0.0, apply_spec_augment=False, **sizes)
-        model, x = transformers.Wav2Vec2Model(config), torch.randn(3, 32)
+        layer = "encoder.layer.0.attention.self"
+        return transformers.BigBirdModel(config), torch.randint(8, (3, 32)), layer, {"seed": None}
+    sizes |= {"conv_dim": [4], "conv_stride": [2], "conv_kernel": [2], "add_adapter": True}
+    config = transformers.Wav2Vec2Config(layerdrop=0.0, apply_spec_augment=False, **sizes)
+    model = transformers.Wav2Vec2Model(config)
+    model.encoder.pos_conv_embed.conv = nn.Conv1d(16, 16, 2, padding=1)  # no weight norm, to pickle
+    return model, torch.randn(3, 64), "adapter", {"layerdrop": 0.5}
+
+
+@pytest.mark.parametrize("how", ["eager", "compiled", "pickled", "in a scope"])
+@pytest.mark.parametrize("kind", ["BigBird", "Wav2Vec2"])
+def test_layers_of_transformers_whose_use_of_numpy_does_no_harm(kind, how):
+    def output(rows):
+        with iso.scope("step", 0, rows) if how == "in a scope" else contextlib.nullcontext():
+            return train(model, x[rows], rows).last_hidden_state
+
+    model, x, name, harmful = with_numpy(kind)
+    whole = train(iso.convert(model.train(), 0), x, [0, 1, 2]).last_hidden_state
+    if how == "pickled":
+        model = pickle.loads(pickle.dumps(model))
+    elif how == "compiled":
+        torch.compiler.reset()
+        model.compile(backend="eager")
+    for rows in ([2, 0, 1], [1, 2, 0], [2, 0], [2, 0, 1]):
+        np.random.seed(99)
+        assert_close(output(rows), whole[rows])
+        assert np.random.rand() != np.random.RandomState(99).rand()
+
+    settings = vars(model.get_submodule(name))
+    harmless = {setting: settings[setting] for setting in harmful}
+    for _ in range(2):
+        settings.update(harmful)
+        with pytest.raises(RuntimeError, match=f"'{name}' uses the global generator of numpy"):
+            output([2, 0, 1])
+        settings.update(harmless)
+        assert_close(output([2, 0, 1]), whole[[2, 0, 1]])
+        iso.convert(model)
+    settings.update(harmful)
+    iso.convert(model, leave=[name])
+    output([2, 0, 1])
+
+
+@pytest.mark.parametrize("where", ["feature_projection.dropout", "adapter.layers.0"])
+@pytest.mark.parametrize("is_compiled", [False, True])
+def test_such_a_layer_excuses_no_other(where, is_compiled):
+    model, x, *_ = with_numpy("Wav2Vec2")
+    parent, _, label = where.rpartition(".")
+    switch = torch.compiler.disable(lambda x: x + np.random.rand() if is_on else x)
+    model.get_submodule(parent).register_module(label, Calls(switch))
     iso.convert(model.train(), 0)
-    before = np.random.get_state()[1:3]
-    whole = train(model, x, [0, 1, 2]).last_hidden_state
-    assert pickle.dumps(np.random.get_state()[1:3]) != pickle.dumps(before)
-    assert_close(train(model, x[[2, 0]], [2, 0]).last_hidden_state, whole[[2, 0]])
-    if kind == "Wav2Vec2":
-        config.layerdrop = 0.1
-        with pytest.raises(RuntimeError, match="'adapter' uses the global generator of numpy"):
-            train(iso.convert(transformers.Wav2Vec2Model(config), 0), x, [0, 1, 2])
+    if is_compiled:
+        torch.compiler.reset()
+        model.compile(backend="eager")
+    is_on = False
+    train(model, x), train(model, x)
+    is_on = True
+    with pytest.raises(RuntimeError, match="generator of numpy"):  # noqa: PT012
+        train(model, x)
+        train(model, x)  # if another thread has run during the first
+
+
+@pytest.mark.parametrize("how", ["hook", "added"])
+@pytest.mark.parametrize("is_training", [True, False])
+def test_nor_code_that_runs_in_its_name(how, is_training):
+    model, x, *_ = with_numpy("Wav2Vec2")
+    iso.convert(model.train(), 0).adapter.train(is_training)
+    np.random.seed(0), np.random.rand(310)  # the layer's draws then cross a twist of the generator
+    train(model, x)
+    if how == "hook":
+        model.adapter.layers[0].register_forward_hook(lambda *call: call[2] + np.random.rand())
+    else:
+        model.adapter.layers.append(Calls(FOREIGN["numpy.random"]))
+    with pytest.raises(RuntimeError, match="generator of numpy"):
+        train(model, x)
+
+
+@pytest.mark.parametrize("is_compiled", [False, True])
+@pytest.mark.parametrize("kind", ["BigBird", "Wav2Vec2"])
+def test_such_a_layer_in_a_frozen_backbone(kind, is_compiled):
+    class Head(nn.Module):
+        def forward(self, x):
+            return self.drop(self.backbone(x).last_hidden_state)
+
+    model = Head()
+    model.drop = nn.Dropout()
+    model.backbone, x, name, harmful = with_numpy(kind)
+    vars(model.backbone.get_submodule(name)).update(harmful)  # of no effect in eval mode
+    features = model.backbone.eval()(x).last_hidden_state
+    iso.convert(model, 0)
+    if is_compiled:
+        torch.compiler.reset()
+        model.compile(backend="eager")
+    for _ in range(2):
+        kept = keep("drop", SAMPLES, features.shape[1:], 0.5)
+        assert_close(train(model, x), 2 * features * kept)
+
+
+def test_audit_lists_such_a_layer_only_while_it_does_harm():
+    model, x, name, harmful = with_numpy("Wav2Vec2")
+    iso.set_batch(iso.convert(model.train(), 0), 0, SAMPLES)
+    assert iso.audit(model, x) == []
+    with model.adapter.layers[0].register_forward_hook(lambda *call: call[2] + np.random.rand()):
+        assert {finding.module for finding in iso.audit(model, x)} == {name}
+    vars(model.get_submodule(name)).update(harmful)
+    assert {finding.module for finding in iso.audit(model, x)} == {name}
+
+
+def test_such_a_layer_is_exported():
+    layer, x = with_numpy("Wav2Vec2")[0].adapter, torch.randn(3, 32, 16)
+    expected = layer(x)
+    iso.set_batch(iso.convert(layer.train(), 0), 0, SAMPLES)
+    assert_close(torch.export.export(layer, (x,)).module()(x), expected)
+
+
+def test_a_draw_after_numpy_has_got_another_global_object(monkeypatch):
+    """Its functions stay bound to the first."""
+    monkeypatch.setattr(np.random.mtrand, "_rand", np.random.RandomState(0))
+    with pytest.raises(RuntimeError, match="generator of numpy"):
+        train(iso.convert(Outer(FOREIGN["numpy.random"]), seed=0))
+
+
+def test_rows_are_checked_within_such_a_layer():
+    model, x, *_ = with_numpy("Wav2Vec2")
+    model.adapter.layers[0] = Calls(lambda x: F.dropout(torch.cat([x, x]))[:3])
+    with pytest.raises(RuntimeError, match=r"'adapter.layers.0' .* not grouped by sample"):
+        train(iso.convert(model.train(), 0), x)
 
 
 def test_seeding_is_no_draw():

@@ -84,6 +84,40 @@ def test_steps_samples_and_shapes_that_come_and_go(device):
             assert torch.equal(kept, keep("drop", samples, (width,), 0.3, step=step, draw=draw))
 
 
+@pytest.mark.parametrize("shape", [(3, 2, 5), (6, 2, 5), (3, 2, 2, 2, 2, 2), ()])
+def test_one_kind_of_tensor_in_modules_with_other_options(shape, device):
+    """The reference is a new model for each module, which has no earlier call to go by."""
+    options = {"stacked": ["stacked"], "batch_axis": {"shared": None, "by_rank": {3: None}}}
+    names, x = ("plain", "stacked", "shared", "by_rank"), torch.ones(shape, device=device)
+
+    def new_model():
+        return iso.convert(Calls(**{n: nn.Dropout() for n in names}), 0, leave=[""], **options)
+
+    def every_way(layer):
+        results = [layer(each) for each in (x, nn.Parameter(x), x.double())]
+        if shape:
+            with iso.picked(torch.arange(shape[0]).flip(0), shape[0]):
+                results.append(layer(x))
+        return results
+
+    def train(model, name, step):
+        iso.set_batch(model, step, SAMPLES)
+        return model(model.get_submodule(name), every_way)
+
+    used = new_model()
+    for step in range(3):
+        for name in names:
+            assert_close(train(used, name, step), train(new_model(), name, step), rtol=0, atol=0)
+
+
+def test_positions_that_come_only_later():
+    model, x = past_its_first_pass(), torch.ones(3, 4, 5)
+    for _ in range(2):
+        model(x, model.drop)
+    iso.set_batch(model, 0, SAMPLES, positions=torch.tensor([[3, 2, 1, 0]] * 3))
+    assert_close(model(x, model.drop), scale("drop", x).flip(1))
+
+
 def test_a_module_that_runs_only_later():
     model, x = past_its_first_pass(late=Calls()), leaf("cpu", 3, 20)
     for draw in range(3):

@@ -2,6 +2,8 @@
 
 import random
 import re
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -147,6 +149,13 @@ def test_pinned_memory(gpu):
     assert batch.is_pinned()
 
 
+def test_a_collator_in_a_worker_of_a_process_that_uses_the_gpu(gpu):
+    torch.rand(1, device=gpu)
+    options = {"collate_fn": noisy, "num_workers": 1, "multiprocessing_context": "fork"}
+    expected = rows(iso.Loader(Drawing(), 8, collate_fn=noisy))
+    assert rows(iso.Loader(Drawing(), 8, **options)) == expected
+
+
 def test_the_gpus_generator_is_left_alone(gpu):
     before = torch.cuda.get_rng_state()
     rows(iso.Loader(Drawing(), 8))
@@ -192,12 +201,44 @@ def test_with_an_end_each_iteration_is_the_run():
 
 
 @pytest.mark.parametrize("workers", [0, 1])
-def test_the_programs_generators_stay_as_they_were(workers):
-    np.random.seed(0), np.random.randn(), random.gauss(), torch.randn(())
+@pytest.mark.parametrize("normals", [1, 2])
+def test_the_programs_generators_stay_as_they_were(workers, normals):
+    np.random.seed(0), np.random.randn(normals), random.gauss(), torch.randn(())
     before, generator = states(), np.random.get_bit_generator()
     rows(iso.Loader(Drawing(), 8, 2, collate_fn=noisy, num_workers=workers))
     assert states() == before
     assert np.random.get_bit_generator() is generator
+
+
+def test_so_do_those_of_an_item_that_reads_another_loader():
+    class Nesting(Drawing):
+        def __getitem__(self, index):
+            rows(iso.Loader(Drawing(4), 2))
+            return super().__getitem__(index)
+
+    assert rows(iso.Loader(Nesting(), 8)) == rows(iso.Loader(Drawing(), 8))
+
+
+def test_also_where_the_dataset_holds_the_programs_bit_generator():
+    class Holding(Drawing):
+        def __getitem__(self, index):
+            return super().__getitem__(index) + held.random()
+
+    np.random.seed(0)
+    before, held = states(), np.random.default_rng(np.random.get_bit_generator())
+    rows(iso.Loader(Holding(), 8))
+    assert states() == before
+
+
+def test_loaders_in_two_threads():
+    class Slow(Drawing):
+        def __getitem__(self, index):
+            time.sleep(0.001)
+            return super().__getitem__(index)
+
+    with ThreadPoolExecutor(2) as pool:
+        found = [*pool.map(rows, [iso.Loader(Slow(), 8, seed=seed) for seed in (0, 1)])]
+    assert found == [rows(iso.Loader(Drawing(), 8, seed=seed)) for seed in (0, 1)]
 
 
 def test_they_also_stay_after_an_error():

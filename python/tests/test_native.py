@@ -3,15 +3,18 @@
 import gc
 import sys
 import weakref
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
+from torch import nn
 from torch.autograd import forward_ad
 from torch.fx.experimental.proxy_tensor import make_fx
 
 import reference
-from isodrop.torch import Dropout, dropout
+from isodrop import _native
+from isodrop.torch import Dropout, convert, dropout
 from support import assert_bits, factors, host, layer_keys, leaf
 
 KEYS = layer_keys(7, 3)
@@ -110,3 +113,32 @@ def test_no_reference_is_lost_or_kept(device):
     results = [result for _ in range(10) for result in step()]
     assert counts() == before
     assert all(result() is None for result in results)
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_the_walk_over_a_models_modules():
+    shared = nn.Dropout()
+    parts = [convert(nn.Sequential(*[nn.ReLU() for _ in range(40)], shared), s) for s in (1, 2)]
+    scripted = torch.jit._script.script(nn.Sequential(nn.Linear(1, 1)))
+    model = nn.ModuleList([*parts, scripted, None])
+    parts[1][20].forward = torch.relu
+    parts[0][3].parent = model
+    runs = [part._isodrop.run for part in parts]
+
+    def counts():
+        gc.collect()  # scripting leaves cycles behind
+        things = *model.modules(), *runs, vars(shared), shared._isodrop, model._modules
+        return [sys.getrefcount(thing) for thing in things]
+
+    before = counts()
+    modules, unusual, found = _native.walk(model)
+    assert Counter(modules) == Counter(model.modules())
+    assert modules[:4] == [model, *parts, scripted]
+    assert Counter(unusual) == Counter([model, *scripted.modules(), parts[1][20]])
+    assert found == runs
+    del modules, unusual, found
+    assert counts() == before
+
+    parts[1]._modules["30"] = "no module"
+    with pytest.raises(AttributeError):
+        _native.walk(model)

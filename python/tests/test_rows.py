@@ -521,6 +521,20 @@ def test_padding_in_front_that_only_a_later_batch_shows():
         model(X[[2, 0]])
 
 
+def test_padding_in_front_to_a_length_that_another_module_has_drawn_for():
+    def function(m, x):
+        F.dropout(x.new_ones(2, 10 if is_late else 20, 8))
+        return padded_in_front(m, x)
+
+    model, is_late = iso.convert(Net(function), SEED), False
+    for _ in range(3):
+        iso.set_batch(model, 0, [0, 1])
+        model(X[[2, 5]])
+    is_late = True
+    with pytest.raises(RuntimeError, match=r"module 'drop' .* as long as the batch's longest"):
+        model(X[[2, 0]])
+
+
 def test_features_that_are_as_many_as_the_longest_has_tokens():
     def both_directions(m, x):
         lengths = x[:, 0, 0].long().clamp(max=x.shape[1])

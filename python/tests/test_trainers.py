@@ -111,8 +111,8 @@ def test_another_seed(name, one, tmp_path):
     assert run[1] != one(name)[1]
 
 
-@pytest.mark.parametrize("name", ["mlm", "neftune", "lightning"])
-def test_a_gpu_gives_the_losses_of_the_cpu(name, one, gpu, tmp_path):
+def test_a_gpu_gives_the_losses_of_the_cpu(name, one, gpu, tmp_path, monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
     expected = one(name)
     assert_same(cases.CASES[name](tmp_path, 2, device=gpu), expected, tolerance=2e-4)
 

@@ -239,7 +239,7 @@ def lightning(folder, micro, resume=None, edits=(), **options):
 # ---- Accelerate
 
 
-def diffusers(folder, micro, resume=None, edits=()):
+def diffusers(folder, micro, resume=None, edits=(), device="cpu"):
     import diffusers
     from accelerate import Accelerator
     from accelerate.state import AcceleratorState
@@ -253,7 +253,7 @@ def diffusers(folder, micro, resume=None, edits=()):
         run_recipe(
             "accelerator.backward",
             edits,
-            Accelerator=lambda **options: Accelerator(cpu=True, **options),
+            Accelerator=lambda **options: Accelerator(cpu=device == "cpu", **options),
             accumulation=accumulation(micro),
             images=torch.linspace(-1, 1, ITEMS * 16).view(ITEMS, 1, 4, 4),
             micro_batch_size=micro,

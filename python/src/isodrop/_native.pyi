@@ -53,6 +53,26 @@ def set_up(
     the backward probes are usual.
     """
 
+def walk(model: Any, /) -> tuple[list[Any], list[Any], list[Any]]:
+    """Three lists, with nothing twice: the model's modules, parents first; those of them that lack
+    a Site or have a forward on the instance; and the Runs of the Sites."""
+
+def fetch(
+    dataset: Any,
+    indices: tuple[int, ...],
+    seed: int,
+    subsequence: int,
+    memory: tuple[Any, Any, Any, Any],
+    position: int,
+    then: tuple[Callable[[], object], ...],
+    /,
+) -> list[Any]:
+    """The dataset's items. Before each, it writes its words to the memory, and calls `then`.
+
+    The memory is PyTorch's seed and its words, both in uint64; NumPy's words and then its position;
+    and the position of random and then its words.
+    """
+
 def layouts(*tensors: object) -> bytes | None:
     """The types, devices, shapes and strides, and whether each address is a multiple of 16.
 

@@ -11,6 +11,7 @@ _C: Any = torch._C
 
 # A GPU's current stream. A build of PyTorch for CPUs alone has no tensor that would need it.
 raw_stream: Callable[[int], int] = _C._cuda_getCurrentRawStream if _C._has_cuda else int
+current_gpu: Callable[[], int] = _C._cuda_getDevice if _C._has_cuda else int
 has_storage: Callable[[Tensor], bool] = _C._has_storage
 is_lazy_zero: Callable[[Tensor], bool] = Tensor._is_zerotensor  # type: ignore[attr-defined]
 is_functionalized: Callable[[Tensor], bool] = torch._is_functional_tensor

@@ -100,6 +100,12 @@ def random_operators() -> Iterator[Any]:
 # ---- Operators and tensors
 
 
+def is_default_generator(generator: Any) -> bool:
+    """PyTorch 2.11 wraps it in a new object on the way to an operator."""
+    default: Any = torch.default_generator
+    return generator is default or bool(generator._cdata == default._cdata)
+
+
 def arguments_of(operator: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
     """All arguments of a call of an operator, by name."""
     defaults = {argument.name: argument.default_value for argument in operator._schema.arguments}

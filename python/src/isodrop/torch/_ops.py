@@ -81,7 +81,7 @@ def _apply(
     if eager.in_transform():
         return _transformed(x, bias, residual, call, members)
     if torch.is_grad_enabled() or arrays.in_dual_level():
-        return _record(x, bias, residual, call)
+        return record(x, bias, residual, call)
     return _native.dropout(x, bias, residual, call)  # type: ignore[no-any-return]
 
 
@@ -149,7 +149,8 @@ _native_backward = _native.set_up(
     eager.UNWATCHED,
     ((torch.is_grad_enabled, False), *eager.UNWATCHED, *eager.UNTRANSFORMED),
 )
-_record = eager.bare_apply(_Dropout, _native_backward)
+# For eager code outside torch.func. It takes x, bias, residual and a _Call.
+record = eager.bare_apply(_Dropout, _native_backward)
 
 
 class _DropoutInPlace(_Dropout):

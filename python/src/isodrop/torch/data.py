@@ -11,10 +11,9 @@ from torch import Tensor
 from torch.utils.data import DataLoader, IterableDataset, default_collate, get_worker_info
 
 from .._keys import Key, unsigned
-from .._operations import permutation
 from ._model import scope, unscoped
 from ._model.formula import first_seed
-from ._seeding import fetch
+from ._seeding import fetch, shuffled
 
 _ORDER = "Loader chooses the order. Use shuffle=, or list the items in a torch.utils.data.Subset"
 _REFUSED = {  # an option of DataLoader: the values that do no harm, and what is wrong with others
@@ -252,14 +251,11 @@ class _MicroBatches:
         step = number // split.turns
         epoch, place = divmod(step, split.steps)
         first = place * split.batch + split.first_sample(number)
-        indices = [*range(first, first + split.micro_batch)]
-        if self.shuffle:
-            order = Key(self.order_seed, epoch)
-            part = permutation(order, len(indices), global_shape=[split.items], origin=[first])
-            indices = part.tolist()
+        places, order = range(first, first + split.micro_batch), Key(self.order_seed, epoch)
+        indices = shuffled(places, split.items, order) if self.shuffle else [*places]
 
         def get(count: int) -> list[Any]:
-            return fetch(self.dataset, indices[:count], Key(self.item_seed, epoch))
+            return fetch(self.dataset, indices[:count], self.item_seed, epoch)
 
         with unscoped():
             return number, self.collator(get, step, split.samples(number))

@@ -2,6 +2,7 @@
 
 import math
 import operator
+from collections.abc import Hashable
 from typing import Any
 
 import torch
@@ -83,6 +84,20 @@ def _in_form(
     if mask is not None:
         mask = _checked_mask(_cast(mask, dtype), query, (*query.shape[:-1], keys.shape[-2]))
     return query, keys, value, mask
+
+
+def circumstances(
+    query: Tensor,
+    mask: Tensor | None,
+    p: float,
+    is_causal: bool,
+    scale: float | None,
+    grouped: bool,
+) -> Hashable:
+    """What decides how a call of plain tensors is checked and run, besides their layouts."""
+    options = float(p), bool(is_causal), None if scale is None else float(scale), bool(grouped)
+    is_learned = mask is not None and mask.requires_grad
+    return options, is_learned, _autocast_type(query), arrays.in_dual_level()
 
 
 def checked(

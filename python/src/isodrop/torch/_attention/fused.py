@@ -98,7 +98,8 @@ class Piece:
         self.problem = problem
         self.plan = plan_for(problem, dropout, corner)
         # What every kernel takes first.
-        self.inputs = query, keys, value, *self.plan.masks(mask, dropout, corner, query)
+        words = self.plan.stairs.draw(dropout, corner, query)
+        self.inputs = query, keys, value, *self.plan.masks(mask, words)
 
     def of_queries(self, tensor: Tensor) -> Tensor:
         return tensor if self.box is None else tensor[self.box[:3]]

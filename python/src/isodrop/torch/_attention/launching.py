@@ -1,6 +1,7 @@
 """Launches a Triton kernel again without Triton's dispatch, which takes longer than a small one."""
 
-from collections.abc import Sequence
+import operator
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import torch
@@ -23,13 +24,14 @@ class Launch:
     def __init__(self, kernel: Any, programs: int, others: Sequence[object], **options: int):
         self.kernel, self.grid, self.others = kernel, (programs, 1, 1), others
         self.options = {**options, "enable_fp_fusion": True}  # not the default from Triton 3.10 on
-        self.compiled: dict[bytes | None, tuple[Any, list[tuple[int, ...]]]] = {}
+        self.compiled: dict[Hashable, tuple[Any, list[tuple[int, ...]]]] = {}
 
-    def __call__(self, *tensors: Tensor) -> None:
-        layouts = _native.layouts(*tensors)
+    def __call__(self, *tensors: Tensor, kind: Hashable = None) -> None:
+        """A caller that knows the tensors to be plain may give a kind that fixes their layouts."""
+        layouts = kind or _native.layouts(*tensors)
         if known := self.compiled.get(layouts):
             kernel, strides = known
-            operands = [(t.data_ptr(), *own) for t, own in zip(tensors, strides, strict=True)]
+            operands = map(operator.add, zip(map(Tensor.data_ptr, tensors)), strides)
             # As PyTorch's compiler launches its kernels: with no metadata and no hooks.
             head = stream_of(tensors[0]), kernel.function, kernel.packed_metadata, None, None, None
             kernel.run(*self.grid, *head, *operands, *self.others)

@@ -6,7 +6,7 @@ A call goes through the two operators here, unless shortcut.py takes it.
 import functools
 import importlib.util
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -135,12 +135,17 @@ _backward_operator.register_fake(_fake_gradients)
 _forward_operator.register_autograd(_differentiate, setup_context=_remember)
 
 
-def apply(problem: Problem, draw: Draw) -> Tensor:
+def shortcut_for(problem: Problem, draw: Draw) -> Callable[..., Tensor] | None:
+    """It takes query, keys, value, mask and a Draw."""
     layouts, mask = plain_layouts(*problem[:4], draw.state), problem.mask
-    if layouts and (mask is None or not mask.requires_grad):
-        constants = problem[4:]
-        if (shortcut := kept.get(kind := (layouts, constants, draw.numbers[4:]))) is None:
-            shortcut = keep(kind, is_fused(problem) and _late("shortcut").find(problem, draw))
-        if shortcut:
-            return _late("shortcut").record(*problem[:4], (shortcut, constants, draw))  # type: ignore[no-any-return]
+    if not layouts or (mask is not None and mask.requires_grad):
+        return None
+    if (shortcut := kept.get(kind := (layouts, problem[4:], draw.numbers[4:]))) is None:
+        shortcut = keep(kind, is_fused(problem) and _late("shortcut").find(problem, draw, layouts))
+    return shortcut or None
+
+
+def apply(problem: Problem, draw: Draw) -> Tensor:
+    if shortcut := shortcut_for(problem, draw):
+        return shortcut(*problem[:4], draw)
     return _forward_operator(*problem, *draw)[0]  # type: ignore[no-any-return]

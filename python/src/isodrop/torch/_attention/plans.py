@@ -47,11 +47,8 @@ class Plan:
         self.backward_queries_and_mask = self._launch("backward_queries", problem)
         self.backward_keys = self._launch("backward_keys", problem)
 
-    def masks(
-        self, mask: Tensor | None, dropout: Dropout, corner: Sequence[int], like: Tensor
-    ) -> tuple[Tensor, Tensor]:
+    def masks(self, mask: Tensor | None, words: Tensor) -> tuple[Tensor, Tensor]:
         """attn_mask and the dropout mask, as the kernels take them. They ignore an absent one."""
-        words = self.stairs.draw(dropout, corner, like)
         return words if mask is None else self.pack(mask) if self.pack else mask, words
 
     def _launch(self, name: tuning.Kernel, problem: Problem, *absent: None) -> Launch:

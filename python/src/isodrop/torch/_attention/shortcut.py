@@ -9,7 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..._compat import eager
+from ..._compat import arrays, eager
+from ..._libraries.pytorch import is_capturing
 from .._draw import Draw
 from .._ops import plain_layouts
 from . import fused, operators
@@ -18,49 +19,70 @@ from .problem import Dropout, Problem, geometry
 
 _CORNER = (0, 0, 0, 0)
 
+# Backward gets forward's dropout bits if they take up to 2 MiB. So small a call is bound by the
+# host, and a fifth of its backward would go into launching the kernel that draws them again.
+_MOST_WORDS_KEPT = 2**19
+
 
 class Shortcut:
     """What all calls of one kind have in common."""
 
-    def __init__(self, problem: Problem, draw: Draw) -> None:
+    def __init__(self, problem: Problem, draw: Draw, layouts: bytes) -> None:
+        self.layouts = layouts
         (query, keys, value, mask), self.shape = problem[:4], problem.weights_shape
         expanded = problem._replace(mask=None if mask is None else mask.expand(self.shape))
         self.plan = plan_for(expanded, Dropout(draw, self.shape, problem.p), _CORNER)
         self.device, self.statistics = query.get_device(), (*self.shape[:2], 2, self.shape[2])
         self.out = geometry(query, value.shape[-1])
         self.gradients = geometry(query), geometry(keys), geometry(value)
+        self.constants = problem[4:]
+        self.keeps_words = self.plan.stairs.words <= _MOST_WORDS_KEPT
         self.readable: set[bytes | None] = set()  # the layouts of backward's tensors
 
-    def masks(self, mask: Tensor | None, dropout: Dropout, like: Tensor) -> tuple[Tensor, Tensor]:
-        mask = mask if mask is None else mask.expand(self.shape)
-        return self.plan.masks(mask, dropout, _CORNER, like)
+    def __call__(
+        self, query: Tensor, keys: Tensor, value: Tensor, mask: Tensor | None, draw: Draw
+    ) -> Tensor:
+        if self.device < 0 or self.device == arrays.current_gpu():
+            return _record(query, keys, value, mask, (self, draw))
+        with torch.cuda.device(self.device):
+            return _record(query, keys, value, mask, (self, draw))
+
+    def masks(self, mask: Tensor | None, words: Tensor) -> tuple[Tensor, Tensor]:
+        return self.plan.masks(mask if mask is None else mask.expand(self.shape), words)
+
+    def drawn_words(self, draw: Draw, like: Tensor) -> Tensor:
+        return self.plan.stairs.draw(Dropout(draw, self.shape, self.constants[-1]), _CORNER, like)
 
 
-def find(problem: Problem, draw: Draw) -> Shortcut | None:
-    """For a problem that is fused, and whose tensors are plain."""
+def find(problem: Problem, draw: Draw, layouts: bytes) -> Shortcut | None:
+    """For a problem that is fused, and whose tensors are plain and have these layouts."""
     fits = problem.query.dim() == 4 and fused.are_readable(*problem[:3])
     fits = fits and (problem.mask is None or fused.is_readable_mask(problem.mask))
-    return Shortcut(problem, draw) if fits and fused.is_one_piece(problem, 1) else None
+    return Shortcut(problem, draw, layouts) if fits and fused.is_one_piece(problem, 1) else None
 
 
 class _Attention(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, query: Tensor, keys: Tensor, value: Tensor, *others: Any) -> Tensor:
-        mask, (own, constants, draw) = others
-        dropout = Dropout(draw, own.shape, constants[-1])
+        mask, (own, draw) = others
+        words = own.drawn_words(draw, query)
         out = query.new_empty_strided(*own.out)
         statistics = query.new_empty(own.statistics, dtype=torch.float32)
-        with torch.cuda.device(own.device):
-            own.plan.forward(query, keys, value, *own.masks(mask, dropout, query), out, statistics)
+        inputs = query, keys, value, *own.masks(mask, words)
+        # The other tensors are new, and so always have the same layouts.
+        own.plan.forward(*inputs, out, statistics, kind=(own.layouts,))
         # The mask is saved as it is: a hook would copy an expanded one in full.
         ctx.save_for_backward(query, keys, value, mask, draw.state, out, statistics)
-        ctx.constants, ctx.numbers, ctx.call = constants, draw.numbers, (own, dropout)
+        ctx.constants, ctx.numbers, ctx.call = own.constants, draw.numbers, (own, draw)
+        ctx.words = words if own.keeps_words else None
         return out
 
     @staticmethod
     def backward(ctx: Any, dout: Tensor) -> tuple[Tensor | None, ...]:
         query, keys, value, mask, _, out, statistics = saved = ctx.saved_tensors
-        own, dropout = ctx.call
+        own, draw = ctx.call
+        # Any kept bits are freed after this call: a program may hold on to ctx through a loss.
+        words, ctx.words = ctx.words, None
         # Hooks may have replaced what was saved.
         tensors = query, keys, value, out, statistics, dout
         layouts = None if torch.is_grad_enabled() else plain_layouts(mask, *tensors)
@@ -72,10 +94,13 @@ class _Attention(torch.autograd.Function):
         dquery, dkeys, dvalue = [query.new_empty_strided(*each) for each in own.gradients]
         means = torch.empty_like(statistics)
         # Autograd has made the tensors' device the current one.
-        inputs = query, keys, value, *own.masks(mask, dropout, query)
-        own.plan.backward_queries(*inputs, out, statistics, dout, means, dquery)
-        own.plan.backward_keys(*inputs, statistics, dout, means, dkeys, dvalue)
+        if words is None or is_capturing():  # a replay would read them after they are freed
+            words = own.drawn_words(draw, query)
+        inputs = query, keys, value, *own.masks(mask, words)
+        kind = own.layouts, layouts
+        own.plan.backward_queries(*inputs, out, statistics, dout, means, dquery, kind=kind)
+        own.plan.backward_keys(*inputs, statistics, dout, means, dkeys, dvalue, kind=kind)
         return dquery, dkeys, dvalue, None, None
 
 
-record = eager.bare_apply(_Attention)
+_record = eager.bare_apply(_Attention)

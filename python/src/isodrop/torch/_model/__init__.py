@@ -2,7 +2,7 @@
 
 conversion gives each module a Site (state), and a forward that enters a Scope (running). scopes
 enters one for the user. A Scope hands PyTorch's random calls to rules and noise, which get their
-draws through placing from naming, by formula.
+draws through placing from naming, by formula. A call like an earlier one goes by repeats.
 
 checks, watching, tracing, functions, caching, frozen, twins and unwritten each refuse one kind of
 program that would go wrong unnoticed.

@@ -11,7 +11,7 @@ from torch.nn.modules.module import register_module_forward_hook, register_modul
 
 from ..._compat import converting
 from .._draw import thread
-from . import batches, generators, reordering, scopes
+from . import batches, generators, known_layers, reordering, scopes
 from .inputs import batch_lengths
 from .state import Batch, Site, named_modules, site_of
 
@@ -99,6 +99,7 @@ class _Observer(converting.TorchDispatchMode):
         super().__init__()  # type: ignore[no-untyped-call]
         self.findings: dict[Finding, None] = {}
         self.saw_16_bits = False
+        self.allowances: dict[str, known_layers.Allowance] = {}  # by the module's name
         self.names = (
             {} if model is None else {module: name for name, module in named_modules(model)}
         )
@@ -117,6 +118,8 @@ class _Observer(converting.TorchDispatchMode):
                 stack.enter_context(_buffers_restored(module))
             site = site_of(module)
             self.running.append(self.names.get(module, site.name if site else self.running[-1]))
+            if site and site.numpy_use:
+                self.allowances[self.running[-1]] = known_layers.Allowance(site.numpy_use, module)
 
         def leave(*_: object) -> None:
             self._compare_generators()
@@ -137,7 +140,9 @@ class _Observer(converting.TorchDispatchMode):
     def _compare_generators(self) -> None:
         now = self._states()
         for name, state in now.items():
-            if state != self.generators[name]:
+            before = self.generators[name]
+            allowance = self.allowances.get(self.running[-1]) if name == "numpy.random" else None
+            if state != before and not (allowance and allowance.covers(before, state)):
                 self.note(self.running[-1], name)
         self.generators |= now
 

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from ..._compat import converting
 from ..._libraries.pytorch import is_capturing
 from . import conversion, formula, local_shards, running, twins
-from .state import Batch, Run, sites_in
+from .state import Batch, Run, sites_of
 
 
 @converting.never_compiled
@@ -68,22 +68,24 @@ def checked(
         except TypeError:
             raise TypeError("samples: give a range, a list of integers or a tensor") from None
         samples = torch.tensor(values, dtype=torch.int64, device="cpu")
-    if samples.dtype != torch.int64 or samples.dim() not in (1, 1 if positions is None else 2):
+        _check_samples(values)
+    elif samples.dtype != torch.int64 or samples.dim() not in (1, 1 if positions is None else 2):
         raise TypeError(
             f"samples: need int64 with one axis, or two with positions, not {samples.dtype} "
             f"{tuple(samples.shape)}"
         )
-    if samples.is_cpu:  # reading a GPU's would make the host wait
-        _check_samples(samples)
+    else:
+        if samples.is_cpu:  # reading a GPU's would make the host wait
+            _check_samples((samples if samples.dim() == 1 else samples.unique()).tolist())
+        samples = samples.clone()
     if positions is None:
-        return step, samples.clone(), None
+        return step, samples, None
     _check_positions(positions, samples)
     device = positions.device if samples.is_cpu else samples.device
-    return step, samples.to(device, copy=True), positions.to(device)
+    return step, samples.to(device), positions.to(device)
 
 
-def _check_samples(samples: Tensor) -> None:
-    values = (samples if samples.dim() == 1 else samples.unique()).tolist()
+def _check_samples(values: list[int]) -> None:
     if min(values, default=0) < 0:
         raise ValueError("samples: a number is negative")
     if len(set(values)) < len(values):
@@ -108,7 +110,7 @@ def _check_positions(positions: Tensor, samples: Tensor) -> None:
 
 
 def _counts(model: nn.Module, earlier_draws: Mapping[str, int]) -> dict[str, int]:
-    names = {site.name for site in sites_in(model).values() if site}
+    names = {site.name for site in sites_of(model.modules())}
     counts = {name: operator.index(count) for name, count in earlier_draws.items()}
     for name, count in counts.items():
         if name.removeprefix("noise:") not in names:
@@ -122,11 +124,9 @@ def runs_of(model: nn.Module) -> list[Run]:
     """The conversions found in the model, each told whether tensor parallelism splits it."""
     if not isinstance(model, nn.Module):
         raise TypeError(f"model: a {type(model).__name__} is not a torch.nn.Module")
-    modules = conversion.catch_up(model)
-    sites = [*filter(None, modules.values())]
-    runs = list({site.run: None for site in sites})
+    modules, runs = conversion.catch_up(model)
     if len(runs) > 1:
-        twins.check_parts(sites)
+        twins.check_parts(sites_of(modules))
     is_distributed = torch.distributed.is_available() and torch.distributed.is_initialized()
     unsplit = [run for run in runs if not run.tensor_parallel]
     if is_distributed and unsplit and local_shards.is_tensor_parallel(modules):

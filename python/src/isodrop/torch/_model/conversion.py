@@ -14,10 +14,11 @@ from weakref import WeakKeyDictionary, ref
 import torch
 from torch import nn
 
+from ... import _native
 from ..._compat import converting
 from . import graph_modules, settings, unwritten
 from .forward import scoped_forward
-from .state import Site, join, named_modules, site_of, sites_in
+from .state import Run, Site, join, named_modules, site_of
 
 Model = TypeVar("Model", bound=nn.Module)
 
@@ -78,20 +79,21 @@ def convert(
 
 
 @converting.never_compiled
-def catch_up(model: nn.Module) -> dict[nn.Module, Site | None]:
-    """Brings a conversion up to date with what was done to the model since. Returns sites_in."""
-    sites = sites_in(model)
-    others = [module for module, site in sites.items() if site is None]
-    if new := {module for module in others if site_of(converting.unwrapped(module)) is None}:
-        children = (converting.submodules(module) for module, site in sites.items() if site)
+def catch_up(model: nn.Module) -> tuple[list[nn.Module], list[Run]]:
+    """Brings a conversion up to date with what was done to the model since.
+
+    Returns the model's modules, and the conversions that they belong to.
+    """
+    modules, unusual, runs = _native.walk(model)
+    if new := {m for m in unusual if not (site_of(m) or site_of(converting.unwrapped(m)))}:
+        children = (converting.submodules(module) for module in modules if site_of(module))
         if any(not new.isdisjoint(own.values()) for own in children):
             _convert_added(model)
-            sites = sites_in(model)
-    for module in sites:
-        if "forward" in module.__dict__ and sites[module]:
-            _cover_patch(module)
-    unwritten.check(sites)
-    return sites
+            modules, unusual, runs = _native.walk(model)
+    for module in filter(site_of, unusual):
+        _cover_patch(module)
+    unwritten.check(modules)
+    return modules, runs
 
 
 def _convert_added(module: nn.Module, is_enclosed: bool = False) -> None:

@@ -1,5 +1,6 @@
 """The forward of a converted module."""
 
+import functools
 import inspect
 import types
 from collections.abc import Callable
@@ -9,14 +10,19 @@ import torch
 from torch.compiler import is_dynamo_compiling
 from torch.nn import functional as F
 
-from ..._compat import compiling, eager
+from ..._compat import compiling, converting, eager
 from .._draw import thread
 from . import inputs, tracing, twins, watching
 from .rules import RULES
-from .running import Scope, enter, finish, running
+from .running import Scope, enter, finish, running, watched
 from .state import Site, site_of
 
 _DROPOUT, _RULE_OF_DROPOUT = inspect.unwrap(F.dropout), RULES["dropout"]
+
+
+@converting.never_compiled
+def _eagerly(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    return function(*args, **kwargs)
 
 
 def scoped_forward(
@@ -54,7 +60,14 @@ def scoped_forward(
                 scope.site = outer
 
         is_compiling = torch.compiler.is_compiling()
+        # Only a Watch can judge such a layer anew in each pass, and a trace has none.
+        uses_numpy = site is not None and site.numpy_use and (self.training or running())
+        if uses_numpy and is_dynamo_compiling():
+            return _eagerly(forward, self, *args, **kwargs)
         if not self.training:
+            if uses_numpy and site is not None and not is_compiling:
+                call = functools.partial(original.forward, self, *args, **kwargs)
+                return watched(site, self, call)
             if not is_compiling and (own := site_of(self)) and own.is_root and not own.run.has_seed:
                 twins.note_evaluation(own.run)
             return original.forward(self, *args, **kwargs)

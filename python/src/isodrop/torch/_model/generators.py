@@ -1,6 +1,7 @@
 """The global generators, whose numbers are not isodrop's."""
 
 import contextlib
+import math
 import pickle
 import random
 from collections.abc import Iterator
@@ -10,6 +11,10 @@ import numpy
 import torch
 
 from ..._compat import converting, eager
+from .. import _twisters
+
+# A snapshot, and what foreign_states found with it.
+_latest: tuple[object, dict[str, object]] = None, {}
 
 
 def is_random(operator: Any, args: Any, kwargs: dict[str, Any]) -> bool:
@@ -33,10 +38,26 @@ def states() -> dict[str, object]:
 
 
 def foreign_states() -> dict[str, object]:
-    """Of those that are not PyTorch's, by name."""
+    """Of those that are not PyTorch's, by name. It reads them only if their memory changed."""
+    global _latest
+    memory, (earlier, found) = _twisters.snapshot(), _latest
+    if memory is None or memory != earlier:
+        found = {"random": random.getstate(), "numpy.random": _state_of_numpy()}
+        if memory == _twisters.snapshot():  # or else another thread has drawn meanwhile
+            _latest = memory, found
+    return dict(found)
+
+
+def _state_of_numpy() -> object:
     state = numpy.random.get_state()  # a dictionary, if the program has installed another kind
-    plain = (state[1].tobytes(), *state[2:]) if isinstance(state, tuple) else pickle.dumps(state)
-    return {"random": random.getstate(), "numpy.random": plain}
+    return (state[1].tobytes(), *state[2:]) if isinstance(state, tuple) else pickle.dumps(state)
+
+
+def words_between(before: Any, after: Any) -> float:
+    """At least so many 32-bit words lie between two states of NumPy's generator."""
+    if not (isinstance(before, tuple) and isinstance(after, tuple)):  # it is of another kind
+        return math.inf
+    return int(after[1] - before[1]) + _twisters.WORDS * int(after[0] != before[0])
 
 
 def was_just_seeded(name: str) -> bool:
@@ -47,14 +68,19 @@ def was_just_seeded(name: str) -> bool:
             return _own_state() == (fresh.numpy().tobytes(), 0)
     if name == "random":  # its seeding ends by setting this word, and the first draw changes it
         return bool(random.getstate()[1][0] == 0x80000000)
-    state: Any = numpy.random.get_state()  # its seeding sets the first word to the seed
-    return bool((state[1] == numpy.random.RandomState(state[1][0]).get_state()[1]).all())  # type: ignore[index]
+    state: Any = numpy.random.get_state()
+    if not isinstance(state, tuple):  # of another kind, whose seed does not show
+        return False
+    fresh_state: Any = numpy.random.RandomState(state[1][0]).get_state()  # word 0 is the seed
+    return bool((state[1] == fresh_state[1]).all())
 
 
 def _own_state() -> object:
     """Of PyTorch's, for the CPU and the GPUs. An extension's kernel shows only here."""
     with eager.unobserved():
-        drawn_on_gpus = sum(generator.get_offset() for generator in torch.cuda.default_generators)
+        # A forked process, such as a loader's worker, inherits them but may not touch them.
+        of_gpus = torch.cuda.default_generators if torch.cuda.is_initialized() else ()  # type: ignore[no-untyped-call]
+        drawn_on_gpus = sum(generator.get_offset() for generator in of_gpus)
         return torch.get_rng_state().numpy().tobytes(), drawn_on_gpus
 
 

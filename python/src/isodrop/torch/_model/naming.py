@@ -5,7 +5,8 @@ or batch size.
 """
 
 import functools
-from typing import NamedTuple, TypeAlias
+from collections.abc import Hashable
+from typing import Any, NamedTuple, TypeAlias
 
 import torch
 from torch import Tensor
@@ -45,14 +46,13 @@ def draw(
     """
     site, kind = scope.site, None
     is_whole = not (is_dynamo_compiling() or cut or (has_sequence and context_parallel()))
-    if is_whole and eager.is_ordinary() and (batch := site.run.batch) and not site.run.picked:
+    if is_whole and eager.is_ordinary() and not site.run.picked:
         stream = stream_of_device(device)
         if stream == 0 or not is_capturing():  # the default stream is never captured
             # Modules that draw for tensors of one kind differ only in their seeds.
             kind = shape, device, stream, has_batch, shared_from, scope.counter, site.is_stacked
-            if ready := batch.ready.get(kind):
-                seed = _next_seed(site, batch, scope.counter, False)
-                return Draw(ready[0], (seed, batch.step, *ready[1]))
+            if found := again(scope, kind):
+                return found[0]
 
     whole, origin = list(shape), [0] * len(shape)
     if cut is not None:
@@ -85,9 +85,27 @@ def draw(
         id_axes = 1 | 1 << (0 if part is None else part.axis)
         tail = shared_axes, id_axes, 1, *fixed, *whole[shared_from:], *origin
         drawn = Draw(state, (*head, *tail))
-    if kind and batch and not (site.leaves and scope.counter != MASKS):  # see _left_to_pytorch
-        batch.ready[kind] = drawn.state, drawn.numbers[2:]
+    if kind and not (site.leaves and scope.counter != MASKS):  # see _left_to_pytorch
+        keep(scope, kind, drawn)
     return drawn
+
+
+@eager.never_a_frame
+def keep(scope: Running, kind: Hashable, drawn: Draw, shortcut: object = None) -> None:
+    """For the later draws of this kind, as long as the samples stay the same."""
+    if batch := scope.site.run.batch:
+        batch.ready[kind] = drawn.state, tuple(drawn.numbers[2:]), shortcut
+
+
+@eager.never_a_frame
+def again(scope: Running, kind: Hashable) -> tuple[Draw, Any] | None:
+    """The module's next draw, and attention's shortcut, if a draw of this kind was kept."""
+    batch = scope.site.run.batch
+    if batch is None or (ready := batch.ready.get(kind)) is None:
+        return None
+    seed = _next_seed(scope.site, batch, scope.counter, False)
+    # Draw's own constructor is a function in Python.
+    return tuple.__new__(Draw, (ready[0], (seed, batch.step, *ready[1]))), ready[2]
 
 
 def pick(site: Site, picked: Picked | None, ids: Tensor, rows: int) -> Tensor:

@@ -35,7 +35,7 @@ def rule_for(*names: str) -> Callable[[Rule], Rule]:
 def has_generator(args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
     """PyTorch's default one, which random_split passes, counts as none."""
     given = kwargs.get("generator")
-    is_own = given is not None and given is not torch.default_generator
+    is_own = given is not None and not converting.is_default_generator(given)
     return is_own or any(type(value) is torch.Generator for value in args)
 
 

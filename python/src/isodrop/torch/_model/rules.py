@@ -18,7 +18,7 @@ from ..._libraries.dtensor import is_dtensor
 from .. import _attention, _context_parallel, _ops, _variants, functional
 from .._attention import arguments
 from .._draw import Draw
-from . import frozen, local_shards, naming, placing, sequences, tokens, tracing
+from . import frozen, local_shards, naming, placing, repeats, sequences, tokens, tracing
 from .state import Running
 
 aten = torch.ops.aten
@@ -65,6 +65,8 @@ def _enter_dropout(name: str, builtin: str, by_channel: bool, rank: int = 0) -> 
             return input if p == 0 else NotImplemented
         if given:
             refuse_placement(scope, given)
+        if not (is_alpha or by_channel or inplace):
+            return repeats.dropout(scope, input, p)
         axis = scope.batch_axis
         if rank and input.dim() != rank:
             if input.dim() != rank - 1:
@@ -136,7 +138,12 @@ def _attend(
     enable_gqa: bool = False,
     **given: Unpack[Placement],
 ) -> Any:
-    site = scope.site
+    site, tensors, kind = scope.site, (query, key, value, attn_mask), None
+    if 0 < dropout_p <= 1 and not given:
+        kind = repeats.attention_kind(scope, tensors, dropout_p, is_causal, scale, enable_gqa)
+        if kind and (found := naming.again(scope, kind)):
+            draw, shortcut = found
+            return shortcut(*tensors, draw)
     if _context_parallel.is_split(query):
         sequences.note_attention(query)
     if not 0 < dropout_p <= 1:
@@ -163,6 +170,8 @@ def _attend(
         output = tokens.attend(scope, layout, problem, cut)
     else:
         draw = naming.draw(scope, shape, query.device, problem.p, has_batch, len(shape), cut)
+        if kind:
+            repeats.keep_attention(scope, kind, tensors, problem, draw)
         output = _attention.attend(problem, draw)
     return output.squeeze(0) if is_raised else output
 

@@ -28,11 +28,10 @@ from ..._compat import arrays, compiling, converting, eager, filling
 from ..._libraries.pytorch import is_capturing
 from .. import _replay
 from .._draw import thread
-from . import checks, dispatching, initialization, inputs, local_shards, tracing
+from . import checks, dispatching, initialization, inputs, local_shards, tracing, watching
 from .places import Rows
 from .rules import RULES
 from .state import MASKS, NOISE, Site
-from .watching import Watch
 
 # The compiler of PyTorch 2.11 cannot trace this method under a mode, and that of 2.16 does not find
 # it among a dictionary's keys.
@@ -60,7 +59,7 @@ class Scope(TorchFunctionMode):
     trial: "_Trial | None" = None
     # What follows the samples, and what watches the generators. An outer Scope may have begun them.
     rows: Rows | None = None
-    watch: Watch | None = None
+    watch: watching.Watch | None = None
     has_begun_rows = has_begun_watch = False
     calls_without_gradients = 0
     # What enter has changed, if anything: the state of the key, and the mode that this replaces.
@@ -217,9 +216,9 @@ def enter(
         scope.rows = None if around.is_traced else around.rows
     elif is_forward and (site.checks_made != site.run.checks_wanted or thread.audit):
         _begin_rows(scope, module, args)
-    scope.watch = scope.outer.watch if scope.outer is not None and scope.outer.is_open() else None
-    if is_forward and _needs_watch(scope):
-        scope.watch, scope.has_begun_watch = Watch(site, scope.watch), True
+    scope.watch = _outer_watch(scope)
+    if is_forward and watching.needs_own(site, scope.watch, scope.is_users_code):
+        scope.watch, scope.has_begun_watch = watching.Watch(site, scope.watch, module), True
 
     thread.scope = scope
     may_have_key = site.is_trusted and not (site.run.needs_mode or is_overridden or scope.rows)
@@ -228,8 +227,9 @@ def enter(
     scope.key_was_on, scope.backward_pass = converting.key_is_on(), arrays.current_pass()
     converting.switch_key(True)
     if has_key:
+        # repeats.py takes a shared Scope to mean that no rows or shards need following.
         scope.has_key = True
-        scope.shared_by = site.batch_axis == 0 and scope.lends_name and site.run.groups[site.leaves]
+        scope.shared_by = scope.lends_name and site.group()
         return
     if around is None or around.has_key:
         _follow_patches()
@@ -257,12 +257,29 @@ def _begin_rows(scope: Scope, module: nn.Module | None, args: Any) -> None:
     scope.rows, scope.has_begun_rows = rows, True
 
 
-def _needs_watch(scope: Scope) -> bool:
-    """In a first pass each module has its own, so that an error can name it."""
-    site, outer = scope.site, scope.watch
+def _outer_watch(scope: Scope) -> watching.Watch | None:
+    if scope.outer is not None:
+        return scope.outer.watch if scope.outer.is_open() else None
+    # At a graph break, watching.begin_in_graph may have begun one. A pass in one graph never ends
+    # that one, so it counts only while the model's Scope is among the modes.
+    batch = scope.site.run.batch
+    if batch is None or batch.watch is None:
+        return None
+    sites = [mode.site for mode in converting.function_modes() if isinstance(mode, Scope)]
+    return batch.watch if batch.watch.site in sites else None
+
+
+@converting.never_compiled
+def watched(site: Site, module: nn.Module, forward: Callable[[], Any]) -> Any:
+    """For a layer in eval mode that is known to move NumPy's generator. The Watch around it would
+    take that for another module's draw."""
+    outer = _outer_watch(Scope(site, False))
     if outer is None:
-        return site.is_suspect or scope.is_users_code
-    return site.is_suspect or outer.site.run is not site.run or outer.site.leaves != site.leaves
+        return forward()
+    watch = watching.Watch(site, outer, module)
+    result = forward()
+    watch.end(True)
+    return result
 
 
 @eager.never_a_frame
@@ -364,8 +381,8 @@ class _Trial:
         if scope.outer is None or scope.outer.trial is not self:
             for site in self.sites:
                 site.is_trusted = True
-                if site.batch_axis == 0 and not (site.is_root or site.is_added):
-                    site.shares = site.run.groups[site.leaves]
+                if not (site.is_root or site.is_added):
+                    site.shares = site.group() or None
 
 
 # ---- The mode

@@ -13,6 +13,7 @@ from typing import Any, TypeAlias
 from torch import jit, nn
 
 from ..._keys import unsigned
+from . import known_layers
 from .state import Run, Site, join, site_of
 
 _Axis: TypeAlias = int | None
@@ -20,16 +21,6 @@ BatchAxis: TypeAlias = _Axis | Mapping[str, _Axis | Mapping[int, _Axis]]
 Modules: TypeAlias = Mapping[str, nn.Module]  # by their paths in the model, parents first
 
 RNNS = nn.RNN, nn.LSTM, nn.GRU
-
-# Classes of Transformers. The first two seed NumPy, and draw a pattern that all samples share.
-_SEEDING_NUMPY = "BigBirdBlockSparseAttention", "BigBirdPegasusBlockSparseAttention"
-_SKIPPING_LAYERS_BY_NUMPY = (
-    "Data2VecAudioAdapter",
-    "VitsEncoder",
-    "Wav2Vec2Adapter",
-    "Wav2Vec2ConformerAdapter",
-    "WavLMAdapter",
-)
 
 
 def sites(
@@ -50,7 +41,6 @@ def sites(
         chosen, by_rank = _chosen_axes(modules, batch_axis)
     names = _earlier_names(before) if names is None else _checked_names(modules, names)
     leaving = _flagged(modules, before, "leave", flags["leave"], lambda site: site.leaves)
-    leaving |= {path for path, module in modules.items() if _uses_numpy_harmlessly(module)}
     stacked = _flagged(modules, before, "stacked", flags["stacked"], lambda site: site.is_stacked)
     run.has_leave = bool(leaving)
     made: dict[str, Site] = {}
@@ -64,18 +54,11 @@ def sites(
         made[path].is_renamed, made[path].axes_by_rank = path in names, by_rank.get(path)
         made[path].leaves = path in leaving or (parent is not None and parent.leaves)
         made[path].is_stacked = path in stacked or (parent is not None and parent.is_stacked)
+        made[path].numpy_use = known_layers.numpy_use(module)
     name, count = Counter(site.name for site in made.values()).most_common(1)[0]
     if count > 1:
         raise ValueError(f"names: two modules would be called '{name}', and share their numbers")
     return made
-
-
-def _uses_numpy_harmlessly(module: Any) -> bool:
-    """Whether it moves NumPy's generator, although no split changes its results."""
-    name = type(module).__name__ if type(module).__module__.startswith("transformers.") else ""
-    if name in _SEEDING_NUMPY:
-        return module.seed is not None
-    return name in _SKIPPING_LAYERS_BY_NUMPY and module.layerdrop == 0
 
 
 def _earlier_seed(before: Mapping[str, Site]) -> int | None:

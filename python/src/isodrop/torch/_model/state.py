@@ -2,7 +2,7 @@
 
 import secrets
 import weakref
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, NoReturn, Protocol
 
 import torch
@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from ..._compat import converting, eager
 from ..._libraries.pytorch import stream_of_device
 from . import formula
+from .known_layers import NumpyUse
 from .places import Rows
 
 _MOST_READY = 1024
@@ -93,8 +94,8 @@ class Batch:
         self.calls_without_gradients: dict[Site, list[Call]] = {}
         # For those modules, the call whose inputs their latest one had again, with gradients.
         self.repeated: dict[Site, Call | None] = {}
-        # For each kind of tensor that was dropped from, its Draw without the seed and the step.
-        self.ready: dict[object, tuple[Tensor | None, Sequence[int]]] = {}
+        # For each kind of tensor that was dropped from, what naming.keep has kept of its Draw.
+        self.ready: dict[object, tuple[Tensor | None, Sequence[int], object]] = {}
         self._packed: dict[tuple[torch.device, int | None, int], Tensor] = {}
         if samples.is_cuda:
             self._samples_written = torch.cuda.current_stream(samples.device).record_event()
@@ -206,6 +207,8 @@ class Site:
     """For tensors with so many axes, what takes the place of batch_axis."""
     is_stacked = False
     """Whether row r of a batch axis belongs to sample r modulo the size of the batch."""
+    numpy_use: NumpyUse | None = None
+    """For a layer that is known to move NumPy's generator. It has its own Watch in every pass."""
     is_renamed = False
     """Whether the user gave its name."""
     is_added = False
@@ -257,6 +260,10 @@ class Site:
         vars(self).update(state)
         self._register()
 
+    def group(self) -> object:
+        """What stands for the modules with which it could share a Scope, or else False."""
+        return self.batch_axis == 0 and not self.numpy_use and self.run.groups[self.leaves]
+
     def refuse_backward(self) -> NoReturn:
         raise RuntimeError(
             f"{self} is run within backward, and isodrop cannot tell which forward pass that "
@@ -302,6 +309,8 @@ class Running(Protocol):
     """MASKS, NOISE or LAZY_WEIGHTS."""
     ends_in_features: bool
     """Whether the tensor's last axis is known to be no sequence."""
+    shared_by: object
+    """False unless other modules can do with its Scope: see running.py."""
 
     @property
     def rows(self) -> Rows | None:
@@ -312,6 +321,8 @@ class Running(Protocol):
 
 class Noise:
     """Stands for what is running, in a draw of noise."""
+
+    shared_by: object = False
 
     def __init__(
         self, scope: Running, batch_axis: int | None, ends_in_features: bool = False
@@ -345,15 +356,8 @@ def site_of(module: nn.Module) -> Site | None:
     return vars(module).get("_isodrop")
 
 
-def sites_in(model: nn.Module) -> dict[nn.Module, Site | None]:
-    """For each module, parents first. Module.modules would take a millisecond of each step."""
-    sites, modules, children = {model: site_of(model)}, [model], converting.submodules
-    for module in modules:
-        for child in children(module).values():
-            if child is not None and child not in sites:
-                sites[child] = child.__dict__.get("_isodrop")
-                modules.append(child)
-    return sites
+def sites_of(modules: Iterable[nn.Module]) -> list[Site]:
+    return [site for module in modules if (site := site_of(module))]
 
 
 def named_modules(model: nn.Module) -> Iterator[tuple[str, nn.Module]]:

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from ..._compat import compiling
 from .._draw import thread
-from . import checks, generators
+from . import checks, generators, known_layers
 from .state import Site, site_with
 
 _REMEDIES = {
@@ -39,9 +39,10 @@ def _time_of(thread_id: int | None) -> int | None:
 class Watch:
     """Holds a module or a scope to account for the generators, until an inner one takes over."""
 
-    def __init__(self, site: Site, outer: "Watch | None") -> None:
+    def __init__(self, site: Site, outer: "Watch | None", module: object = None) -> None:
         self.site, self.outer = site, outer
         self.is_first, self.has_moved = site.is_suspect, False
+        self.allowance = site.numpy_use and known_layers.Allowance(site.numpy_use, module)
         self.states, self.times = generators.states(), _times_of_other_threads()
         has_seeded = site.is_scope and site.batch_axis is None  # those of NumPy and random
         self.names = ["torch.Generator"] if has_seeded else list(self.states)
@@ -51,13 +52,20 @@ class Watch:
     def compare(self, now: dict[str, object]) -> None:
         for name in self.names:
             if now[name] != self.states[name] and not generators.was_just_seeded(name):
-                self.has_moved = self.site.is_suspect = True
-                # Another thread may draw now and then, as for the delay of a retry. That must not
-                # stop a long run, so if one has run, it takes two such passes in a row.
-                if self.is_first or _times_of_other_threads() == self.times:
-                    remedy = _REMEDIES.get(name, _REMEDIES["random"])
-                    fault = f"uses the global generator of {name.removesuffix('.Generator')}"
-                    checks.refuse(self.site, f"{fault} (or another thread does meanwhile)", remedy)
+                self._judge(name, now[name])
+
+    def _judge(self, name: str, state: object) -> None:
+        """For a generator that has moved."""
+        allowance = self.allowance if name == "numpy.random" else None
+        if allowance and allowance.covers(self.states[name], state):
+            return
+        self.has_moved = self.site.is_suspect = True
+        # Another thread may draw now and then, as for the delay of a retry. That must not stop a
+        # long run, so if one has run, it takes two such passes in a row.
+        if self.is_first or allowance or _times_of_other_threads() == self.times:
+            remedy = _REMEDIES.get(name, _REMEDIES["random"])
+            fault = f"uses the global generator of {name.removesuffix('.Generator')}"
+            checks.refuse(self.site, f"{fault} (or another thread does meanwhile)", remedy)
 
     def end(self, has_finished: bool) -> None:
         now = generators.states()
@@ -66,6 +74,17 @@ class Watch:
         if has_finished:
             self.compare(now)
             self.site.is_suspect = self.has_moved and not self.site.leaves
+
+
+def needs_own(site: Site, outer: Watch | None, is_users_code: bool) -> bool:
+    """In a first pass each module has its own Watch, so that an error can name it. Later, it has
+    one only if the outer Watch would judge its draws differently."""
+    if site.is_suspect or site.numpy_use:
+        return True
+    if outer is None:
+        return is_users_code
+    around = outer.site
+    return around.run is not site.run or around.leaves != site.leaves or bool(around.numpy_use)
 
 
 # ---- For a compiled model whose graph is broken, so that some of its code runs eagerly
