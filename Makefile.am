@@ -48,6 +48,7 @@ CLEANFILES += $(GPU_DEPFILES) $(GPU_DEPFILES:.d=) \
 include src/local.mk
 include packaging/local.mk
 include fortran/local.mk
+include calls/local.mk
 include tools/local.mk
 include examples/local.mk
 include tests/local.mk

@@ -2,19 +2,17 @@
 # `make bench-programs` only builds it.
 
 bench_sources = $(reference_sources) \
-	bench/job.c bench/job.h bench/cases.c bench/cases.h bench/check.c bench/check.h \
-	bench/cpu.c bench/failure.c bench/failure.h bench/footprint.c bench/footprint.h \
-	bench/machine.h bench/main.c bench/mkl.c bench/noise.h bench/race.c bench/race.h \
-	bench/report.c bench/report.h bench/row.c bench/row.h bench/scalar.c \
-	bench/suites.c bench/suites.h bench/targets.c bench/targets.h
-bench_gpu_sources = bench/gpu.cu bench/generators.cu bench/cudnn.cu
+	bench/driver/cases.c bench/driver/cases.h bench/driver/check.c bench/driver/check.h \
+	bench/driver/cpu.c bench/driver/failure.c bench/driver/failure.h \
+	bench/driver/footprint.c bench/driver/footprint.h bench/driver/job.c bench/driver/job.h \
+	bench/driver/machine.h bench/driver/main.c bench/driver/noise.h \
+	bench/driver/race.c bench/driver/race.h bench/driver/report.c bench/driver/report.h \
+	bench/driver/row.c bench/driver/row.h bench/driver/suites.c bench/driver/suites.h \
+	bench/driver/targets.c bench/driver/targets.h bench/peers/mkl.c bench/peers/scalar.c
+bench_gpu_sources = bench/driver/gpu.cu bench/peers/generators.cu bench/peers/cudnn.cu
 bench_cflags = $(AM_CFLAGS) $(OPENMP_CFLAGS) -Wno-unknown-pragmas -pthread
-EXTRA_DIST += bench/gpu.h $(bench_gpu_sources) \
-	bench/python/attention.py bench/python/layer.py bench/python/models.py bench/python/timing.py \
-	bench/python/loading.py bench/python/sampling.py \
-	$(patsubst $(srcdir)/%,%,$(wildcard $(srcdir)/bench/python/survey/*.py)) \
-	bench/peers.py bench/peer_clocks.py bench/peer_forms.py bench/peer_triton.py \
-	bench/peer_views.py bench/plot.py bench/results.py bench/tables.py
+EXTRA_DIST += bench/driver/gpu.h $(bench_gpu_sources) \
+	$(patsubst $(srcdir)/%,%,$(wildcard $(srcdir)/bench/*/*.py $(srcdir)/bench/*/*/*.py))
 
 bench_programs = bench/isodrop-bench
 EXTRA_PROGRAMS += bench/isodrop-bench
@@ -28,7 +26,7 @@ bench_isodrop_bench_LDFLAGS += -R$(CUDA_LIBDIR)
 bench_isodrop_bench_LDADD += $(bench_cuda_objects) $(CUDA_LIBS) $(BENCH_CUDA_LIBS)
 bench_isodrop_bench_DEPENDENCIES = libisodrop.la $(bench_cuda_objects)
 else
-bench_isodrop_bench_SOURCES += bench/no_gpu.c
+bench_isodrop_bench_SOURCES += bench/driver/no_gpu.c
 bench_isodrop_bench_DEPENDENCIES = libisodrop.la
 endif
 
@@ -50,7 +48,7 @@ endif
 # The inline streams, as a user's loop calls them.
 bench_programs += bench/stream
 EXTRA_PROGRAMS += bench/stream
-bench_stream_SOURCES = bench/stream.c
+bench_stream_SOURCES = bench/driver/stream.c
 bench_stream_LDADD = -lm
 CLEANFILES += $(bench_programs)
 

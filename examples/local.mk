@@ -32,7 +32,7 @@ $(mpi_examples) $(mpi_examples:=.o): private override CC = $(MPI_CC)
 endif
 
 EXTRA_DIST += examples/softmax.cu examples/tests/mpi.sh examples/tests/samples.sh docs/fusing.md \
-	examples/python/diffusion.py
+	examples/python/diffusion.py examples/python/digits.py examples/python/finetune.py
 
 if RUNS_EXAMPLES
 TESTS += examples/tests/samples.sh

@@ -44,39 +44,20 @@ tests_support_libsupport_la_LIBADD = -lm
 
 check_PROGRAMS += tests/suite
 tests_suite_SOURCES = \
-	tests/accuracy.c \
-	tests/caller.c \
-	tests/categorical.c \
-	tests/compatibility.c \
-	tests/contexts.c \
-	tests/dense.c \
-	tests/device_key.c \
-	tests/distributions.c \
-	tests/dlpack.c \
-	tests/exported.c tests/stream_functions.h \
-	tests/fit.c tests/fit.h \
-	tests/hat.c \
-	tests/ids.c \
-	tests/kernels.c \
-	tests/known_answers.c tests/known_answers.h tests/known_distributions.h \
-	tests/large.c \
-	tests/laws.c \
-	tests/layouts.c \
-	tests/overlap.c \
-	tests/permutations.c \
-	tests/philox_header.c \
-	tests/property.c \
-	tests/recipes.c \
-	tests/refusals.c \
-	tests/reports.c \
-	tests/rounding.c \
-	tests/samplers.c \
-	tests/segments.c \
-	tests/stack.c \
-	tests/statistics.c \
-	tests/streams.c \
-	tests/suite.c tests/suite.h \
-	tests/values.c
+	tests/api/caller.c tests/api/contexts.c tests/api/device_key.c tests/api/dlpack.c \
+	tests/api/recipes.c tests/api/refusals.c tests/api/reports.c tests/api/stack.c \
+	tests/layouts/dense.c tests/layouts/ids.c tests/layouts/kernels.c tests/layouts/large.c \
+	tests/layouts/layouts.c tests/layouts/overlap.c tests/layouts/property.c \
+	tests/layouts/segments.c \
+	tests/numbers/accuracy.c tests/numbers/compatibility.c tests/numbers/distributions.c \
+	tests/numbers/known_answers.c tests/numbers/known_answers.h \
+	tests/numbers/known_distributions.h tests/numbers/philox_header.c tests/numbers/rounding.c \
+	tests/numbers/values.c \
+	tests/runner/suite.c tests/runner/suite.h \
+	tests/sampling/categorical.c tests/sampling/exported.c tests/sampling/permutations.c \
+	tests/sampling/samplers.c tests/sampling/stream_functions.h tests/sampling/streams.c \
+	tests/statistics/fit.c tests/statistics/fit.h tests/statistics/hat.c \
+	tests/statistics/laws.c tests/statistics/statistics.c
 tests_suite_CFLAGS = $(AM_CFLAGS) $(OPENMP_CFLAGS) -pthread
 # A real program and not libtool's wrapper script, so that LOG_COMPILER can be an emulator.
 tests_suite_LDFLAGS = -no-install

@@ -2,7 +2,7 @@
 #ifndef TOOLS_CASES_H
 #define TOOLS_CASES_H
 
-#include "forms.h"
+#include "../calls/forms.h"
 
 typedef struct operation {
     const char *name;

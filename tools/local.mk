@@ -1,6 +1,4 @@
 bin_PROGRAMS += tools/isodrop
-# The tests and the benchmark describe their calls with these too.
-call_sources = tools/call.c tools/call.h tools/forms.c tools/forms.h
 case_sources = tools/cases.c tools/cases.h tools/known.c tools/lists.c
 tools_isodrop_SOURCES = $(call_sources) $(case_sources) tools/bits.c tools/devices.c tools/info.c \
 	tools/main.c tools/tool.h tools/verify.c

@@ -13,7 +13,6 @@ from typing import TypeAlias
 from unittest import mock
 
 import torch
-from timing import DEVICE, GPU, Step, machine, microseconds, race
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
@@ -21,6 +20,7 @@ import isodrop
 import isodrop.torch as iso
 from isodrop.torch._attention import tuning
 from isodrop.torch._attention.tuning import Tile
+from timing import DEVICE, GPU, Step, machine, microseconds, race
 
 Shape: TypeAlias = tuple[int, int, int, int]
 

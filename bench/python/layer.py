@@ -10,12 +10,12 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import torch
-from timing import DEVICE, machine
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 import isodrop
 import isodrop.torch as iso
+from timing import DEVICE, machine
 
 Dropout: TypeAlias = Callable[[Tensor], Tensor]
 P = 0.1

@@ -10,11 +10,11 @@ import numpy
 import torch
 import transformers
 from PIL import Image
-from timing import DEVICE, GPU, machine, race
 from torch.utils.data import DataLoader, Dataset
 from torchvision import transforms
 
 import isodrop.torch as iso
+from timing import DEVICE, GPU, machine, race
 
 TO_TENSOR = [transforms.ToTensor(), transforms.Normalize([0.5] * 3, [0.25] * 3)]
 

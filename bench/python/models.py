@@ -12,10 +12,10 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
-from timing import DEVICE, GPU, Step, machine, race
 from torch import Tensor, nn
 
 import isodrop.torch as iso
+from timing import DEVICE, GPU, Step, machine, race
 
 transformers, peft, timm = map(importlib.import_module, ("transformers", "peft", "timm"))
 

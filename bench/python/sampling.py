@@ -13,10 +13,10 @@ from typing import Any
 
 import numpy
 import torch
-from timing import GPU, Step, machine, microseconds
 from torch import Tensor
 
 import isodrop
+from timing import GPU, Step, machine, microseconds
 
 KEY = isodrop.Key(1, 2)
 VOCABULARY = 131072

@@ -3,12 +3,18 @@
 import importlib.util
 import os
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 
 import isodrop
+
+# Every folder imports the helpers, and so do the scripts that tests start.
+HELPERS = str(Path(__file__).with_name("helpers"))
+sys.path.insert(0, HELPERS)
+os.environ["PYTHONPATH"] = os.pathsep.join([HELPERS, *filter(None, [os.getenv("PYTHONPATH")])])
 
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # JAX would take most of the GPU
 

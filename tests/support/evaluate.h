@@ -2,7 +2,7 @@
 #ifndef TESTS_SUPPORT_EVALUATE_H
 #define TESTS_SUPPORT_EVALUATE_H
 
-#include "../../tools/forms.h"
+#include "../../calls/forms.h"
 #include "streams.h"
 
 #ifdef __cplusplus

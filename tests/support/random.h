@@ -2,7 +2,7 @@
 #ifndef TESTS_SUPPORT_RANDOM_H
 #define TESTS_SUPPORT_RANDOM_H
 
-#include "../../tools/call.h"
+#include "../../calls/call.h"
 
 #ifdef __cplusplus
 extern "C" {

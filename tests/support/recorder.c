@@ -3,9 +3,9 @@
 
 #include "recorder.h"
 
+#include "../../calls/call.h"
 #include "../../src/core/core.h"
 #include "../../src/gpu/choice.h"
-#include "../../tools/call.h"
 
 #include <stdio.h>
 #include <string.h>
