@@ -15,7 +15,7 @@
 #include <stdint.h>
 
 #define ISODROP_VERSION_MAJOR 1
-#define ISODROP_VERSION_MINOR 1
+#define ISODROP_VERSION_MINOR 2
 #define ISODROP_VERSION_PATCH 0
 #define ISODROP_MAX_RANK 8
 
