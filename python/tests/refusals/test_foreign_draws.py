@@ -249,6 +249,21 @@ def test_such_a_layer_in_a_frozen_backbone(kind, is_compiled):
         assert_close(train(model, x), 2 * features * kept)
 
 
+def test_such_a_layer_that_raises_in_eval_mode():
+    """The model catches the error, and must not answer for what the layer had drawn by then."""
+
+    def attempt(x):
+        with contextlib.suppress(ZeroDivisionError):
+            model.adapter(x)
+        return F.dropout(x)
+
+    model, x = Calls(attempt), torch.randn(3, 32, 16)
+    model.adapter = with_numpy("Wav2Vec2")[0].adapter
+    model.adapter.layers[0].register_forward_hook(lambda *_: 1 / 0)
+    iso.convert(model.train(), 0).adapter.eval()
+    assert_close(train(model, x), 2 * x * keep("", SAMPLES, x.shape[1:], 0.5))
+
+
 def test_audit_lists_such_a_layer_only_while_it_does_harm():
     model, x, name, harmful = with_numpy("Wav2Vec2")
     iso.set_batch(iso.convert(model.train(), 0), 0, SAMPLES)

@@ -277,7 +277,11 @@ def watched(site: Site, module: nn.Module, forward: Callable[[], Any]) -> Any:
     if outer is None:
         return forward()
     watch = watching.Watch(site, outer, module)
-    result = forward()
+    try:
+        result = forward()
+    except BaseException:
+        watch.end(False)
+        raise
     watch.end(True)
     return result
 
