@@ -63,17 +63,20 @@ AC_ARG_VAR([NVCC], [NVIDIA's CUDA compiler])
 AC_ARG_VAR([NVCCFLAGS], [more flags for nvcc])
 
 have_cuda=no
+CUDA_ARCHS=
 cuda_summary="no (--without-cuda)"
 AS_IF([test "x$with_cuda" != xno], [
   ISODROP_FIND_NVCC([$with_cuda])
   AS_IF([test -z "$nvcc_missing"], [
       have_cuda=yes
+      CUDA_ARCHS=$cuda_archs
       cuda_summary="yes ($NVCC; $cuda_archs)"
       AC_DEFINE([HAVE_CUDA], [1], [Whether the CUDA module is built.])],
     [test "x$with_cuda" = xauto], [cuda_summary="no ($nvcc_missing)"],
     [AC_MSG_ERROR([CUDA was asked for, but $nvcc_missing])])
 ])
 AM_CONDITIONAL([HAVE_CUDA], [test $have_cuda = yes])
+AC_SUBST([CUDA_ARCHS])
 AC_SUBST([CUDA_HOME])
 AC_SUBST([CUDA_LIBDIR])
 AC_SUBST([CUDA_GENCODE])

@@ -126,6 +126,7 @@ AS_IF([test "x$with_hip" != xno], [
     [test "x$with_hip" = xauto], [hip_summary="no ($hip_missing)"],
     [AC_MSG_ERROR([HIP was asked for, but $hip_missing])])
 ])
+test $have_hip = yes || HIP_ARCHS=
 AM_CONDITIONAL([HAVE_HIP], [test $have_hip = yes])
 AM_CONDITIONAL([HIP_ON_NVIDIA], [test $have_hip = yes && test "x$with_hip_platform" = xnvidia])
 AC_SUBST([HIP_COMPILER])
