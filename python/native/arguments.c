@@ -55,7 +55,7 @@ bool read_function(call *c, const char *name) {
     return false;
 }
 
-/* The library gets only their address, and so cannot check this. */
+/* Checks the shape of row_keys. The library gets only their address, and so cannot. */
 static bool is_key_for_each_row(const call *c, const isodrop_tensor *keys) {
     const int last = c->placed->rank - 1;
     for (int axis = 0; axis < last && axis < ISODROP_MAX_RANK; axis++)
@@ -93,7 +93,7 @@ bool read_operands(call *c, PyObject *list) {
     return !operand[AT_KEYS] || is_key_for_each_row(c, operand[AT_KEYS]);
 }
 
-/* A capsule or None for each axis of the operand that the draw places. */
+/* The tuple has the ids, or None, for each axis of c->placed. */
 static bool read_ids(call *c, PyObject *tuple) {
     for (Py_ssize_t axis = 0; axis < PyTuple_Size(tuple) && axis < ISODROP_MAX_RANK; axis++) {
         PyObject *item = PyTuple_GetItem(tuple, axis);

@@ -10,7 +10,7 @@ bool is_vector(const isodrop_tensor *tensor, isodrop_dtype dtype, int64_t length
 
 bool read_axes(const call *c, PyObject *tuple, int64_t *axes);
 
-/* The function comes first, and then the operands, on which the draw depends. */
+/* Call these in this order: the operands depend on the function, and the draw on the operands. */
 bool read_function(call *c, const char *name);
 bool read_operands(call *c, PyObject *list);
 bool read_draw(call *c, PyObject *tuple);

@@ -5,7 +5,7 @@ bool refuse(const call *c, PyObject *kind, const char *cause) {
     return false;
 }
 
-/* ISODROP_AUTO if there is none. */
+/* ISODROP_AUTO if no backend runs on this kind of device. */
 static isodrop_backend backend_for(DLDevice device) {
     switch (device.device_type) {
     case kDLCPU:
@@ -58,7 +58,8 @@ bool read_array(call *c, PyObject *array, isodrop_tensor *tensor) {
         return refuse(c, PyExc_RuntimeError, "no backend runs on this array's kind of device");
     if (c->backend != ISODROP_AUTO && (c->backend != backend || c->device != device))
         return refuse(c, PyExc_ValueError, "the arrays are on different devices");
-    /* The library takes booleans for U8, and would write other values than 0 and 1. */
+    /* The library treats booleans as U8. A call with no input, such as uniform_int, would write
+     * values other than 0 and 1 to them. */
     if (from->dtype.code == kDLBool && tensor == &c->storage[AT_OUT] && !c->given.operand[AT_X])
         return refuse(c, PyExc_TypeError, "out: booleans suit only a mask");
     c->backend = backend;

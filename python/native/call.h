@@ -23,7 +23,7 @@ typedef struct {
     bool unknown_type;
 } call;
 
-/* Of attributes. The module interns them when it is imported. */
+/* The names of the Python attributes that the extension reads, interned at import. */
 extern struct names {
     PyObject *exchange_api, *call, *is_neg, *storage_offset, *modules, *site, *run, *forward;
 } names;
@@ -39,8 +39,8 @@ bool refuse(const call *c, PyObject *kind, const char *cause);
 /* What a capsule of DLPack 1 holds; NULL, with no exception, for any other object. */
 const DLManagedTensorVersioned *versioned(PyObject *capsule);
 
-/* From a capsule, or from an array whose type has DLPack's table of C functions, which is faster.
- * The result may lie in `room`. */
+/* Reads a DLPack capsule, or an array whose type offers DLPack's table of C functions, which is
+ * faster. The result may point to `room`. On failure it is NULL. */
 const DLTensor *describe(PyObject *array, DLTensor *room);
 
 /* The first array chooses the call's device, and the others must be there too. */
@@ -49,7 +49,7 @@ bool read_array(call *c, PyObject *array, isodrop_tensor *tensor);
 /* Reads an array into one of the call's PLACES. */
 bool read_operand(call *c, PyObject *array, size_t place);
 
-/* Other Python threads run meanwhile. */
+/* Calls the C library, with the GIL released. */
 bool perform(const call *c, void *stream);
 
 #endif

@@ -1,6 +1,7 @@
 /* _native.fetch, Loader's loop over its items.
  *
- * A small image takes some 40 microseconds, and the same steps in Python would add an eighth. */
+ * It is in C for speed: fetching a small image takes some 40 microseconds, and seeding the
+ * generators from Python would add an eighth to that. */
 #include "call.h"
 
 /* An item's words: the states of three Mersenne Twisters, and then torch.initial_seed(). */
@@ -30,7 +31,7 @@ static void write_states(const seeding *s, const uint32_t words[WORDS]) {
     numpy[STATE] = python[0] = s->position;
 }
 
-/* For the group of indices that begins with number `first`. */
+/* Draws the words of up to GROUP items, from indices[first] on. */
 static bool draw_group(const seeding *s, PyObject *indices, Py_ssize_t first) {
     int64_t ids[GROUP], rows = 0;
     isodrop_draw draw = isodrop_at(s->seed, s->subsequence, 0);

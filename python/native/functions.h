@@ -8,8 +8,8 @@
 #define FUNCTION_TAG(tag, ...) CALL_##tag,
 typedef enum { CALL_TABLE(FUNCTION_TAG) CALL_ADVANCE, CALL_SYNCHRONIZE, FUNCTIONS } function_tag;
 
-/* Where a call keeps its arrays. AT_KEYS holds 3 int64 for each row of the tensor that it places.
- */
+/* The slots in which a call keeps its arrays. AT_KEYS is for categorical's row_keys: 3 int64 for
+ * each row of the logits. */
 enum { AT_OUT, AT_X, AT_A, AT_B, AT_MASK, AT_KEYS, PLACES };
 
 typedef struct {

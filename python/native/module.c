@@ -16,14 +16,15 @@ static PyObject *run(PyObject *Py_UNUSED(module), PyObject *args) {
     return done ? Py_NewRef(Py_None) : NULL;
 }
 
-/* Adds a new reference to a dict, and gives it up. */
+/* Sets dict[name] = value, and releases the caller's reference to value, which may be NULL. */
 static bool put(PyObject *dict, const char *name, PyObject *value) {
     const bool done = value && PyDict_SetItemString(dict, name, value) == 0;
     Py_XDECREF(value);
     return done;
 }
 
-/* A tensor that broadcasts, and directly follows a number, takes that number's place. */
+/* An array may replace a number if the next parameter is a tensor that broadcasts, as `rates`
+ * follows `rate` in isodrop_poisson. */
 static PyObject *number_kinds_of(const function *f) {
     PyObject *kinds = PyDict_New();
     for (const parameter *p = f->parameters; kinds && p->kind != END; p++)

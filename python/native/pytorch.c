@@ -20,7 +20,8 @@ static long long ask(PyObject *tensor, PyObject *method) {
     return value;
 }
 
-/* NULL, with no exception, unless the tensor has a plain type and is just its memory. */
+/* Describes a plain tensor, as `layouts` in _native.pyi defines that. For any other it returns
+ * NULL, and sets no exception. */
 static const DLTensor *describe_plain(PyObject *tensor, DLTensor *room) {
     if (PySequence_Contains(given.plain_types, (PyObject *)Py_TYPE(tensor)) != 1)
         return NULL;
@@ -29,8 +30,8 @@ static const DLTensor *describe_plain(PyObject *tensor, DLTensor *room) {
         PyErr_Clear();
         return NULL;
     }
-    /* The address of a functionalized, lazily zeroed or freed tensor is just its offset, in
-     * elements of 16 bytes at most. */
+    /* A functionalized, lazily zeroed or freed tensor has no memory, and its address is just its
+     * storage offset in bytes. An element has 16 bytes at most, so a real address is larger. */
     const uint64_t address = (uintptr_t)described->data + described->byte_offset;
     const long long offset = ask(tensor, names.storage_offset);
     const bool has_memory = offset >= 0 && address > 16 * (uint64_t)offset;
@@ -109,7 +110,7 @@ static bool read_key_and_shard(call *c, PyObject *sequence, int rank, uint64_t *
     return !PyErr_Occurred();
 }
 
-/* The state holds any device key, and then the ids of each axis that has some. */
+/* Reads Draw.state: the device key, if there is one, and then the ids of each axis that has ids. */
 static bool read_state(call *c, PyObject *state, const extent *whole, uint64_t id_axes) {
     if (state == Py_None)
         return !id_axes || refuse(c, PyExc_ValueError, "the draw lacks its ids");
@@ -133,7 +134,7 @@ static bool read_state(call *c, PyObject *state, const extent *whole, uint64_t i
     return true;
 }
 
-/* Narrows the draw to the box that the operands are. */
+/* Makes the draw describe the operands, which are the box of `whole` that begins at its corner. */
 static void move_to_corner(isodrop_draw *draw, const extent *whole) {
     bool is_shard = false;
     for (int axis = 0; axis < whole->rank; axis++)
@@ -191,7 +192,7 @@ static PyObject *launch(PyObject *Py_UNUSED(module), PyObject *args) {
     return done ? Py_NewRef(Py_None) : NULL;
 }
 
-/* The arguments of dropout, and the fields of the last one. */
+/* The arguments of _native.dropout, and the fields of its `call`, a _Call of _ops.py. */
 enum { X, BIAS, RESIDUAL, CALL };
 enum { ITS_DRAW, P, DTYPE, TERMS };
 
@@ -205,7 +206,7 @@ static PyObject *new_result(PyObject *x, PyObject *dtype) {
     return y;
 }
 
-/* For tensors that have memory. */
+/* Launches dropout and returns its result. The caller has checked that all tensors are plain. */
 static PyObject *dropped(PyObject *const *args) {
     const bool has_terms = args[BIAS] != Py_None || args[RESIDUAL] != Py_None;
     call c = {.tag = has_terms ? CALL_BIAS_DROPOUT_ADD : CALL_TRAIN,

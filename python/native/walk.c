@@ -1,7 +1,7 @@
 /* _native.walk, which set_batch calls in every step.
  *
- * By then a model's objects have left the processor's caches. So modules are visited in groups, and
- * the memory of a whole group is requested before any of it is needed. */
+ * Between two steps, a model's Python objects drop out of the processor's caches. So modules are
+ * visited in groups, and the memory of a whole group is prefetched before any of it is read. */
 #include "call.h"
 
 enum { GROUP = 16 };
@@ -20,7 +20,7 @@ static bool add_child(findings *f, PyObject *child) {
     return PySet_Size(f->seen) == before || PyList_Append(f->modules, child) == 0;
 }
 
-/* A scripted module has another kind of mapping than a dict, and may not hold it itself. */
+/* A scripted module's _modules is not a dict, and may be missing from the module's __dict__. */
 static bool add_children(findings *f, PyObject *module, PyObject *attributes) {
     PyObject *table = Py_XNewRef(PyDict_GetItem(attributes, names.modules));
     if (!table && !(table = PyObject_GetAttr(module, names.modules)))

@@ -1,4 +1,4 @@
-"""One call of the C library on arrays: their stream, their capsules, and the draw."""
+"""Makes one call of the C library: exports its arrays, and passes their stream and the draw."""
 
 import dataclasses
 from collections.abc import Mapping, Sequence
@@ -13,7 +13,12 @@ Numbers: TypeAlias = Mapping[str, Any]  # by the names of the C function's param
 
 @dataclasses.dataclass(frozen=True)
 class BitMask:
-    """A mask of this shape in a uint8 vector of ceil(n / 8) bytes, lowest bit first."""
+    """A dropout mask that takes one bit for each element.
+
+    shape is that of the data. For its n elements, array is a contiguous uint8 vector of ceil(n / 8)
+    bytes, which holds them in row-major order, lowest bit first. A function that gets another array
+    raises ValueError.
+    """
 
     array: Any
     shape: Sequence[int]
@@ -24,7 +29,10 @@ def _array(operand: Any) -> Any:
 
 
 class Call:
-    """Gathers the operands in the C function's order, then runs it on the stream of x."""
+    """Gathers the operands in the order of the C function's parameters, and then calls it.
+
+    The array x decides the library and the GPU stream. A placement describes x.
+    """
 
     def __init__(self, x: Any, reads: Sequence[Any] = ()) -> None:
         self.x = x
@@ -57,7 +65,11 @@ class Call:
         return capsule, Place.integers("mask: shape", operand.shape)
 
     def add(self, operand: Any, output_name: str = "", shape: Sequence[int] | None = None) -> None:
-        """An operand with a name is written. Its shape is given if it is not that of x."""
+        """Appends an operand, or None for one that is left out.
+
+        Give an output_name, which errors use, if the call writes the operand. Give the shape that
+        it must have if that is not the shape of x; only DTensors are checked against it here.
+        """
         if operand is not None:
             operand = self.library.local(self.x, operand, bool(output_name), shape)
         self.operands.append(self._export(operand, output_name))
@@ -65,7 +77,11 @@ class Call:
     def result(
         self, out: Any, fresh: bool = False, dtype: Any = None, shape: Sequence[int] | None = None
     ) -> Any:
-        """Adds out, or else a new array like x. A fresh one is ours even if it claims read-only."""
+        """Appends the output, which is out or else a new array like x, and returns it.
+
+        fresh says that isodrop has just made out. It may then be written even if its library
+        exports every array as read-only.
+        """
         if out is None:
             out, fresh = self.library.empty_like(self.x, dtype), True
         elif dtype is not None:

@@ -1,4 +1,4 @@
-"""Keys, generators, and where an array lies among the numbers of a key."""
+"""Keys, generators, and placements, which say where an array lies in the global array."""
 
 import dataclasses
 import math
@@ -15,7 +15,8 @@ MAX_RANK = 8
 
 
 def unsigned(name: str, value: int) -> int:
-    if type(value) is not int:  # torch.compile would take the result for a constant
+    # torch.compile would treat the result of operator.index as a constant, so an int skips it.
+    if type(value) is not int:
         try:
             value = operator.index(value)
         except TypeError:
@@ -31,10 +32,16 @@ def unsigned(name: str, value: int) -> int:
 
 @dataclasses.dataclass(frozen=True)
 class Key:
-    """Element i has position offset + i in the stream that seed and subsequence name.
+    """Names a sequence of random numbers, and the position in it at which an array begins.
 
-    Nearby offsets give shifted copies of one mask: a step or layer belongs in the subsequence.
-    A count other than 0 refuses a global array that needs more positions.
+    The seed and the subsequence choose the sequence. Element i of the global array, in row-major
+    order, gets the number at position offset + i. Keys that differ only by a small offset therefore
+    give shifted copies of one mask: put a step or a layer's number in the subsequence instead.
+
+    count is the number of positions that are reserved for the key, as Generator.take sets it. A
+    call whose global array needs more raises ValueError. A count of 0 sets no limit.
+
+    Raises TypeError for a field that is not an integer, and ValueError for one outside [0, 2**64).
     """
 
     seed: int
@@ -47,16 +54,21 @@ class Key:
             object.__setattr__(self, name, unsigned(name, getattr(self, name)))
 
     def child(self, index: int) -> "Key":
-        """A new key that belongs to element index, which may be any 64-bit id, such as a request's.
+        """Derives a new key from this one and an index, such as the id of a request.
 
-        That of an unordered pair is key.child(lower).child(higher).
+        The index may be any integer in [0, 2**64); another raises ValueError. For a key that
+        belongs to an unordered pair of ids, use key.child(lower).child(higher).
         """
         fields = self.seed, self.subsequence, self.offset
         return Key(*_native.child(*fields, unsigned("index", index)))
 
 
 def _refuse_jax_staging() -> None:
-    """JAX's public ways to ask either change between versions, or claim the GPU's memory."""
+    """Raises if jax.jit is tracing the caller.
+
+    It reads JAX's private state, since the public ways to ask either change between versions or
+    claim the GPU's memory.
+    """
     state = getattr(sys.modules.get("jax._src.core"), "trace_ctx", None)
     trace: Any = getattr(state, "trace", None)
     while hasattr(trace, "parent_trace") and "DynamicJaxpr" not in type(trace).__name__:
@@ -77,9 +89,15 @@ def _is_recomputing() -> bool:
 
 
 class Generator:
-    """A key that moves. Given in place of a key, it advances by the global array's positions.
+    """A key that advances, so that each call gets new numbers.
 
-    Threads may share one, and it can be pickled.
+    Pass it in place of a Key. The call uses the generator's attribute `key`, and then adds the
+    number of elements in the global array to its offset; a shared axis counts as length 1. A call
+    that is refused does not advance it. Threads may share a Generator, and it can be pickled.
+
+    A call raises if the Generator cannot advance once for each result: under jax.jit, while a CUDA
+    graph is captured, and in the recomputation of a PyTorch checkpoint that it was made outside of.
+    dropout_backward and the layers of isodrop.torch take no Generator: give them a Key from take.
     """
 
     def __init__(self, seed: int, subsequence: int = 0, offset: int = 0) -> None:
@@ -95,11 +113,16 @@ class Generator:
                 "key: this Generator has moved on since the checkpoint's forward pass, so the "
                 "gradient would be wrong. Call its take(n) outside the checkpoint, and pass that"
             )
-        # A child leaves its parent's lock alone: a thread that holds it does not follow a fork.
+        # Each process has its own lock. After a fork, the parent's may be held by a thread that
+        # does not exist in the child.
         return self._locks.setdefault(os.getpid(), threading.RLock())
 
     def take(self, count: int) -> Key:
-        """Reserves count positions. Every rank of a sharded array passes the count of the whole."""
+        """Returns the current key with count positions reserved, and advances past them.
+
+        For a sharded array, every rank passes the number of elements in the global array. Raises
+        ValueError for a count outside [0, 2**64).
+        """
         with self._held():
             taken = dataclasses.replace(self.key, count=count)
             self.key = Key(taken.seed, taken.subsequence, (taken.offset + taken.count) % 2**64)
@@ -113,7 +136,22 @@ class Generator:
 
 
 class Placement(TypedDict, total=False):
-    """The keywords of every function that takes a key."""
+    """The keywords that say where an array lies in the global array.
+
+    Every function that takes a key takes them. An element's number depends on its coordinates in
+    the global array, so shards that are drawn apart join to the result of one call.
+
+    - global_shape: the shape of the global array. By default the array is the whole.
+    - origin: the global coordinates of the array's first element; zeros by default.
+    - ids: {axis: int64 vector on the array's device}, for elements that are not one block. Element
+      k along that axis has the coordinate origin[axis] + vector[k].
+    - shared_axes: axes along which all elements get the same number, as in channel dropout.
+    - device_key: 3 int64 values on the array's device. The kernel adds them to the key's seed,
+      subsequence and offset when it runs, so a captured graph can get new numbers at each replay.
+
+    A call raises ValueError for an origin or ids without a global_shape, and for a shard that does
+    not fit in it. The values of ids are not checked.
+    """
 
     shared_axes: int | Sequence[int]
     """Axes along which all elements get one number."""
@@ -122,13 +160,16 @@ class Placement(TypedDict, total=False):
     origin: Sequence[int] | None
     """Where the shard starts in the whole."""
     ids: Mapping[int, Any] | None
-    """For some axes, int64 vectors: element k has the coordinate origin + ids[k] in the whole."""
+    """For some axes, an int64 vector: element k has the global coordinate origin + vector[k]."""
     device_key: Any
     """3 int64 values on the array's device, added to the key when the kernel runs."""
 
 
 class Place:
-    """A Placement, checked against an array's shape. Its integers are Python's, and cannot wrap."""
+    """A Placement, checked against an array's shape.
+
+    It holds Python's integers, since products of NumPy's could overflow.
+    """
 
     integer_types: tuple[type, ...] = (int,)
 
@@ -158,7 +199,7 @@ class Place:
 
     @classmethod
     def integers(cls, name: str, values: Any) -> tuple[int, ...]:
-        """From one integer or a sequence of them, of any library."""
+        """A tuple of integers, from one integer or a sequence of them, of any array library."""
         values = values if is_sequence(values) else [values]
         return tuple([v if type(v) is int else cls._integer(name, v) for v in values])
 
@@ -188,12 +229,17 @@ class Place:
         return entries
 
     def positions(self) -> int:
+        """How many positions the global array uses. A shared axis counts as length 1."""
         whole = self.global_shape if any(self.global_shape) else self.shape
         return math.prod(n for axis, n in enumerate(whole) if not self.shared >> axis & 1)
 
 
 def is_sequence(value: object) -> bool:
-    """An iterator is none: a placement may be read twice, and would be empty the second time."""
+    """Whether the value has a length, as a list or an array with at least one axis has.
+
+    An iterator does not count: a placement may be read twice, and the iterator would be empty the
+    second time.
+    """
     if isinstance(value, (tuple, list)):
         return True
     return isinstance(value, Sized) and getattr(value, "ndim", 1) > 0

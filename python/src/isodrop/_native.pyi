@@ -10,30 +10,34 @@ def run(
     operands: list[object],
     /,
 ) -> None:
-    """Calls isodrop_<operation> on the operands' device, with everything in the C order.
+    """Calls isodrop_<operation> on the operands' device. Numbers and operands are in C's order.
 
-    A draw is (seed, subsequence, offset, count, shared axes as bits, device key, global shape,
-    origin, ids by axis), and may stop before any of the first seven. An operand is an array, None,
-    or for a bit mask (bytes, shape) or (int32 words, shape, the first word to use). An array is a
-    DLPack capsule, or a PyTorch tensor that the caller knows to have memory.
+    draw is (seed, subsequence, offset, count, shared axes as bits, device key, global shape,
+    origin, ids by axis). Trailing entries may be left out, but the last three come together or not
+    at all.
+
+    An operand is an array, None, or a bit mask. A bit mask is (bytes, shape), or (int32 words,
+    shape, the first word to use). An array is a DLPack capsule, or a PyTorch tensor that the caller
+    knows to have memory.
     """
 
 def number_kinds() -> dict[str, dict[str, tuple[bool, bool]]]:
-    """Each operation's numbers, in order: whether it is an integer, and may be an array instead."""
+    """By operation and name, in C's order: (the number is an integer, an array may replace it)."""
 
 def child(seed: int, subsequence: int, offset: int, index: int, /) -> tuple[int, int, int]: ...
 def writable(capsule: object, /) -> bool:
-    """Whether the capsule says that it may be written, which an unversioned one cannot."""
+    """Whether the capsule says that its array may be written. One from before DLPack 1 cannot."""
 
 def mark_bfloat16(capsule: object, /) -> object:
-    """Relabels a versioned capsule of 16-bit integers, and returns it."""
+    """Changes the type in a versioned capsule from 16-bit integers to bfloat16, and returns it."""
 
 def version() -> str: ...
 def device_count(backend: Literal["cpu", "cuda", "hip"], /) -> int: ...
 
 # ---- For PyTorch. A draw is a Draw of isodrop.torch, and a call is a _Call of its _ops.
 
-# A function that tells some state of PyTorch, and its usual result.
+# Each probe is a pair: a function that reads some state of PyTorch, and the result that it has in
+# ordinary eager code. The fast paths are taken only if every probe has that usual result.
 Probes: TypeAlias = tuple[tuple[Callable[[], object], object], ...]
 
 def all_usual(probes: Probes, /) -> bool: ...
@@ -47,15 +51,19 @@ def set_up(
     backward_probes: Probes,
     /,
 ) -> Callable[..., Any]:
-    """Needed before the functions below. Returns the method backward(ctx, dy) for forward.
+    """Hands over the objects of PyTorch that the functions below need. Call it before them.
 
-    That method calls gradients(ctx, dy) unless there is no bias and no residual, dy is plain, and
-    the backward probes are usual.
+    Returns a method backward(ctx, dy), the counterpart of forward below. That method computes the
+    gradient itself if there is no bias and no residual, dy is plain, and the backward probes have
+    their usual results. Otherwise it calls gradients(ctx, dy).
     """
 
 def walk(model: Any, /) -> tuple[list[Any], list[Any], list[Any]]:
-    """Three lists, with nothing twice: the model's modules, parents first; those of them that lack
-    a Site or have a forward on the instance; and the Runs of the Sites."""
+    """Visits all modules of a model, and returns three lists, each without repeats.
+
+    They hold the modules, parents first; those modules that lack a Site or have a forward on the
+    instance; and the Runs that the Sites belong to.
+    """
 
 def fetch(
     dataset: Any,
@@ -67,16 +75,20 @@ def fetch(
     then: tuple[Callable[[], object], ...],
     /,
 ) -> list[Any]:
-    """The dataset's items. Before each, it writes its words to the memory, and calls `then`.
+    """Returns the dataset's items at the indices, with the global generators seeded for each.
 
-    The memory is PyTorch's seed and its words, both in uint64; NumPy's words and then its position;
-    and the position of random and then its words.
+    Before it fetches an item, it writes that item's generator states to `memory`, and calls each
+    function in `then`. The four buffers of `memory` are PyTorch's seed, as a uint64; PyTorch's 624
+    words, each as a uint64; NumPy's words followed by its position; and the position of Python's
+    random followed by its words. Both positions are set to `position`.
     """
 
 def layouts(*tensors: object) -> bytes | None:
-    """The types, devices, shapes and strides, and whether each address is a multiple of 16.
+    """Encodes the tensors' types, devices, shapes, strides and 16-byte alignment, as a cache key.
 
-    None unless all are plain: each is None, or is just memory, of a plain type and rank <= 8.
+    Returns None unless each argument is None or a plain tensor of rank 8 or less. A tensor is plain
+    if its class is one of set_up's plain_types and its values can be read straight from its memory:
+    it is not sparse, nested, batched, functionalized, lazily negated or zeroed, or freed.
     """
 
 def launch(
@@ -88,11 +100,18 @@ def launch(
     corner: tuple[int, ...] = ...,
     /,
 ) -> None:
-    """As run, on the current stream. With the last two, the draw was made for a tensor of that
-    shape, and the operands are the box of it that begins at the corner."""
+    """As run, but on PyTorch's current stream and with a Draw of isodrop.torch.
+
+    shape and corner are for operands that are only a box within a larger tensor: the Draw was made
+    for a tensor of that shape, and the box begins at that corner.
+    """
 
 def dropout(x: Any, bias: Any, residual: Any, call: tuple[object, ...], /) -> Any:
-    """dropout(x + bias) + residual: by_operator, unless all are plain and the probes are usual."""
+    """dropout(x + bias) + residual, with no autograd.
+
+    It launches the kernel itself if all tensors are plain and the forward probes have their usual
+    results. Otherwise it calls set_up's by_operator.
+    """
 
 def forward(ctx: Any, x: Any, bias: Any, residual: Any, call: tuple[object, ...], /) -> Any:
-    """dropout, for an autograd.Function. It keeps the call in ctx.call."""
+    """As dropout, for the forward of an autograd.Function. It stores the call in ctx.call."""

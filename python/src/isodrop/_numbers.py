@@ -1,4 +1,4 @@
-"""An operation's numbers, such as p or std, in the form that _native.run takes."""
+"""Converts an operation's scalar arguments, such as p or std, to what _native.run takes."""
 
 import math
 import operator
@@ -13,7 +13,7 @@ KINDS = _native.number_kinds()
 
 _IN_PARTS = "make a call for each part that shares a value, with global_shape and origin or ids"
 _FOR_P = "make a mask with uniform(key, shape) >= p, and apply it"
-# What to do in place of giving an array for a number.
+# By operation, what the error advises a user who passes an array where a number is needed.
 _REMEDIES = {
     "uniform": "draw in [0, 1), then scale and shift the result",
     "normal": "draw with mean 0 and std 1, then scale and shift the result",
@@ -37,18 +37,19 @@ def _number(operation: str, name: str, value: Any) -> Any:
             wanted = f"one number, not an array; for a value that varies, {remedy}"
         elif isinstance(error, TypeError):
             wanted = f"{'an integer' if is_integer else 'a real number'}, not {type(value)}"
-        else:  # a single number has its own reason, as a tensor with no data has
+        # A scalar that cannot be read, such as a tensor with no data, keeps its own error.
+        else:
             raise
         raise TypeError(f"isodrop_{operation}: {name}: must be {wanted}") from None
 
 
 def converted(operation: str, given: Mapping[str, Any]) -> tuple[float, ...]:
-    """From the names of the C function's parameters to their order."""
+    """Checks the numbers that are given by name, and returns them in the C function's order."""
     return tuple([_number(operation, name, given[name]) for name in KINDS[operation]])
 
 
 def integer_range(lo: Any, hi: Any) -> tuple[int, int]:
-    """The ends of uniform_int's range. Of the two, only hi may be 2**63."""
+    """Checks that the ends of uniform_int's range fit in int64. hi may also be 2**63."""
     lo, hi = converted("uniform_int", {"lo": lo, "hi": hi})
     if not (-(2**63) <= lo < 2**63 and -(2**63) <= hi <= 2**63):
         fault = "is empty" if lo >= hi else "does not fit in 64 bits, which hold [-2**63, 2**63)"

@@ -12,7 +12,7 @@ from ._numbers import KINDS
 
 
 def _as_array(operation: str, name: str, value: Any) -> Any:
-    """None for a number. A list becomes a NumPy array."""
+    """The value as an array, or None if it is a number. A list becomes a NumPy array."""
     if hasattr(value, "__dlpack__") and not isinstance(value, numpy.generic):
         return value
     if not is_sequence(value) or isinstance(value, str):
@@ -24,13 +24,20 @@ def _as_array(operation: str, name: str, value: Any) -> Any:
 
 
 def _is_number_on_host(array: Any) -> bool:
-    """Reading one from a GPU would make the host wait, and could not be captured in a graph."""
+    """Whether the array has no axes and is on the CPU, so that it can be passed as a number.
+
+    Reading one from a GPU would make the host wait, and could not be captured in a graph.
+    """
     library = library_of(array)
     return not len(array.shape) and not library.distributed and library.stream(array) is None
 
 
 class Parameters:
-    """Parts them into the C function's numbers, and the operands that replace some of those."""
+    """Splits a distribution's parameters into the C function's numbers and its operands.
+
+    For a parameter that may vary, the C function takes both a number and an optional tensor. If it
+    gets the tensor, it ignores the number.
+    """
 
     def __init__(self, operation: str, given: Mapping[str, Any]) -> None:
         self.numbers = dict(given)
@@ -44,13 +51,18 @@ class Parameters:
     def _take(self, name: str, array: Any, is_integer: bool) -> Any:
         self.arrays[name] = array
         if _is_number_on_host(array):
-            Call(array, reads=[array])  # it refuses what no input may be, such as a need for grad
+            # Only for its checks: it refuses a tensor that requires grad, for example.
+            Call(array, reads=[array])
             return None
         self.numbers[name] = 0  # the library ignores it
         return array if is_integer else library_of(array).as_floats(array)
 
     def like(self) -> Any:
-        """The array whose library and device the result gets, or None. Numbers and NumPy yield."""
+        """The parameter whose library and device the result gets, or None if none is an array.
+
+        Arrays that are passed as operands come before those that are passed as numbers. Among
+        equals, any other library comes before NumPy.
+        """
         return max(
             self.arrays.values(),
             key=lambda array: (not _is_number_on_host(array), library_of(array).name != "numpy"),

@@ -13,7 +13,7 @@ def library_of(array: object) -> Library:
 
 @functools.cache
 def _library_for(kind: type) -> Library:
-    """Loads no library: that of an array is already there."""
+    """Imports no array library that is not loaded yet: an array's own is loaded already."""
     if issubclass(kind, numpy.ndarray):
         return NumPy()
     if derives_from(kind, "torch", "Tensor"):

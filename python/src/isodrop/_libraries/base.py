@@ -14,14 +14,18 @@ _LEGACY_STREAM = {_DLPACK_CUDA: 1, _DLPACK_MANAGED: 1, _DLPACK_ROCM: 0}
 
 
 class Library:
-    """Any producer of DLPack. Its stream is unknown, so calls use the legacy one and wait."""
+    """Any library that supports DLPack, and the base class for those that isodrop knows.
+
+    The current stream of an unknown library cannot be asked for, so calls use the GPU's legacy
+    default stream and wait for it.
+    """
 
     name = "dlpack"
     must_wait = True
     distributed = False
 
     def stream(self, array: Any) -> int | None:
-        """None on the CPU."""
+        """The handle of the GPU stream for a call on this array, or None on the CPU."""
         return 0 if array.__dlpack_device__()[0] in _LEGACY_STREAM else None
 
     def is_capturing(self, array: Any) -> bool:
@@ -42,11 +46,14 @@ class Library:
         return capsule
 
     def local(self, x: Any, operand: Any, is_output: bool, shape: Sequence[int] | None) -> Any:
-        """What this process holds of an operand in a call on x. Its shape is x's, unless given."""
+        """This process's part of an operand in a call on x. Only DTensors have parts.
+
+        The operand must have the given shape, or else that of x.
+        """
         return operand
 
     def locate(self, x: Any, placement: Placement) -> tuple[Any, Placement]:
-        """What this process holds of x, and its placement, given that of the whole."""
+        """This process's part of x, and that part's placement. The given placement describes x."""
         return x, placement
 
     def run(self, x: Any, has_input: bool, launch: Callable[[], None]) -> None:
@@ -61,14 +68,17 @@ class Library:
         return xp.empty(shape, dtype=self.dtype(xp, dtype), device=like.device)
 
     def shape_of_rows(self, x: Any) -> tuple[int, ...]:
-        """For a call that reduces each row of x, along the last axis, to one element."""
+        """The result's shape in a call that reduces the last axis of x, as categorical does."""
         return tuple(x.shape[:-1])
 
     def empty_for_rows(self, x: Any, dtype: Any) -> Any:
         return self.empty(x, self.shape_of_rows(x), dtype)
 
     def as_floats(self, array: Any) -> Any:
-        """Integers as float64. A library that may lack that type, as JAX does, leaves them."""
+        """Converts an array of integers to float64, in the subclasses that can.
+
+        An unknown library may lack that type, as JAX does, so its arrays stay as they are.
+        """
         return array
 
     def dtype(self, xp: Any, dtype: Any) -> Any:

@@ -10,7 +10,8 @@ from .._compat import arrays, distributed
 from .._keys import Place, Placement
 from .pytorch import PyTorch
 
-# The coordinates that a rank holds along one axis, in order, as (start, length) of adjacent ones.
+# The coordinates that a rank holds along one axis, in its order. Each span is (start, length):
+# [(0, 2), (6, 2)] stands for 0, 1, 6, 7.
 Spans: TypeAlias = list[tuple[int, int]]
 
 
@@ -25,7 +26,10 @@ def is_dtensor(tensor: object) -> bool:
 
 
 def _chunk(spans: Spans, chunks: int, index: int) -> Spans:
-    """As torch.chunk cuts: all but the last chunks are equal, and those may be empty."""
+    """Cuts the coordinates into chunks as torch.chunk does, and returns the one at index.
+
+    The last chunks may be shorter than the others, or empty.
+    """
     size = (sum([length for _, length in spans]) + chunks - 1) // chunks
     skip, wanted, result = size * index, size, []
     for start, length in spans:
@@ -48,6 +52,7 @@ def _join(spans: Spans) -> Spans:
 
 
 def held_spans(tensor: Any) -> list[Spans]:
+    """For each axis of a DTensor, the coordinates that this rank holds."""
     mesh = tensor.device_mesh
     coordinate = mesh.get_coordinate()
     if coordinate is None:  # this rank is not in the mesh
@@ -71,7 +76,8 @@ def local_part(tensor: Any, grad_placements: Any = None) -> Tensor:
     local: Tensor = tensor.to_local(grad_placements=grad_placements)
     if tensor.device_mesh.get_coordinate() is None and tensor.ndim:
         return local.reshape([0] * tensor.ndim)
-    return local if local.requires_grad else arrays.awaited(local)  # waiting detaches it
+    # Waiting for a collective detaches its result, so a tensor that needs grad is left as it is.
+    return local if local.requires_grad else arrays.awaited(local)
 
 
 def as_ids(values: Any, axis: int, length: int) -> Tensor:
@@ -105,7 +111,10 @@ def locate(tensor: Any) -> tuple[Tensor, list[Spans]]:
 
 
 def narrowed(whole: Place, held: list[Spans], device: torch.device) -> Placement:
-    """The placement of a part, from that of the tensor in which it has these coordinates."""
+    """The placement of a part of a tensor.
+
+    whole places the tensor in the global array, and held has the part's coordinates in the tensor.
+    """
     shape, lengths = whole.shape, lengths_of(held)
     if whole.ids and not whole.global_shape:
         raise ValueError("ids: they need a global_shape")
@@ -120,7 +129,8 @@ def narrowed(whole: Place, held: list[Spans], device: torch.device) -> Placement
                 ids[axis] = parts[0] if len(parts) == 1 else torch.cat(parts)
             continue
         end = whole.global_shape[axis] if whole.global_shape else shape[axis]
-        if not 0 <= origin[axis] <= end - shape[axis]:  # so that every rank refuses
+        # It checks the whole DTensor and not this rank's part, so that every rank raises.
+        if not 0 <= origin[axis] <= end - shape[axis]:
             raise ValueError(f"origin: the DTensor leaves its global_shape on axis {axis}")
         if len(spans) > 1:
             ids[axis] = torch.cat([torch.arange(a, a + n, device=device) for a, n in spans])
@@ -159,7 +169,11 @@ class DTensors(PyTorch):
         return local, narrowed(TensorPlace(x.shape, **placement), held, local.device)
 
     def run(self, x: Any, has_input: bool, launch: Callable[[], None]) -> None:
-        """In a partial sum the first rank holds the values drawn, and the others hold 0."""
+        """Launches the call. A partial DTensor may only be the result of a call with no input.
+
+        If it is a partial sum, the first rank keeps the values and the others hold 0, so that they
+        add up to those values.
+        """
         partial = {a: p.reduce_op for a, p in enumerate(x.placements) if p.is_partial()}
         if partial and (has_input or set(partial.values()) - {"sum", "avg", "min", "max"}):
             raise TypeError("the DTensor is partial: redistribute it to Replicate or Shard first")

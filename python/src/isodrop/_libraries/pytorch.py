@@ -21,6 +21,7 @@ def stream_of_device(device: torch.device) -> int | None:
 
 @functools.cache  # device.type is slow
 def _gpu(device: torch.device) -> int | None:
+    """The GPU's index, which is -1 for the current one, or None if the device is no GPU."""
     return None if device.type != "cuda" else -1 if device.index is None else device.index
 
 
@@ -39,13 +40,17 @@ def require_memory(tensor: Tensor) -> None:
             f"this {type(tensor).__name__} has no memory of its own: it is fake, on the meta "
             "device, or wraps other tensors. Pass a real one, or use the layers of isodrop.torch"
         )
-    # The address would be the offset alone, which the library would take for a real one.
+    # A tensor whose storage was freed reports its offset as its address, and the C library would
+    # take that for a real one.
     if tensor.numel() and not tensor.untyped_storage().data_ptr():
         raise TypeError("the tensor's memory has been freed")
 
 
 def require_values(device: torch.device, *inputs: Tensor | None) -> None:
-    """One input on the meta device makes PyTorch skip an operator, and leave its result empty."""
+    """Refuses an input on the meta device in a call on a real device.
+
+    PyTorch would skip the operator because of that one input, and return uninitialized memory.
+    """
     if device.type != "meta" and any(t is not None and t.device.type == "meta" for t in inputs):
         raise ValueError(f"a bias, residual, key or ids is on the meta device, and not on {device}")
 
