@@ -1,10 +1,11 @@
 """PyTorch's private interfaces, in one module for each feature of isodrop that needs some.
 
-A new PyTorch can break isodrop here, if anywhere. `from ._compat import compiling` never fails: if
-PyTorch lacks a name that the module imports, it gives a stand-in that raises when it is used. So
-only that feature stops.
+If a new PyTorch breaks isodrop, look here first. An import such as `from ._compat import compiling`
+never fails: if PyTorch lacks a name that the module needs, the import gives a stand-in that is
+false, and raises when it is used. So only that feature stops working.
 
-Several functions have public forms that take too long for a call of a few microseconds.
+Some of these private functions have public equivalents, which are too slow for a call that takes a
+few microseconds in all.
 """
 
 import functools
@@ -64,7 +65,10 @@ def __getattr__(name: str) -> Any:
 
 
 def explained(function: Function) -> Function:
-    """For a function whose private names can only be looked up when it runs."""
+    """Turns a failed lookup within the function into an UnsupportedError.
+
+    It is for a function whose private names cannot be checked at import, but only when it runs.
+    """
 
     @functools.wraps(function)
     def call(*args: Any) -> Any:

@@ -9,7 +9,8 @@ from torch.autograd import forward_ad
 
 _C: Any = torch._C
 
-# A GPU's current stream. A build of PyTorch for CPUs alone has no tensor that would need it.
+# A GPU's current stream, and the current GPU. A PyTorch built for CPUs alone lacks these functions.
+# It never needs them either, so int is only a placeholder.
 raw_stream: Callable[[int], int] = _C._cuda_getCurrentRawStream if _C._has_cuda else int
 current_gpu: Callable[[], int] = _C._cuda_getDevice if _C._has_cuda else int
 has_storage: Callable[[Tensor], bool] = _C._has_storage
@@ -37,8 +38,12 @@ def in_backward() -> bool:
 
 
 def awaited(tensor: Tensor) -> Tensor:
-    """The detached result of a collective that may still be under way, or else the tensor."""
+    """Waits for a tensor that a collective is still computing, and returns its result, detached.
+
+    Any other tensor is returned as it is.
+    """
     return tensor.wait() if type(tensor).__name__ == "AsyncCollectiveTensor" else tensor  # type: ignore[attr-defined]
 
 
-in_dual_level()  # raises now if that name is missing
+# Fail at import if PyTorch lacks forward_ad._current_level.
+in_dual_level()

@@ -21,7 +21,11 @@ StoppedEarly: type[Exception] = _StopRecomputationError
 
 
 def _non_reentrant() -> list[object | None]:
-    """The frames of those that are running, innermost first, and None for a recomputation."""
+    """An entry for each non-reentrant checkpoint that is running, innermost first.
+
+    The entry is PyTorch's _CheckpointFrame in a forward pass, and None in a recomputation. PyTorch
+    shows only the top of its stack of hooks, so all are popped and then pushed back.
+    """
     stack = []
     while (hooks := _autograd._top_saved_tensors_default_hooks(True)) is not None:
         stack.append(hooks)
@@ -38,8 +42,12 @@ def _non_reentrant() -> list[object | None]:
 
 @explained
 def open_checkpoints() -> list[tuple[object, str, Any, Sized]]:
-    """For each checkpoint in its forward pass: an object, its attribute that holds the function
-    that recomputes, that function, and what grows by one with each tensor that is saved."""
+    """(holder, attribute, function, saved) for each checkpoint that is in its forward pass.
+
+    function is what the checkpoint will call to recompute, and setattr(holder, attribute, ...)
+    replaces it. len(saved) is the number of tensors that the checkpoint has saved so far; for a
+    reentrant one it stays 0.
+    """
     frames: list[Any] = [frame for frame in _non_reentrant() if frame is not None]
     found = [(frame, "recompute_fn", frame.recompute_fn, frame.weak_holders) for frame in frames]
     if not tangents_are_visible() or in_transform():
@@ -51,7 +59,8 @@ def open_checkpoints() -> list[tuple[object, str, Any, Sized]]:
 @explained
 def in_recomputation() -> bool:
     """Within backward: whether a checkpoint of either kind is running its function again."""
-    # A node also counts as running during its hooks, and while it unpacks its inputs.
+    # A checkpoint's node also counts as running during its hooks, and while it unpacks its inputs.
+    # Its recomputation begins only once backward has set the variable detached_inputs.
     node, calls = running_node(), calls_of(CheckpointFunction.backward)
     is_reentrant = any(call["ctx"] is node and "detached_inputs" in call for call in calls)
     return is_reentrant or None in _non_reentrant()
@@ -79,7 +88,10 @@ def only_checkpoints_watch() -> bool:
 
 @explained
 def running_node_number() -> int | None:
-    """Nodes are numbered in the order in which a thread makes them."""
+    """The number of the node that backward is executing, if any.
+
+    Nodes are numbered in the order in which a thread makes them.
+    """
     node = running_node()
     return None if node is None else int(node._sequence_nr())
 

@@ -1,4 +1,4 @@
-"""The compiler and the tracers."""
+"""The private interfaces of torch.compile and of the tracers, such as make_fx."""
 
 import inspect
 from collections.abc import Callable, Iterable
@@ -20,11 +20,12 @@ _frames: Any = torch._C._dynamo.eval_frame
 SKIP = _frames._FrameExecStrategy(_frames._FrameAction.SKIP, _frames._FrameAction.SKIP)
 set_strategy = _frames.set_code_exec_strategy
 
-# What a mode sees of a checkpoint while the compiler traces it.
+# While the compiler traces a checkpoint, a function mode sees a call of this object.
 traced_checkpoint: object = tag_activation_checkpoint
-# And of a nested_compile_region.
+# The same for a nested_compile_region.
 traced_region: object = invoke_subgraph_placeholder
-# Raised while the compiler tries an operator on fake tensors, it leaves that call to eager mode.
+# Raise this while the compiler tries an operator on fake tensors, and it breaks the graph there and
+# runs that call eagerly.
 GraphBreak: Callable[[Any], Exception] = UnsupportedOperatorException
 
 
@@ -42,7 +43,7 @@ _numbered: WeakKeyDictionary[object, int] = WeakKeyDictionary()
 
 
 def next_number_in_graph() -> int:
-    """1, 2, 3, ... while one graph is traced, which keeps them as constants. Otherwise 0."""
+    """Counts its own calls while one graph is traced: 1, 2, 3, ... Outside a trace it returns 0."""
     graph = get_proxy_mode() or TracingContext.try_get()
     if graph is None:
         return 0
@@ -52,7 +53,11 @@ def next_number_in_graph() -> int:
 
 @explained
 def reveal_builtins(functions: Iterable[Any]) -> None:
-    """Lets a mode see these in compiled code, which hides dropout_, and in PyTorch 2.11 rand."""
+    """Makes compiled code hand these built-in functions to a function mode.
+
+    The compiler would otherwise skip the mode for torch.dropout_, and in PyTorch 2.11 for
+    torch.rand.
+    """
     from torch._dynamo.variables.torch import get_overridable_functions
 
     get_overridable_functions().update(filter(inspect.isbuiltin, functions))
@@ -66,9 +71,9 @@ class _AlwaysSaved(dict[str, Any]):
 
 
 def in_order() -> Tensor:
-    """The first argument of an operator that run_once_in_order was given.
+    """A dummy first argument for an operator that was registered with run_once_in_order.
 
-    The compiler merges calls with equal arguments, but never two empty tensors.
+    The compiler merges calls that have equal arguments, but never takes two empty tensors as equal.
     """
     return torch.empty(0, device="cpu")
 
@@ -76,8 +81,9 @@ def in_order() -> Tensor:
 def run_once_in_order(*operators: Any) -> None:
     """Keeps compiled code from dropping, reordering or recomputing calls of these operators.
 
-    The first argument of each is replaced with the result of the call before. PyTorch's own ordered
-    effects would do that too, but fail inside a compiled checkpoint.
+    During tracing, the first argument of each call is replaced with the result of the call before,
+    so that each depends on the last. PyTorch's own ordered effects would do that too, but fail
+    inside a compiled checkpoint.
     """
     last: WeakKeyDictionary[object, Tensor] = WeakKeyDictionary()
 

@@ -23,7 +23,7 @@ _C: Any = torch._C
 
 
 def never_compiled(function: Function) -> Function:
-    """As torch.compiler.disable, which would import the compiler with isodrop: a second more."""
+    """As torch.compiler.disable, but it does not import the compiler, which takes a second."""
     return _disable_dynamo(function)  # type: ignore[return-value]
 
 
@@ -40,9 +40,10 @@ def function_modes() -> list[object]:
 
 
 def showing_inner_calls(name: str) -> Callable[..., Any]:
-    """A copy of a function of torch.nn.functional, which shows a mode its calls instead of itself.
+    """A copy of a function of torch.nn.functional that does not hand itself to a function mode.
 
-    It finds the functions that it calls only then, since a library may have replaced them.
+    A mode thus sees the calls within it, such as the dropout in multi_head_attention_forward. The
+    copy looks up the other functions of that module at each call, since a library may replace them.
     """
 
     function = inspect.unwrap(getattr(F, name))
@@ -54,7 +55,8 @@ def showing_inner_calls(name: str) -> Callable[..., Any]:
     names = vars(F) | {name: late(name) for name in called}
     for check in ("", "_unary", "_variadic"):
         names[f"has_torch_function{check}"] = lambda *_: False
-    del names["__name__"]  # by which the compiler of PyTorch 2.11 would go to the module's own
+    # With a __name__, the compiler of PyTorch 2.11 would use the real module's globals instead.
+    del names["__name__"]
     return types.FunctionType(function.__code__.replace(), names, argdefs=function.__defaults__)
 
 
@@ -78,7 +80,11 @@ _libraries = torch.library.Library("_", "IMPL"), torch.library.Library("aten", "
 
 
 def intercept(kernel_for: Callable[[Any], Callable[..., Any]]) -> None:
-    """While the key is on, each random operator goes to its kernel. Others lose no time."""
+    """Registers kernel_for(operator) under our dispatch key, for each random operator.
+
+    PyTorch calls it in place of the operator while that key is on. All other operators skip the
+    key, and lose no time.
+    """
     _libraries[0].fallback(torch.library.fallthrough_kernel, _KEY_NAME)
     # Higher-order operators, such as that of flex_attention, have a dispatcher of their own.
     _HIGHER_ORDER_OP_DEFAULT_FALLTHROUGH_DISPATCH_KEYS.append(_KEY)
@@ -101,7 +107,11 @@ def random_operators() -> Iterator[Any]:
 
 
 def is_default_generator(generator: Any) -> bool:
-    """PyTorch 2.11 wraps it in a new object on the way to an operator."""
+    """Whether it is PyTorch's default CPU generator.
+
+    `is` alone would not do: PyTorch 2.11 wraps the generator in a new object on its way to an
+    operator.
+    """
     default: Any = torch.default_generator
     return generator is default or bool(generator._cdata == default._cdata)
 
@@ -140,7 +150,7 @@ def in_lazy_initialization() -> bool:
 
 
 def calling_line() -> str:
-    """The innermost one that is neither isodrop's nor PyTorch's."""
+    """ "file:line" of the innermost caller that is neither in isodrop nor in PyTorch."""
     frame: Any = sys._getframe(1)
     while frame.f_back and frame.f_globals.get("__name__", "").startswith(("isodrop.", "torch.")):
         frame = frame.f_back
@@ -155,7 +165,8 @@ def is_collective(function: object) -> bool:
 # ---- Modules
 
 
-# A module's own tables, with the entries that are None. They are far quicker than its methods.
+# A module's own dicts, which are far quicker to read than children(), buffers() and parameters().
+# Unlike those, they include the entries that are None.
 submodules: Callable[[nn.Module], dict[str, nn.Module | None]] = attrgetter("_modules")
 own_buffers: Callable[[nn.Module], dict[str, Tensor | None]] = attrgetter("_buffers")
 own_parameters: Callable[[nn.Module], dict[str, Tensor | None]] = attrgetter("_parameters")
@@ -181,7 +192,8 @@ def has_parallel_style(module: nn.Module) -> bool:
 def is_flat_shard(tensor: Tensor, model: nn.Module | None) -> bool:
     """Whether FSDP1 has left just this rank's piece of a parameter in the tensor.
 
-    Without the model, it cannot tell that the whole has been summoned.
+    Within summon_full_params the tensor is whole. Only the model shows that, so if model is None,
+    the answer is True even then.
     """
     if not getattr(tensor, "_fsdp_flattened", False):
         return False

@@ -16,7 +16,11 @@ from .arrays import awaited
 
 @explained
 def sharded_axis(placement: Any) -> tuple[int, int] | None:
-    """A placement's axis, and into how many pieces it cuts that before it shards each of them."""
+    """(axis, pieces) for a placement that shards, and None for any other.
+
+    A strided shard first cuts the axis into that many pieces, and then shards each. A plain Shard
+    has one piece.
+    """
     from torch.distributed.tensor.placement_types import Shard, _StridedShard
 
     if isinstance(placement, _StridedShard):
@@ -31,10 +35,12 @@ def local_tensor(tensor: Tensor) -> Tensor:
 
 class ContextParallel(NamedTuple):
     attention: object
-    """What context_parallel has put in the place of PyTorch's function: a new one each time."""
+    """The function that context_parallel has put in the place of PyTorch's attention. Each entry
+    into that context makes a new one."""
     is_balanced: bool
     mesh: Any = None
-    """None, as is attention, if the model's layers were given a parallel style instead."""
+    """It is None, and so is attention, if the model's layers were given a parallel style instead of
+    running within context_parallel."""
     ranks: int = 0
     rank: int = 0
 
@@ -47,7 +53,10 @@ def context_parallel() -> ContextParallel | None:
 
 @functools.cache
 def _source_in(package: Any) -> Any:
-    """The private module is found by its public function, so that a new name cannot hide it."""
+    """The private module that defines context_parallel.
+
+    It is found through that public function, so that PyTorch may rename the module.
+    """
     return sys.modules[inspect.unwrap(package.context_parallel).__globals__["__name__"]]
 
 

@@ -18,33 +18,37 @@ from .arrays import current_pass, in_jit_trace, operators_are_watched
 _C: Any = torch._C
 
 is_view: Callable[[Tensor], bool] = Tensor._is_view
-# Raises on the CPU. On a GPU it does not wait, and fails as an index out of bounds does.
+# Asserts that a tensor is true. On the CPU it raises at once. On a GPU the host does not wait, and
+# a failure is a device-side assertion, as for an index out of bounds.
 assert_on_device: Callable[[Tensor, str], None] = torch._assert_async
 in_transform: Callable[[], bool] = _C._are_functorch_transforms_active
 # F.scaled_dot_product_attention, whether or not a library has replaced that.
 attention: Callable[..., Tensor] = _C._nn.scaled_dot_product_attention
-# False within the forward of any autograd.Function, such as a reentrant checkpoint.
+# Whether forward-mode AD is enabled. PyTorch turns it off within the forward of any
+# autograd.Function, such as a reentrant checkpoint, so this also tells whether one is running.
 tangents_are_visible: Callable[[], bool] = _C._is_fwd_grad_enabled
 next_node_number: Callable[[], int] = _C._autograd._get_sequence_nr
 _innermost_hooks: Callable[[bool], object] = _C._autograd._top_saved_tensors_default_hooks
 
 
-# The tracing modes that come before dispatch, of any thread. Looking at them is quicker than asking
-# for their dispatch key, and overlooks only the mode with which PyTorch checks its own schemas.
+# The pre-dispatch tracing modes of all threads. Looking at this list is quicker than asking for
+# their dispatch key, and misses only the mode with which PyTorch checks its own schemas.
 _early_stack: Any = torch._ops.mode_stack_state_for_pre_dispatch()
 _early_modes = _early_stack._ModeStackStateForPreDispatch__infra_modes
 
-# For C code: functions and their usual results. These have them unless operators_are_watched.
+# Probes for _native: pairs of a function and its usual result. These have their usual results
+# unless a dispatch mode is watching, which is what arrays.operators_are_watched asks in Python.
 UNWATCHED = (
     (_C._len_torch_dispatch_stack, 0),
     (functools.partial(_early_modes.count, None), len(_early_modes)),
 )
-# And these, unless torch.func or forward-mode AD is at work.
+# These have their usual results unless torch.func or forward-mode AD is active.
 UNTRANSFORMED = (
     (in_transform, False),
     (functools.partial(getattr, forward_ad, "_current_level"), -1),
 )
-# Whether this is a forward pass that nothing watches, transforms or may recompute.
+# Whether this is a plain eager forward pass: no mode, tracer or torch.func is active, and the call
+# is not within backward, an autograd.Function or a checkpoint.
 is_ordinary = functools.partial(
     _native.all_usual,
     (
@@ -61,7 +65,8 @@ is_ordinary = functools.partial(
 
 def may_be_in_checkpoint() -> bool:
     """False if no checkpoint of either kind is in its forward pass."""
-    # torch.func.jvp shows tangents again within an autograd.Function.
+    # tangents_are_visible reveals a reentrant checkpoint, except under torch.func.jvp, which turns
+    # forward-mode AD on again within an autograd.Function. So any transform counts as well.
     return _innermost_hooks(True) is not None or not tangents_are_visible() or in_transform()
 
 
@@ -81,12 +86,18 @@ def bare_apply(function: Any, backward: Any = None) -> Callable[..., Tensor]:
 
 
 def has_torch_function(tensor: object) -> bool:
-    """As has_torch_function_unary, which the compiler of PyTorch 2.11 makes blind to modes."""
+    """Whether the tensor or a function mode overrides PyTorch's functions.
+
+    has_torch_function_unary alone overlooks modes in code compiled by PyTorch 2.11.
+    """
     return has_torch_function_unary(tensor) or torch._C._is_torch_function_mode_enabled()
 
 
 def unobserved() -> AbstractContextManager[None]:
-    """Hides work from every mode. A selective checkpoint expects to see the same work twice."""
+    """A context that hides isodrop's own tensor operations from every function and dispatch mode.
+
+    A selective checkpoint, for one, expects the same operations in both of its passes.
+    """
     # Ctrl-C can leave a context manager entered if it is written in Python, but not one in C.
     return _without_any_mode() if operators_are_watched() else _C.DisableTorchFunction()
 
@@ -99,15 +110,20 @@ def _without_any_mode() -> Iterator[None]:
 
 @explained
 def jagged_like(like: Any, values: Tensor) -> Tensor:
-    """Keeps the known bounds on the lengths, which attention would otherwise wait for."""
+    """A jagged tensor with these values, and the offsets and lengths of `like`.
+
+    It keeps the cached least and greatest length. Attention would otherwise compute them again, and
+    make the host wait for the GPU.
+    """
     known = like._ragged_idx, like._maybe_min_seqlen, like._maybe_max_seqlen
     return torch.nested.nested_tensor_from_jagged(values, like.offsets(), like.lengths(), *known)
 
 
 def run_while_tracing(function: Function) -> Function:
-    """As torch.compiler.assume_constant_result, which would import the compiler.
+    """Makes the compiler call the function once, while tracing, and keep its result as a constant.
 
-    The result must not be a tuple, whose numbers the compiler would take for variable ones.
+    It does what torch.compiler.assume_constant_result does, without importing the compiler. The
+    result must not be a tuple, whose numbers the compiler would treat as variables.
     """
     vars(function)["_dynamo_marked_constant"] = True
     return function

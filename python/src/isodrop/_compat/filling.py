@@ -1,4 +1,4 @@
-"""The functions of torch.nn.init that no mode sees as a whole."""
+"""Detects and hooks trunc_normal_, orthogonal_ and sparse_, of which a mode sees only the parts."""
 
 import contextlib
 import functools
@@ -39,10 +39,12 @@ def tensor_being_initialized() -> Tensor | None:
 def trunc_normal_hooked(
     hook: Callable[[Tensor, float, float, float, float], bool],
 ) -> Iterator[None]:
-    """Meanwhile, trunc_normal_ of PyTorch and of timm do nothing if the hook returns True.
+    """Within it, trunc_normal_ of PyTorch and of timm first call hook(tensor, mean, std, a, b).
 
-    Their helpers are replaced, since callers have imported the functions by name. Uses may overlap,
-    with one hook, and the last to end puts the helpers back.
+    If the hook returns True, it has filled the tensor, and the original is skipped. It replaces the
+    private helpers of trunc_normal_, since callers may have imported the public function by name.
+    Several of these contexts may be open at once, provided that all have the same hook. The last
+    one to end puts the helpers back.
     """
 
     def fill(original: Callable[..., Tensor], tensor: Tensor, *numbers: Any, **more: Any) -> Tensor:

@@ -15,13 +15,16 @@ from . import explained
 
 
 def present() -> object | None:
-    """What stands for that graph, or None if there is none."""
+    """An object that identifies the graph that is being traced, or None if there is none."""
     return TracingContext.try_get() if getattr(tls, "current_tx", None) else None
 
 
 @explained
 def calls_of_random() -> int:
-    """How many calls of Python's random the graph will make before each run."""
+    """How many calls of Python's random the compiler has met in this graph so far.
+
+    It takes them out of the graph, and makes them before each execution.
+    """
     return len(tls.current_tx.output.random_calls)
 
 
@@ -35,7 +38,8 @@ def show_operators(note: Callable[[Any, Any, Any], None]) -> None:
         note(operator, args, kwargs or {})
         return dispatch(operator, kinds, args, kwargs)
 
-    mode.dispatch = showing  # the mode ends with the tracing
+    # It need not be put back, since the mode is discarded when the tracing ends.
+    mode.dispatch = showing
 
 
 class Input(NamedTuple):
@@ -52,9 +56,11 @@ class Call(NamedTuple):
 
 
 class Reader:
-    """Gives the graph's nodes with tensors of the meta device, which have this run's lengths.
+    """Reads the graph's nodes as Inputs and Calls.
 
-    Reading the compiler's own tensors would tie the compiled code to those lengths.
+    Each of the compiler's fake tensors is replaced with a twin on the meta device, which has the
+    concrete lengths of the call that is being traced. Reading lengths from the fake tensors
+    themselves would specialize the compiled code to them.
     """
 
     def __init__(self) -> None:
@@ -62,7 +68,10 @@ class Reader:
         self._memories: WeakKeyDictionary[object, torch.UntypedStorage] = WeakKeyDictionary()
 
     def news(self) -> Iterator[Input | Call]:
-        """Those of a checkpoint's graph come after those of the graph around it."""
+        """Yields the nodes that were added since the last call.
+
+        Within a checkpoint, those of the graph around it come first, and then those of its own.
+        """
         tracers = [tls.current_tx.output.current_tracer]
         while tracers[0].parent is not None:
             tracers.insert(0, tracers[0].parent)

@@ -1,4 +1,4 @@
-"""The levels of torch.func."""
+"""The private interfaces of torch.func: which transforms are active, and how to bypass them."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -38,7 +38,10 @@ def below_functionalize(function: Callable[..., Tensor], *tensors: Tensor | None
 
 
 def refuse_in_vmap(operator: Any, message: str) -> None:
-    """Unless its randomness is "same". An operator with no batched input would run just once."""
+    """Makes a random operator raise under vmap, unless vmap's randomness is "same".
+
+    vmap would call an operator with no batched input just once, and give all members its result.
+    """
 
     def in_vmap(*args: Any) -> Any:
         interpreter: Any = retrieve_current_functorch_interpreter()

@@ -1,1 +1,1 @@
-"""Glue for training libraries. Each module imports its library, and is loaded only when asked."""
+"""Glue for Transformers, Lightning and Accelerate. Import the one module that you need."""

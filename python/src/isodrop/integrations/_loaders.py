@@ -1,4 +1,4 @@
-"""What the trainers share: each takes a DataLoader apart, and loads its data reproducibly."""
+"""What the integrations share: reading a user's DataLoader, and building a reproducible one."""
 
 import dataclasses
 import itertools
@@ -32,7 +32,7 @@ _OPTIONS = (
 
 
 def options_of(loader: Any) -> dict[str, Any]:
-    """Those that say how a DataLoader fetches, as against what."""
+    """The options of a DataLoader that say how it fetches items, and not which items it fetches."""
     return {name: getattr(loader, name) for name in _OPTIONS if hasattr(loader, name)}
 
 
@@ -52,7 +52,10 @@ def unsharded(loader: Any) -> Any:
 
 
 def size_and_shuffle(loader: Any, batch_sampler: Any) -> tuple[int, bool]:
-    """Of a DataLoader for training. It is an error if a Loader cannot stand in for it."""
+    """The batch size of a training DataLoader, and whether it shuffles.
+
+    Raises if a Loader cannot replace it, as with an iterable dataset or a custom sampler.
+    """
     if not is_indexed(loader):
         raise TypeError(
             "isodrop needs one plain DataLoader for training, with a batch_size and a map-style "
@@ -79,14 +82,18 @@ def _name(value: object) -> str:
 
 
 def from_step(loader: iso.Loader, step: int) -> Iterator[Any]:
-    """It has no end: a trainer that has cut an epoch short goes on where that one stopped."""
+    """Yields the loader's micro-batches from this step on, through epoch after epoch.
+
+    It never ends. If a trainer has cut an epoch short, its next epoch begins within one of the
+    loader's and must go on past the end of that.
+    """
     loader.start = step
     while True:
         yield from loader
 
 
 def shape_of_run(loader: iso.Loader) -> dict[str, int]:
-    """What a checkpoint records, since it decides which items each step gets."""
+    """The sizes that decide which items each step gets. A saved checkpoint records them."""
     return {"global batch size": loader.batch_size, "dataset length": len(loader.dataset)}
 
 
@@ -104,7 +111,10 @@ def check_resume(saved: dict[str, int] | None, loader: iso.Loader) -> None:
 
 
 def for_evaluation(loader: Any, batch_sampler: Any, seed: int, leave: bool) -> DataLoader[Any]:
-    """Has the same batches of items, whose draws depend only on their indices. See Evaluation."""
+    """A DataLoader with the same batches, whose random numbers depend only on each item's index.
+
+    It yields (batch, _Samples). Wrap it in an Evaluation to get the batches alone.
+    """
     options = options_of(loader)
     options["collate_fn"] = _Collator(loader.collate_fn, len(loader.dataset), seed, leave)
     options["worker_init_fn"] = WorkerStart(loader.worker_init_fn)
@@ -122,13 +132,16 @@ def warn_of_evaluation() -> None:
 
 @dataclasses.dataclass
 class _Samples:
-    """Libraries leave it alone when they move or pin a batch."""
+    """A batch's sample numbers, in a class that libraries skip when they move or pin a batch."""
 
     numbers: tuple[int, ...]
 
 
 class Evaluation:
-    """Stands for a loader from for_evaluation. Yields tell(batch, samples) for each batch."""
+    """Wraps a loader from for_evaluation, and yields tell(batch, samples) for each of its batches.
+
+    tell notes the samples for the evaluation step, and returns the batch that the trainer gets.
+    """
 
     def __init__(self, loader: Any, dataset: Any, tell: Callable[[Any, Any], Any]) -> None:
         self._loader, self.dataset, self._tell = loader, dataset, tell
@@ -167,7 +180,8 @@ class _Collator:
     leave: bool
 
     def __call__(self, pairs: list[tuple[int, Any]]) -> tuple[Any, _Samples]:
-        # Trainers fill up a last batch with repeated items, and a scope needs distinct samples.
+        # Trainers fill up a last batch by repeating items, but a scope needs distinct samples. So
+        # each repeat gets a number beyond the end of the dataset.
         samples: dict[int, None] = {}
         unused = itertools.count(self.length)
         for index, _ in pairs:

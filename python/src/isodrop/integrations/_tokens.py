@@ -10,7 +10,10 @@ from torch import Tensor
 
 @dataclasses.dataclass
 class Layout:
-    """Both are None for a batch that has a row for each item, padded on the right at most."""
+    """Where the tokens of a batch belong, for set_batch.
+
+    Both fields are None if the batch has a row for each item, and no padding on the left.
+    """
 
     positions: Tensor | None = None
     items: Tensor | None = None
@@ -40,8 +43,9 @@ class Collator:
         padding = mask.ne(0).long().argmax(1, keepdim=True)  # on the left of each row
         if not padding.any():
             return batch, Layout()
-        # The collator's scope was opened before the padding was known. A second call shows if it
-        # draws, since it gets other numbers.
+        # The collator's scope was entered before the padding was known, and so has no positions. To
+        # learn whether the collator draws, call it again: it would get other numbers, and return
+        # another batch.
         if not self.leave and not _equal(batch, self.collate(copies)):
             raise ValueError(
                 "the data collator draws random numbers for a batch that is padded on the left, so "
@@ -55,7 +59,10 @@ def _equal(batch: Mapping[str, Any], other: Mapping[str, Any]) -> bool:
 
 
 def _padding_free(tokens: Tensor, items: list[Any]) -> Layout:
-    """An item of a packed dataset is one sample, however many texts it holds."""
+    """The Layout of a batch whose single row joins the tokens of all items.
+
+    An item of a packed dataset is one sample, however many texts it holds.
+    """
     if len(tokens) == 1 and all(isinstance(item, dict) and "input_ids" in item for item in items):
         parts = [torch.as_tensor(item["input_ids"], dtype=tokens.dtype) for item in items]
         lengths = [len(part) for part in parts]

@@ -18,10 +18,15 @@ __all__ = ["prepare"]
 def prepare(
     accelerator: Accelerator, loader: DataLoader[Any], seed: int = 0, **options: Any
 ) -> iso.Loader:
-    """A Loader in the place of a DataLoader, whether or not the accelerator has prepared that.
+    """Returns an isodrop.torch.Loader to use in place of a training DataLoader.
 
-    A step has a batch for each turn of the accumulation on each process. The batches are on the
-    accelerator's device. The options, such as steps and start, go to the Loader.
+    The accelerator may have prepared the DataLoader already. The Loader yields (step, samples,
+    batch), with the batch on the accelerator's device. Its global batch size is the DataLoader's
+    batch size times the gradient accumulation steps times the number of processes. The options,
+    such as steps and start, go to the Loader.
+
+    Raises ValueError for split_batches, for any parallelism but data parallelism, and for a custom
+    sampler. Raises TypeError for an iterable dataset.
     """
     if accelerator.split_batches:
         raise ValueError(
@@ -52,6 +57,8 @@ class _Loader(iso.Loader):
     accelerator: Accelerator
 
     def __iter__(self) -> Iterator[tuple[int, Tensor, Any]]:
-        self.accelerator.step = 0  # load_state has restored a count of another split's turns
+        # Accelerate counts micro-batches to know when to synchronize gradients. load_state may have
+        # restored the count of a run with another accumulation.
+        self.accelerator.step = 0
         for step, samples, batch in super().__iter__():
             yield step, samples, send_to_device(batch, self.accelerator.device)

@@ -26,10 +26,17 @@ _BATCH_HOOKS = ("on_before_batch_transfer", "on_after_batch_transfer")
 
 
 class Reproducible(_Callback):
-    """Makes a run's random numbers depend only on the seed and the global batch size.
+    """A callback that makes training's random numbers independent of the device and the split.
 
-    It converts the module, loads the training data with a Loader, and runs each step in a scope.
-    leave goes to the scopes. What cannot be reproduced is an error when training begins.
+    They then depend on the seed, the dataset and the global batch size. The callback converts the
+    module, loads the training data with an isodrop.torch.Loader, and runs each step in a scope.
+    leave=True accepts numbers that depend on the split in those scopes, but not within the
+    converted module.
+
+    Training raises an error for what cannot be reproduced: an iterable dataset, several training
+    loaders, a custom sampler, overfit_batches, a limit_train_batches that cuts a step, an
+    accumulation that changes, a training_step that takes dataloader_iter, and a resume with another
+    global batch size or length of the dataset, or from a checkpoint made without isodrop.
     """
 
     def __init__(self, seed: int = 0, *, leave: bool = False) -> None:
@@ -46,7 +53,7 @@ class Reproducible(_Callback):
         iso.convert(pl_module, self.seed)  # not in setup, which comes before configure_model
 
     def on_save_checkpoint(self, trainer: Any, pl_module: Any, checkpoint: dict[str, Any]) -> None:
-        # It is kept on the trainer, since save_checkpoint may be called after fit.
+        # The trainer holds this, and not the _Run, since save_checkpoint may be called after fit.
         if (shape := getattr(trainer, "_isodrop", None)) is not None:
             checkpoint["isodrop"] = shape
 
@@ -72,11 +79,12 @@ class _Run:
     def __init__(self, trainer: Any, module: Any, seed: int, leave: bool) -> None:
         self.trainer, self.module, self.seed, self.leave = trainer, module, seed, leave
         self.checkpoint: dict[str, Any] | None = None
-        # The step and samples of the batch in hand, for training (True) and evaluation (False).
+        # The step and the samples of the current batch, by trainer.training: True for the training
+        # batch, and False for the evaluation batch.
         self.places: dict[bool, tuple[int, Any]] = {}
         self.patches = contextlib.ExitStack()
 
-        # A callback has no hook for the data, so the strategy's serves.
+        # A callback has no hook that can replace the data, so wrap the strategy's methods.
         self._wrap(trainer.fit_loop._data_source, "dataloader", _Untouched)
         self._wrap(trainer.strategy, "process_dataloader", self._data)
         self._wrap(trainer.strategy, "training_step", self._training_step)
@@ -88,7 +96,7 @@ class _Run:
                     self._wrap(owner, name, functools.partial(self._in_scope, name))
 
     def _wrap(self, owner: Any, name: str, hook: Callable[..., Any]) -> None:
-        """The hook gets the owner's method as its first argument."""
+        """Replaces a method with hook(method, *args, **kwargs) until self.patches is closed."""
         original = getattr(owner, name)
 
         @functools.wraps(original)
@@ -102,7 +110,11 @@ class _Run:
         setattr(owner, name, wrapper)
 
     def resume(self, checkpoint: dict[str, Any]) -> None:
-        """Lightning counts a rank's micro-batches, so the counts must be those of this split."""
+        """Rescales the checkpoint's counts of micro-batches to the present accumulation.
+
+        Lightning counts a rank's micro-batches, and not steps. The counts would stand for another
+        step if the checkpoint was saved with another accumulation.
+        """
         self.checkpoint = {"isodrop": checkpoint.get("isodrop")}
         if "isodrop" not in checkpoint or "loops" not in checkpoint:
             return
@@ -213,7 +225,8 @@ class _Batches:
             self.places[True] = step, samples
             yield batch
 
-    # Lightning warns of a resume within an epoch unless it finds these. The step is all the state.
+    # Lightning warns of a resume within an epoch unless the loader has these two methods. They have
+    # nothing to save, since the step alone decides the next batch.
     def state_dict(self) -> dict[str, Any]:
         return {}
 

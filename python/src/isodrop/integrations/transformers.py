@@ -19,11 +19,17 @@ AnyTrainer = TypeVar("AnyTrainer", bound=Trainer)
 
 
 def prepare(trainer: AnyTrainer, seed: int = 0, *, leave: bool = False) -> AnyTrainer:
-    """Makes a run's random numbers depend only on the seed and the global batch size.
+    """Makes a Trainer's random numbers independent of the device and the split.
 
-    It converts the model, loads the training data with a Loader, and runs each step in a scope. It
-    works in place, and returns the trainer. leave goes to the scopes. What cannot be reproduced is
-    an error, here or when training begins.
+    They then depend on the seed, the dataset and the global batch size. Call it once, before train.
+    It changes the trainer in place, and returns it: it converts the model, loads the training data
+    with an isodrop.torch.Loader, and runs each step in a scope. leave=True accepts numbers that
+    depend on the split in those scopes, but not within the converted model.
+
+    It raises ValueError for several GPUs in one process, any parallelism but data parallelism,
+    batches grouped by length, auto_find_batch_size, ignore_data_skip and split_batches. Training
+    raises an error for an iterable dataset, a custom sampler, and a resume with another global
+    batch size or length of the dataset, or from a checkpoint made without isodrop.
     """
     if not isinstance(trainer, Trainer):
         raise TypeError(f"trainer: a {type(trainer).__name__} is not a transformers.Trainer")
@@ -83,7 +89,10 @@ def _check(trainer: Any) -> None:
 
 
 class _Place(NamedTuple):
-    """Where a batch lies in the run. It travels as an attribute, which no model gets to see."""
+    """The arguments of set_batch for one batch.
+
+    It is stored as an attribute of the batch. An entry of the dict would be passed to the model.
+    """
 
     step: int
     samples: Any
@@ -101,7 +110,7 @@ def _placed(batch: Any, place: _Place) -> Any:
 
 
 class _Hooks:
-    """Each gets the trainer's own method as its first argument."""
+    """Replacements for the trainer's methods. Each gets the original as its first argument."""
 
     def __init__(self, trainer: Any, seed: int, leave: bool) -> None:
         self.trainer, self.seed, self.leave = trainer, seed, leave
@@ -180,7 +189,11 @@ class _Epoch(IterableDataset[Any]):
         return self.loader.steps_per_epoch * self.loader.batch_size
 
     def __iter__(self) -> Iterator[Any]:
-        """A resume within an epoch reads and discards its earlier batches. None stands for each."""
+        """Used when training resumes within an epoch.
+
+        The trainer then reads and discards the epoch's earlier batches. They are yielded as None,
+        so that nothing is fetched for them.
+        """
         done = self.trainer.state.global_step % self.loader.steps_per_epoch
         skipped = itertools.repeat(None, done * self.loader.micro_batches_per_step)
         return itertools.chain(skipped, self.batches())
@@ -198,7 +211,11 @@ class _Epoch(IterableDataset[Any]):
 
 
 class _Batches(DataLoader[Any]):
-    """To resume, Accelerate needs a DataLoader. It makes a copy, which iterates over the _Epoch."""
+    """What the trainer gets as its training DataLoader.
+
+    It must be a real DataLoader: to resume, Accelerate builds a new one over its dataset, which
+    then calls _Epoch.__iter__.
+    """
 
     def __init__(self, epoch: _Epoch) -> None:
         super().__init__(epoch, None, collate_fn=lambda batch: batch, generator=torch.Generator())

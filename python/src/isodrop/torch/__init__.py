@@ -1,4 +1,11 @@
-"""Dropout layers for PyTorch that store no mask, and give the same masks on CPU and GPU."""
+"""isodrop for PyTorch: random numbers that are the same on any device and any split of a batch.
+
+- convert, set_batch, initializing and revert take over the random functions of a whole model.
+- scope does so for any other block of code, and Loader for shuffling and augmentation.
+- audit lists what would still depend on the device or the split.
+- Dropout, dropout and their variants replace PyTorch's layers one at a time, and store no mask.
+  scaled_dot_product_attention is PyTorch's attention with the same masks.
+"""
 
 import importlib
 from typing import TYPE_CHECKING, Any
@@ -22,7 +29,11 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> Any:
-        """The functions for whole models load on first use: they need more of PyTorch's insides."""
+        """Imports the functions for whole models on first use.
+
+        They need more of PyTorch's private names than the layers do, and the layers must work even
+        if one of those is missing.
+        """
         if name not in __all__:
             raise AttributeError(f"module 'isodrop.torch' has no attribute '{name}'")
         source = importlib.import_module(".data" if name == "Loader" else "._model", __name__)

@@ -50,7 +50,7 @@ def on_dtensor(
 
 
 def on_nested(drop: Callable[[Tensor], Tensor], x: Any) -> Tensor:
-    """The mask is that of the values, one component after the other."""
+    """Drops from a nested tensor as from one dense tensor that holds its components in order."""
     if x.layout == torch.jagged:
         return eager.jagged_like(x, drop(x.values()))
     parts = x.unbind()

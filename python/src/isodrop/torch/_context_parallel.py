@@ -16,7 +16,10 @@ from .._libraries.dtensor import is_dtensor
 
 @eager.run_while_tracing
 def fact(name: str) -> Any:
-    """A field of distributed.ContextParallel, which compiled code takes for a constant."""
+    """Reads a field of distributed.ContextParallel, or gives None if context parallelism is off.
+
+    Compiled code treats the result as a constant.
+    """
     return getattr(distributed.context_parallel(), name, None)
 
 
@@ -27,7 +30,7 @@ def splits_plain_tensors() -> bool:
 
 
 def is_on() -> bool:
-    """Also true if the model's layers were given a parallel style for it instead."""
+    """Whether context parallelism is on, by context_parallel or by a parallel style on layers."""
     return splits_plain_tensors() or fact("ranks") is not None
 
 
@@ -39,7 +42,11 @@ def is_split(query: Any) -> bool:
 
 
 def spans(rank: int, ranks: int, length: int) -> list[tuple[int, int]]:
-    """The blocks of a rank that holds `length` positions, in its order, as (start, length)."""
+    """The blocks of the sequence that a rank holds, in its order, as (start, length).
+
+    Each rank holds `length` positions. Under load balancing, rank 0 of 2 with a length of 4 holds
+    [(0, 2), (6, 2)].
+    """
     if length % 2 or not fact("is_balanced"):
         return [(rank * length, length)]
     half = length // 2
@@ -47,7 +54,7 @@ def spans(rank: int, ranks: int, length: int) -> list[tuple[int, int]]:
 
 
 def as_split(tensor: Tensor) -> Tensor:
-    """As context_parallel hands a plain tensor to PyTorch's attention."""
+    """Wraps a plain query, key or value in a DTensor, as context_parallel does for attention."""
     from torch.distributed.tensor import DTensor, Shard
 
     return DTensor.from_local(tensor, fact("mesh"), [Shard(2)], run_check=False)

@@ -1,7 +1,9 @@
-"""Step 1 of a call: a Draw names its random numbers, so that backward gets those of forward.
+"""Step 1 of a call: make its Draw, which says which random numbers the call uses.
 
-Here a draw is made from the caller's key and placement, or from PyTorch's generator.
-_model/naming.py makes those of a converted model.
+A Draw holds a key and the tensor's place in the global tensor. Backward keeps it, and so gets the
+numbers of forward. Here a Draw is made from the caller's key and placement, or from PyTorch's
+generator; _model/naming.py makes those of a converted model. Step 2 is in _replay.py, and step 3 in
+_ops.py.
 """
 
 import threading
@@ -26,21 +28,27 @@ _LABEL_SHIFT = 32  # _native reads only the bits of shared_axes below this
 
 
 class Draw(NamedTuple):
-    """In the two kinds of argument that an operator can take."""
+    """A key and a placement, packed into the tensor and integers that an operator can take."""
 
     state: Tensor | None
-    """int64 values on the device that nobody else writes: any device key, then any ids by axis."""
+    """An int64 vector on the tensor's device, or None if it would be empty. First come the 3 values
+    of the device key, if there is one, and then the ids of each axis that has ids. It is isodrop's
+    own copy, so that nobody changes it before backward."""
     numbers: Sequence[int]
-    """Seed, subsequence, offset and count, as int64, and the shared axes as bits. For a shard, then
-    the axes that have ids as bits, the global shape and the origin. In a graph, the call's label
-    in the log lies above the bits of the shared axes."""
+    """(seed, subsequence, offset, count, shared axes as bits), each in the range of int64. For a
+    shard there follow the axes that have ids as bits, the global shape, and the origin. In a traced
+    graph, the upper half of the shared axes' entry holds the call's label: see _replay._Entry."""
 
     def _shard(self) -> tuple[int, tuple[int, ...], tuple[int, ...]]:
         id_axes, *entries = self.numbers[_SHARED + 1 :] or [0]
         return id_axes, tuple(entries[: len(entries) // 2]), tuple(entries[len(entries) // 2 :])
 
     def part(self, shape: Sequence[int], held: list[Spans], device: torch.device) -> "Draw":
-        """For the elements with these coordinates, of the tensor that the draw was made for."""
+        """The Draw for a part of a tensor, such as a DTensor's local shard.
+
+        This Draw was made for the tensor, which has the given shape. held has the part's
+        coordinates.
+        """
         id_axes, global_shape, origin = self._shard()
         axes = [axis for axis in range(len(shape)) if id_axes >> axis & 1]
         parts, ids = [], []
@@ -63,7 +71,10 @@ class Draw(NamedTuple):
         return not has_ids and self.numbers[-1] + length <= self.numbers[-1 - len(shape)]
 
     def stacked(self, members: int, alike: bool) -> "Draw":
-        """For tensors with a first axis more, along which they get one mask or different ones."""
+        """The Draw for vmap, which stacks `members` tensors along a new first axis.
+
+        They all get the same mask if alike is true, and otherwise different ones.
+        """
         id_axes, global_shape, origin = self._shard()
         numbers = (*self.numbers[:_SHARED], self.numbers[_SHARED] << 1 | alike)
         if any(global_shape):
@@ -72,7 +83,11 @@ class Draw(NamedTuple):
 
 
 def received(state: Tensor | None, numbers: Sequence[int], p: float) -> Draw:
-    """The draw in an operator's arguments. A graph logs here what resolve could not."""
+    """Rebuilds the Draw from an operator's arguments.
+
+    A Draw with a label is logged for checkpoints here, each time that the graph runs. resolve could
+    not log it, since it ran only while the graph was traced.
+    """
     if label := numbers[_SHARED] >> _LABEL_SHIFT:
         _replay.given(label, numbers, state, p)
     return Draw(state if state is None else state.contiguous(), numbers)
@@ -91,7 +106,9 @@ def _copy(parts: Sequence[Tensor], device: torch.device) -> Tensor:
         if part.is_cpu and device.type == "cuda":
             if torch.cuda.is_current_stream_capturing():
                 raise RuntimeError("a CUDA graph would freeze this key or ids: put them on the GPU")
-            part = part.clone().to(device, non_blocking=True)  # pinned memory would be read late
+            # The copy to the GPU reads pinned memory later, when the caller may have changed it. A
+            # clone is not pinned.
+            part = part.clone().to(device, non_blocking=True)
         moved.append(part if part.device == device else part.to(device))
     return torch.cat(moved).long()
 
@@ -133,9 +150,9 @@ class _Thread(threading.local):
     scope: Any = None
     """The Scope of the innermost converted module, or scope, that is running eagerly."""
     fills: Any = None
-    """Within initializing, what takes over the random fills."""
+    """Within initializing, the dispatch mode that takes over the random fills."""
     audit: Any = None
-    """Within audit, what notes a fault instead of raising it."""
+    """Within audit, a function that records a fault, which is then not raised."""
 
 
 thread = _Thread()
@@ -143,7 +160,12 @@ thread = _Thread()
 
 @eager.run_while_tracing
 def has_unseen_scope() -> bool:
-    """Whether a converted module is running with no function mode that a call could defer to."""
+    """Whether a Scope is running that listens only by the dispatch key, and not as a function mode.
+
+    The dispatch key does not see the functions of isodrop.torch, so they must call that Scope
+    themselves. If the compiler is tracing the caller, this also makes the model use the mode from
+    now on, since compiled code can see only a mode.
+    """
     if (scope := thread.scope) is None or not scope.is_listening():
         return False
     scope.site.run.needs_mode |= bool(compiling and compiling.is_being_compiled())
@@ -152,9 +174,10 @@ def has_unseen_scope() -> bool:
 
 @eager.never_a_frame
 def at_once(x: Tensor, p: float, key: object) -> Draw | None:
-    """As resolve, for the commonest calls, which have no placement and nothing to check or log.
+    """A shortcut for resolve, for a plain tensor with no placement and nothing to check or log.
 
-    Where a GPU waits for Python, each function on their way takes a microsecond or two.
+    Returns None if the call needs resolve. It exists since each Python function on the way takes a
+    microsecond or two, which shows when a GPU waits for Python.
     """
     if type(x) is Tensor and eager.is_ordinary() and _native.layouts(x):
         if type(key) is Key:
@@ -168,7 +191,10 @@ def at_once(x: Tensor, p: float, key: object) -> Draw | None:
 def resolve(
     like: Tensor, shape: Sequence[int], p: float, key: Key | Tensor | None, placement: Placement
 ) -> Draw:
-    """The draw of a call on a tensor of this shape, and of the kind and the device of `like`."""
+    """Makes the Draw for a tensor of this shape, and logs it if a checkpoint is open.
+
+    `like` gives the tensor's device and class. With no key, PyTorch's generator gives one.
+    """
     is_wrapper = type(like) not in PLAIN and not (is_dtensor(like) or eager.in_transform())
     if not is_compiling() and arrays.in_jit_trace():
         raise RuntimeError("torch.jit.trace would repeat one mask: use torch.compile or eval()")
@@ -203,7 +229,7 @@ def _next_label() -> int:
 def _placed(
     shape: Sequence[int], key: object, placement: Placement
 ) -> tuple[tuple[int, ...], list[Tensor]]:
-    """A Draw's numbers from the shared axes on, and the parts of its state."""
+    """Returns Draw.numbers from the shared axes on, and the tensors that make up Draw.state."""
     place = TensorPlace(shape, **placement)
     parts = [as_ids(place.ids[axis], axis, shape[axis]) for axis in sorted(place.ids)]
     if place.device_key is not None:

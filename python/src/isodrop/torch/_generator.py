@@ -17,15 +17,17 @@ from . import _replay
 
 HostKey: TypeAlias = tuple[int, ...]
 
-# For each key drawn during capture, the one that replays use in its place. A checkpoint may be
-# recomputed in another graph than its forward pass.
+# A CUDA graph would freeze a key from the CPU, so each replay draws a key on the GPU in its place.
+# This maps the first key to the tensor with the second. A checkpoint's recomputation finds the
+# tensor here, even if it is captured in another graph than its forward pass.
 _captured: dict[HostKey, Tensor] = {}
 
 
 class _Scratch(threading.local):
-    """Room for a key, and what draws its seed and subsequence. A new tensor would be slow.
+    """A buffer for a key, and a function that fills its seed and subsequence at random.
 
-    The offset stays 0, which takes the kernels' fastest path.
+    Each thread reuses one, since making a tensor for each key would be slow. The offset stays 0,
+    which takes the kernels' fastest path.
     """
 
     def __init__(self) -> None:
@@ -42,7 +44,11 @@ def is_room_for_key(tensor: Tensor) -> bool:
 
 
 def next_key(device: torch.device, p: float, traced: bool) -> HostKey | Tensor:
-    """A key in a tensor is one that a graph draws anew at each run."""
+    """Takes a new key from PyTorch's generator.
+
+    The result is a tensor in a traced or captured graph, which then makes a new key each time it
+    runs. Otherwise it is a tuple.
+    """
     draw = _as_operators if traced else next_key_now
     if not eager.in_transform():
         return draw(device, p)
@@ -60,14 +66,15 @@ def next_key_now(device: torch.device, p: float, needs_log: bool = True) -> Host
 
 
 def _for_device(key: HostKey, device: torch.device) -> HostKey | Tensor:
-    """The key itself, unless a CUDA graph would freeze it; then one that each replay draws anew."""
+    """The key itself, or while a CUDA graph is captured, a tensor that each replay refills."""
     if (stream := stream_of_device(device)) is None:
         return key
     with torch.cuda.device(device):
         if not (stream and is_capturing()):  # the default stream is never captured
             _captured.clear()
             return key
-    # Also drawn when recomputing, to keep PyTorch's own random operations in step.
+    # A recomputation does not use these values. It draws them all the same, so that PyTorch's own
+    # random operations after this one get the numbers of the forward pass.
     replayed = torch.zeros(3, dtype=torch.int64, device=device)
     replayed[:2].random_()
     if not _replay.is_recomputing():
@@ -81,8 +88,9 @@ def _for_device(key: HostKey, device: torch.device) -> HostKey | Tensor:
 
 
 def _as_operators(device: torch.device, p: float) -> HostKey | Tensor:
-    """The same two steps, for code that a compiler or a dispatch mode watches."""
-    # A selective checkpoint may save an operator's result, and the log would miss the second call.
+    """As next_key_now, but made of operators, which a compiler or a dispatch mode can see."""
+    # Not for a selective checkpoint: it may save an operator's result and skip the operator in the
+    # recomputation, and the log would then find a call missing.
     if not torch.compiler.is_compiling() and checkpointing.only_checkpoints_watch():
         with eager.unobserved():
             return next_key_now(device, p)
@@ -93,7 +101,7 @@ def _as_operators(device: torch.device, p: float) -> HostKey | Tensor:
     "isodrop::draw_key", mutates_args=(), tags=[torch.Tag.nondeterministic_seeded]
 )
 def _draw_key(after: Tensor, p: float = 0.0) -> Tensor:
-    """Exported programs of versions 1.0 and 1.1 pass no p."""
+    """p has a default because programs exported with versions 1.0 and 1.1 do not pass it."""
     return torch.tensor(next_key_now(torch.device("cpu"), p), dtype=torch.int64, device="cpu")
 
 

@@ -1,11 +1,15 @@
-"""Step 3 of a call: runs a Draw, as dropout with its derivatives or as a fill.
+"""Step 3 of a call: compute with a Draw's random numbers, as dropout or as a fill.
 
-There are three executors. Plain tensors in eager mode go to _native.dropout, since an operator's
-dispatch alone takes longer than PyTorch's dropout. Whatever traces or watches operators gets an
-operator. torch.func has a Function of its own, which ends in one of the first two.
+Dropout has three executors:
 
-Dropout is y = dropout(x + bias) + residual, which is linear in all three. Everywhere, dtype is that
-of y, bias and residual, or None for that of x.
+- Plain tensors in eager mode go straight to _native.dropout, since the dispatch of a custom
+  operator alone takes longer than PyTorch's whole dropout.
+- A compiler, a tracer or a dispatch mode gets a custom operator.
+- torch.func gets an autograd.Function of its own, which ends in one of the first two.
+
+All compute y = dropout(x + bias) + residual. That is linear in x, bias and residual, so gradients
+and tangents are dropout with the same Draw. Throughout, dtype is the type of y, bias and residual,
+or None if that is the type of x.
 """
 
 import functools
@@ -24,13 +28,17 @@ from .._libraries.pytorch import require_memory, require_values
 from . import _containers
 from ._draw import PLAIN, Draw, received
 
-# The draw, p and dtype. Then None, or what else backward needs: the type of x if it is not that of
-# y, and the shapes of bias and residual. A plain tuple is quicker to make than a named one.
+# (draw, p, dtype, terms). terms is what else backward needs: (the type of x if it is not that of y,
+# the shape of bias, the shape of residual), or None if none of them applies. A plain tuple is
+# quicker to make than a named one.
 _Call: TypeAlias = tuple[Draw, float, torch.dtype | None, tuple[Any, Any, Any] | None]
 
 
 def plain_layouts(*tensors: Tensor | None) -> bytes | None:
-    """None unless each tensor is just its memory, and no compiler or mode expects an operator."""
+    """_native.layouts of the tensors if a call may go straight to _native, and otherwise None.
+
+    It may if all tensors are plain, and no compiler or dispatch mode expects to see an operator.
+    """
     is_unwatched = not is_compiling() and _native.all_usual(eager.UNWATCHED)
     return _native.layouts(*tensors) if is_unwatched else None
 
@@ -44,7 +52,10 @@ def dropout(
     inplace: bool = False,
     members: Tensor | None = None,
 ) -> Tensor:
-    """Bias and residual have the type of the result. _Transformed explains members."""
+    """dropout(x + bias) + residual, with autograd.
+
+    Bias and residual must already have the type of the result. _Transformed explains members.
+    """
     if type(x) not in PLAIN and is_dtensor(x):
         local = functools.partial(dropout, p=p)
         y = _containers.on_dtensor(local, x, bias, residual, draw)
@@ -89,12 +100,13 @@ def _apply(
 
 
 def _gradients(ctx: Any, dy: Tensor, members: Tensor | None = None) -> tuple[Tensor | None, ...]:
-    """Of x, bias and residual."""
+    """The gradients of x, bias and residual, with None for those that autograd does not need."""
     draw, p, _, terms = ctx.call
     x_dtype, bias_shape, residual_shape = terms or (None, None, None)
     needs = ctx.needs_input_grad
     dx = dbias = dresidual = None
-    if needs[1]:  # summed before it is rounded to the type of x
+    # The bias's gradient is summed before dx is rounded to the type of x.
+    if needs[1]:
         dx = _dropped_gradient(dy, (draw, p, None, None), members)
         dbias = _summed(dx, bias_shape)
         dx = dx if x_dtype is None else dx.to(x_dtype)
@@ -127,7 +139,11 @@ class _Dropout(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, dy: Tensor) -> Any:
-        """Compiled autograd traces this. Eager mode comes here if the native one declines."""
+        """Compiled autograd traces this.
+
+        Eager mode calls _native's backward, which comes here only for the cases that it cannot
+        handle.
+        """
         return *_gradients(ctx, dy), None
 
     @staticmethod
@@ -149,7 +165,7 @@ _native_backward = _native.set_up(
     eager.UNWATCHED,
     ((torch.is_grad_enabled, False), *eager.UNWATCHED, *eager.UNTRANSFORMED),
 )
-# For eager code outside torch.func. It takes x, bias, residual and a _Call.
+# record(x, bias, residual, call) is dropout with autograd, for eager code outside torch.func.
 record = eager.bare_apply(_Dropout, _native_backward)
 
 
@@ -163,7 +179,8 @@ class _DropoutInPlace(_Dropout):
 
 
 def _apply_in_place(x: Tensor, call: _Call, members: Tensor | None) -> Tensor:
-    # Autograd refuses a Function's write only after it is made, so doubtful ones go through copy_.
+    # Autograd refuses an illegal write by a Function only after the tensor has been changed. So any
+    # write that might be illegal, such as one to a leaf, goes through copy_, which checks first.
     if (
         plain_layouts(x, call[0].state)
         and not (x.requires_grad and (x.is_leaf or eager.is_view(x)))
@@ -208,7 +225,7 @@ def _(x: Tensor, *others: Any) -> Tensor:
     return torch.empty_like(x, dtype=others[-1])
 
 
-# An operator would drop the tangent silently.
+# Forward-mode AD is refused, since a custom operator would lose the tangent with no error.
 _NO_TANGENT = "isodrop does not support forward-mode AD in compiled or traced code: run it eagerly"
 
 # Programs that were exported with isodrop 1.0 name this operator.
@@ -251,9 +268,10 @@ def _transformed(
 
 
 class _Transformed(torch.autograd.Function):
-    """For torch.func, which must see every tensor as an argument, also the draw's state.
+    """Dropout for torch.func, which must get every tensor as an argument, also Draw.state.
 
-    members is None or an empty tensor, batched by each vmap whose members get different masks.
+    members is None, or an empty tensor that carries vmap's `randomness`: it is batched at each
+    level of vmap whose members must get different masks. call_with(state) rebuilds the _Call.
     """
 
     @staticmethod
@@ -297,7 +315,7 @@ class _Transformed(torch.autograd.Function):
 
 
 def _batch_first(tensor: Any, axis: int | None, size: int, rank: int) -> Any:
-    """With the batch axis first, and then rank others."""
+    """Brings vmap's axis to the front, and adds axes of length 1 until `rank` axes follow it."""
     if tensor is None:
         return None
     tensor = tensor.expand(size, *tensor.shape) if axis is None else tensor.movedim(axis, 0)
@@ -317,10 +335,11 @@ def fill(
     dtype: torch.dtype | None = None,
     inplace: bool = False,
 ) -> Tensor:
-    """The values of one of the library's distributions, such as "uniform" or "mask".
+    """The values of one of the C library's distributions, such as "uniform" or "mask".
 
-    The scalars are its numbers in order, and first and second the tensors that replace some. The
-    result has the shape of like, and by default its type. It has no gradient.
+    scalars are the distribution's parameters, in the C function's order. first and second are
+    tensors for parameters that vary by element, such as Poisson's rates, and replace those scalars.
+    The result has the shape of like, and by default its type. It has no gradient.
     """
     if type(like) not in PLAIN and is_dtensor(like):
         local = functools.partial(fill, name=name, scalars=scalars, dtype=dtype)
@@ -366,7 +385,10 @@ _filled.register_fake(lambda like, *others: torch.empty_like(like, dtype=others[
 
 
 def choose(logits: Tensor, draw: Draw) -> Tensor:
-    """An entry of each row, with the chances softmax(logits), or -1 for a bad row."""
+    """For each row, the index of an entry chosen with the chances softmax(logits).
+
+    A row with a NaN, plus infinity or nothing to choose gives -1.
+    """
     run = _chosen if plain_layouts(logits, draw.state) else _choice_operator
     return run(logits, draw.state, draw.numbers)
 

@@ -1,11 +1,15 @@
-"""Step 2 of a call: a log gives a checkpoint's recomputation the draws of its forward pass.
+"""Step 2 of a call: log its Draw, so that a checkpoint's recomputation gets the same one.
 
-Other draws would give a wrong gradient and no sign of it. Each checkpoint that is open during a
-draw has its function replaced with a Region, which holds the log and is freed with the checkpoint.
-When the Region runs, it hands back the draws that isodrop chose, and compares those that the user
-gave. A draw that is missing, or is new, or has another p, is an error.
+With another Draw, the gradient would be wrong and nothing would show it. So when a call draws
+within the forward pass of a checkpoint, the function that the checkpoint will recompute is replaced
+with a Region. The Region holds the log, and is freed with the checkpoint.
 
-A program may also recompute in a way of its own. No Region serves that, so less can be checked.
+During the recomputation, a call whose key isodrop chose gets the logged one back (see chosen). A
+call whose key or placement the user gave is compared with the log (see given). A call that is
+missing, is new, or has another p is an error.
+
+A program may also recompute without torch.utils.checkpoint. There is no Region then, and only the
+weaker checks of _drawn_before and check_unchanged apply.
 """
 
 import dataclasses
@@ -26,7 +30,8 @@ from .._libraries.pytorch import is_capturing
 
 Value = TypeVar("Value")
 
-# The log has a sequence for each subject: one of these, or a module of a converted model.
+# The log keeps a separate list of entries for each subject. A subject is one of these two kinds of
+# call, a module of a converted model, or a scope. Errors quote it.
 _KEYLESS, _KEYED = "a call with no key", "a call with a key or a placement"
 
 _WRONG = "in its forward pass, so its gradient would be wrong"
@@ -42,9 +47,11 @@ class _Entry(NamedTuple):
     value: Any
     p: float
     saved: int
-    """How many tensors the checkpoint had saved before it."""
+    """How many tensors the checkpoint had saved when this call was made."""
     label: int
-    """0, or the number of a keyed call in its graph. A compiler may reorder or drop those."""
+    """For a compiled call with a key or a placement, its number in its graph, from 1 on; otherwise
+    0. The compiler may reorder or drop such calls, so they are matched by label and not by order.
+    """
 
 
 class Region:
@@ -53,9 +60,10 @@ class Region:
     def __init__(self, function: Callable[..., Any], saved: Sized) -> None:
         self.function, self.saved = function, saved
         self.log: defaultdict[Hashable, list[_Entry]] = defaultdict(list)
-        # For each tensor of keys or ids, how often it had been written.
+        # For each tensor of keys or ids, its version counter when the forward pass first read it.
         self.versions = WeakIdKeyDictionary()  # type: ignore[no-untyped-call]
-        # Calls the function in the Scope that called the checkpoint. None until that is known.
+        # Calls the function within the Scope that was running when the checkpoint was called. It is
+        # None until note_enclosing has set it.
         self.caller: Callable[..., Any] | None = None
 
     @eager.never_a_frame
@@ -75,17 +83,23 @@ class Region:
 
 
 class _Repetition:
-    """One run of a Region."""
+    """One recomputation of a Region. `left` holds the entries that it has not yet used."""
 
     def __init__(self, region: Region) -> None:
         self.region = region
         self.left = defaultdict(deque, {subject: deque(log) for subject, log in region.log.items()})
-        # The regions that were open before it, whose own forward pass this is no part of.
+        # The regions that were already open when this recomputation began. It is no part of their
+        # forward pass, so its calls must not be logged in them.
         self.outside: Sequence[Region] = ()
         self.is_paired = True
 
     def next_keyed(self, label: int) -> _Entry | None:
-        """None from the first call on that was compiled in one pass and not in the other."""
+        """Takes the forward pass's entry for the next call that has a key or a placement.
+
+        A call may be compiled in one pass and run eagerly in the other, as happens when the
+        compiler reaches its limit of recompilations. The calls of the two passes can then no longer
+        be paired, so this returns None for that call and for all later ones.
+        """
         left = self.left[_KEYED]
         if self.is_paired and not (label or left):
             raise _more_masks(_KEYED)
@@ -98,7 +112,12 @@ class _Repetition:
         return entry
 
     def check_complete(self, saved: float) -> None:
-        """A checkpoint may stop once it has recomputed the tensors that it saved."""
+        """Raises if the recomputation has left out a call of the forward pass.
+
+        A checkpoint may stop once it has recomputed the tensors that it saved, so only the calls
+        made before `saved` tensors were saved count. Calls with a label never count, since the
+        compiler may drop one whose result is not needed.
+        """
         if any(not e.label and e.saved < saved for left in self.left.values() for e in left):
             raise RuntimeError(f"a checkpoint drew fewer masks than {_WRONG}. {_SAME_CODE}")
 
@@ -115,7 +134,7 @@ def _more_masks(subject: object) -> RuntimeError:
 
 
 def _open_regions() -> list[Region]:
-    """Those of the checkpoints that are in their forward pass."""
+    """The Region of each checkpoint that is in its forward pass. It makes any that is missing."""
     if not eager.may_be_in_checkpoint():
         return []
     regions, outside = [], _thread.repetition.outside if _thread.repetition else ()
@@ -133,7 +152,10 @@ def _record(subject: Hashable, value: object, p: float, label: int = 0) -> None:
 
 
 def _own_repetition(subject: object) -> _Repetition | None:
-    """Refuses a draw in the recomputation of a checkpoint whose forward pass had none."""
+    """The recomputation that is running, if any.
+
+    Raises if a checkpoint is recomputing but has no Region, since its forward pass drew nothing.
+    """
     if _thread.repetition is None and arrays.in_backward() and checkpointing.in_recomputation():
         raise _more_masks(subject)
     return _thread.repetition
@@ -144,7 +166,10 @@ def is_recomputing() -> bool:
 
 
 def note_enclosing(scope: Any) -> None:
-    """A checkpoint that has just opened will recompute in this Scope, or in none."""
+    """Tells each open checkpoint that does not know it yet which Scope to recompute in.
+
+    scope is the running one, or None if there is none.
+    """
     for region in _open_regions():
         if region.caller is None:
             region.caller = operator.call if scope is None else scope.for_later()
@@ -156,9 +181,9 @@ def note_enclosing(scope: Any) -> None:
 def chosen(
     subject: Hashable, p: float, choose: Callable[[], Value], in_backward: Callable[[], Value]
 ) -> Value:
-    """choose() in a forward pass, and that pass's result in its recomputations.
+    """Logs and returns choose() in a forward pass, and returns that same value in a recomputation.
 
-    in_backward() serves a draw within backward that is no checkpoint's.
+    A call within backward that no checkpoint is recomputing gets in_backward() instead.
     """
     if (repetition := _own_repetition(subject)) is None:
         value = in_backward() if arrays.in_backward() else choose()
@@ -181,7 +206,8 @@ def upcoming(subject: Hashable) -> Any:
     return left[0].value if left else None
 
 
-# The hashes of the latest calls with no key, in two generations.
+# The hashes of (key, p) for the latest calls with no key. When the newer set is full, the older one
+# is discarded, so at least the last 2**16 calls are remembered.
 _recent_keys: deque[set[int]] = deque([set(), set()], maxlen=2)
 _KEYS_OF_A_GENERATION = 2**16
 
@@ -193,12 +219,20 @@ def note_key(key: tuple[int, ...], p: float) -> None:
 
 
 def generated(key: tuple[int, ...], p: float) -> tuple[int, ...]:
-    """The key to use, for one that PyTorch's generator has just given."""
+    """Given a new key from PyTorch's generator, returns the key that the call must use.
+
+    In a checkpoint's recomputation, that is the key of the forward pass instead.
+    """
     return chosen(_KEYLESS, p, lambda: key, lambda: _drawn_before(key, p))
 
 
 def _drawn_before(key: tuple[int, ...], p: float) -> tuple[int, ...]:
-    """A program's own recomputation restores the generator. That of a graph does not."""
+    """Checks a key that was drawn within backward, outside any checkpoint.
+
+    A program that recomputes by itself must restore PyTorch's generator, so the key must be one
+    that a recent call had. The backward of a traced graph does not restore it, and is always
+    refused.
+    """
     is_known = any(hash((key, p)) in generation for generation in tuple(_recent_keys))
     if not is_known or checkpointing.in_traced_backward():
         raise RuntimeError(
@@ -215,19 +249,24 @@ def _drawn_before(key: tuple[int, ...], p: float) -> tuple[int, ...]:
 
 @eager.never_a_frame
 def given(label: int, numbers: Sequence[int], state: Tensor | None, p: float) -> None:
-    """Logs the fields of a Draw, or refuses those that the forward pass did not have here."""
+    """For a call whose key or placement the user gave: logs its Draw in every open checkpoint.
+
+    In a recomputation, it first compares the Draw with the logged one, and raises if they differ.
+    """
     if eager.is_ordinary():
         return
     numbers = tuple(numbers)
     if state is not None and eager.in_transform():
         state = torch.func.debug_unwrap(state)
     if type(state) is not Tensor or state.is_meta or (state.is_cuda and is_capturing()):
-        state = None  # it has no values now
+        # Its values cannot be read now, so only the numbers are compared.
+        state = None
     repetition = _thread.repetition if label else _own_repetition(_KEYED)
     if repetition is not None:
         _compare(repetition, label, numbers, state, p)
     if label and state is not None and _open_regions():
-        # Compiled code reuses memory, and its CUDA graphs let no other tensor stay in their pool.
+        # The log gets a copy on the CPU. Compiled code reuses the memory of state, and its CUDA
+        # graphs allow no other tensor to stay in their memory pool.
         with eager.unobserved(), transforms.outside_transforms():
             state = state.to("cpu", non_blocking=True, copy=True)
     _record(_KEYED, (numbers, state), p, label)
@@ -238,7 +277,9 @@ def _compare(
 ) -> None:
     entry = repetition.next_keyed(label)
     if entry is None:
-        # It may repeat any call. A key that lies in a tensor has zeros here, and is unknown.
+        # The calls cannot be paired (see next_keyed), so this one need only have a key that some
+        # call of the forward pass had. A key that is given as a tensor appears as (0, 0, 0) in the
+        # numbers. If this call or any logged one has such a key, nothing can be concluded.
         keys = {other.value[0][:3] for other in repetition.region.log.get(_KEYED, ())}
         if keys and any(numbers[:3]) and keys.isdisjoint([numbers[:3], (0, 0, 0)]):
             raise RuntimeError(_DIFFERS)
@@ -256,7 +297,11 @@ def _compare(
 
 @dataclasses.dataclass
 class _Use:
-    """The latest use of a tensor, and the last with other values, each as the next node number."""
+    """When a tensor of keys or ids was read, measured by the number of autograd's next node.
+
+    latest is the last read in a forward pass. outdated is the last read before the tensor was most
+    recently changed in place: a node with a lower number may have seen other values.
+    """
 
     tensor: weakref.ref[Tensor]  # its callback removes this record
     version: int

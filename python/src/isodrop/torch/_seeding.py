@@ -15,7 +15,9 @@ from .._keys import Key
 from . import _twisters
 
 _STATE = _twisters.WORDS
-_POSITION = 1  # the word that is drawn first: the earliest that PyTorch allows. It saves a twist
+# The index of the state's word that a generator uses first. 1 is the lowest that PyTorch allows.
+# Starting within the state saves the twist, which would compute all 624 words anew.
+_POSITION = 1
 
 # How the bytes of torch.get_rng_state() begin. Zeros in the rest say that no normal is cached.
 _TORCH_STATE = numpy.dtype(
@@ -24,11 +26,12 @@ _TORCH_STATE = numpy.dtype(
 
 
 class _Generators:
-    """Seeds the three global generators, all of which are Mersenne Twisters.
+    """The memory through which _native.fetch seeds the generators of PyTorch, NumPy and random.
 
-    An integer seed would give PyTorch's and NumPy's only 32 bits, so that a million items would
-    hold about a hundred pairs with equal numbers. They get whole states instead. Those are written
-    in place, since the libraries' own setters would add a third to the time of a small image.
+    All three are Mersenne Twisters. An integer seed would give PyTorch's and NumPy's only 32 bits,
+    so that a million items would hold about a hundred pairs with equal numbers. They get whole
+    states instead. Those are written straight to memory, since the libraries' own setters would add
+    a third to the time of fetching a small image.
     """
 
     def __init__(self) -> None:
@@ -38,7 +41,7 @@ class _Generators:
 
         twister = numpy.random.MT19937(0)
         numpy_state, python_state = _twisters.of_numpy(twister), _twisters.of_python()
-        # PyTorch's layout is not documented either, so nothing is written before this has passed.
+        # PyTorch does not document its layout, so check it on a known seed before relying on it.
         seed, left, seeded, _, words = _fields(torch.Generator().manual_seed(7).get_state())[0]
         is_known = (seed, left, seeded, words[0], words[1]) == (7, 1, 1, 7, 4097098180)
         if not is_known or numpy_state is None or python_state is None:
@@ -49,7 +52,8 @@ class _Generators:
             )
         self.python_state = python_state
         self.memory = fields["seed"], fields["words"][0], numpy_state, python_state
-        # Once the memory is written, these put it to use, and forget any cached normal.
+        # fetch calls these after it has written the memory. They install the new states, and
+        # discard any normal value that a generator has cached.
         self.then = (
             functools.partial(torch.default_generator.set_state, torch_state),
             functools.partial(numpy.random.set_bit_generator, twister),
@@ -67,7 +71,7 @@ _lock = threading.RLock()  # all threads share the generators
 
 
 def _renew_lock() -> None:
-    """The thread that held it does not exist in a forked worker."""
+    """Gives a forked worker a new lock: a thread that held the old one does not exist there."""
     global _lock
     _lock = threading.RLock()
 
@@ -76,9 +80,10 @@ os.register_at_fork(after_in_child=_renew_lock)
 
 
 def shuffled(places: range, items: int, key: Key) -> list[int]:
-    """The items at these places of the key's permutation.
+    """The entries at these places in the key's permutation of range(items).
 
-    As isodrop.permutation, without the Python checks, which would show where items are cheap.
+    It equals isodrop.permutation, but skips the checks in Python, whose time would show with a
+    dataset whose items are cheap.
     """
     indices = numpy.empty(len(places), "int64")
     draw = key.seed, key.subsequence, key.offset, key.count, 0, None, (items,), (places.start,), ()
@@ -87,7 +92,7 @@ def shuffled(places: range, items: int, key: Key) -> list[int]:
 
 
 def fetch(dataset: Any, indices: list[int], seed: int, epoch: int) -> list[Any]:
-    """Seeds the generators for each item, and leaves them as it found them."""
+    """Fetches the items, with the global generators seeded for each, and then restores those."""
     with _lock:
         own, torch_state, python = _generators(), torch.get_rng_state(), _twisters.PYTHONS
         twister, numpy_state = (
@@ -104,5 +109,6 @@ def fetch(dataset: Any, indices: list[int], seed: int, epoch: int) -> list[Any]:
             numpy.random.set_bit_generator(twister)
             for memory, content in saved:
                 memory.cast("B")[:] = content
-            if numpys is None or numpy_state["has_gauss"]:  # only then, as it is slow
+            # set_state is slow, so it is called only where restoring the memory is not enough.
+            if numpys is None or numpy_state["has_gauss"]:
                 numpy.random.set_state(numpy_state)

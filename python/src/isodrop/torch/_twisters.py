@@ -1,7 +1,8 @@
-"""The memory of the Mersenne Twisters of NumPy and random.
+"""Direct access to the memory of the Mersenne Twisters of NumPy and of Python's random.
 
-Their own getters and setters convert 624 words one by one. No layout here is documented, so each is
-compared with what the getter says, and a function returns None if the two differ.
+Their own getters and setters are slow, since they convert 624 words one by one. The layouts in
+memory are not documented, so each function first checks its layout against the getter, and returns
+None if they differ.
 """
 
 import ctypes
@@ -28,14 +29,14 @@ def _words_at(address: int) -> memoryview:
 
 
 def _fields(instance: object) -> memoryview:
-    """Of an object whose class is written in C."""
+    """The memory of an object whose class is written in C, after Python's own header."""
     header = object.__basicsize__
     return _bytes_at(id(instance) + header, type(instance).__basicsize__ - header)
 
 
 @functools.cache
 def of_python() -> memoryview | None:
-    """The position, and then the words."""
+    """The state of random's global generator: its position, and then its words."""
     trial = random.Random(0)  # another thread might move the global one during the comparison
     *words, position = trial.getstate()[1]
     found, wanted = (_words_at(id(each) + object.__basicsize__) for each in (trial, PYTHONS))
@@ -44,7 +45,10 @@ def of_python() -> memoryview | None:
 
 @functools.lru_cache(4)
 def of_numpy(twister: Any) -> memoryview | None:
-    """The words, and then the position. They last as long as the twister."""
+    """The state of a NumPy bit generator: its words, and then its position.
+
+    The view is valid only while the twister lives.
+    """
     if type(twister) is not numpy.random.MT19937:
         return None
     state, words = twister.state["state"], _words_at(twister.ctypes.state_address)
@@ -53,7 +57,11 @@ def of_numpy(twister: Any) -> memoryview | None:
 
 @functools.cache
 def _fields_of_random_state() -> memoryview | None:
-    """The fields of the global RandomState, which makes normals in pairs and keeps the second."""
+    """The memory of NumPy's global RandomState, or None if its cached normal does not show there.
+
+    RandomState makes normals in pairs and caches the second. Drawing that one changes this memory,
+    but not the twister's.
+    """
     trial = numpy.random.RandomState(0)
     trial.standard_normal()
     before = _fields(trial).tobytes()
@@ -62,7 +70,10 @@ def _fields_of_random_state() -> memoryview | None:
 
 
 def snapshot() -> object:
-    """Equal snapshots mean that both global generators have equal states."""
+    """A copy of both global generators' memory, or None if a layout is unknown.
+
+    Two equal copies mean that neither generator has changed.
+    """
     twister = _NUMPYS._bit_generator
     python, fields, words = of_python(), _fields_of_random_state(), of_numpy(twister)
     if python is None or fields is None or words is None:

@@ -25,7 +25,8 @@ def alpha_dropout(
 ) -> Tensor:
     """gain * (x where kept, else -floor) + gain * floor * p, which keeps mean 0 and variance 1.
 
-    Shifted by the floor, that is plain dropout. The arguments are those of _ops.dropout.
+    That equals dropout(x * scale + shift) - shift, so one call of _ops.dropout computes it. The
+    arguments are those of _ops.dropout.
     """
     if not x.is_floating_point():
         raise TypeError(f"input: {x.dtype} is not a float type")
@@ -52,7 +53,11 @@ def broadcasts(shape: Sequence[int], to: Sequence[int]) -> bool:
 def promoted(
     x: Tensor, bias: Tensor | None, residual: Tensor | None, widens: bool
 ) -> tuple[Tensor, Tensor | None, Tensor | None]:
-    """The three in the widest of their types. If a kernel widens x from 16 bits, it stays."""
+    """Checks x, bias and residual, and converts them to the widest of their types.
+
+    widens says that the fused kernel will get them. That kernel reads a 16-bit x and writes float32
+    by itself, so x is not converted in that case.
+    """
     require_tensor(x)
     dtype = x.dtype
     for name, term in (("bias", bias), ("residual", residual)):

@@ -1,4 +1,4 @@
-"""Loader: the order of a run's data, and its augmentation, are the same on any split."""
+"""Loader: the order of the data and its augmentation are the same on any split of the batch."""
 
 import operator
 import os
@@ -26,19 +26,29 @@ _REFUSED = {  # an option of DataLoader: the values that do no harm, and what is
 
 
 class Loader:
-    """Yields (step, samples, batch) for each micro-batch of this rank.
+    """A replacement for DataLoader whose batches do not depend on how a step is split.
 
-    batch_size counts the items of a step, over all ranks. micro_batch_size is this rank's share by
-    default. samples holds the places of the batch's rows within the step, for set_batch and scope.
-    An epoch has len(dataset) // batch_size steps, and steps count on across epochs.
+    A step gets the same items, with the same augmentation, for any micro-batch size and any number
+    of ranks or workers. Iterating yields (step, samples, batch) for each micro-batch of this rank.
+    samples is an int64 tensor that numbers the batch's rows within the step: pass both to set_batch
+    and scope.
 
-    An iteration begins at step `start`, which may also be assigned later. It ends where the run has
-    made `steps` steps or `epochs` epochs, both counted from 0. With neither, it ends with its
-    epoch, and moves `start` to the next.
+    - batch_size: the items of one step, over all ranks. An epoch has len(dataset) // batch_size
+      steps and leaves out the remaining items. Steps count on across epochs.
+    - micro_batch_size: the rows of one batch. By default it is a rank's whole share of the step.
+    - start: the step at which an iteration begins. It may also be assigned later.
+    - steps or epochs: where training ends, counted from step 0 and not from start. With neither, an
+      iteration ends with its epoch, and moves start to the next epoch.
+    - rank, world_size: by default those of torch.distributed.
+    - leave: accepts random numbers in collate_fn that depend on the split, as in scope.
+    - Other keywords, such as collate_fn and num_workers, go to DataLoader.
 
-    Each item is fetched with the global generators of PyTorch's CPU, NumPy and random seeded for it
-    alone. The collator runs in a scope, which gets `leave`. rank and world_size are by default
-    those of torch.distributed. The other options go to DataLoader.
+    Before each item is fetched, the global generators of PyTorch's CPU, NumPy and random are seeded
+    for that item and epoch. collate_fn runs in a scope.
+
+    Raises TypeError for a dataset without __len__ and __getitem__. Raises ValueError if the ranks
+    and micro-batches do not divide batch_size, if the dataset is shorter than one step, and for
+    sampler, batch_sampler, generator, drop_last=False or in_order=False.
     """
 
     def __init__(
@@ -85,7 +95,7 @@ class Loader:
         )
 
     def _steps(self) -> range:
-        """Those of the next iteration."""
+        """The steps of the next iteration. Raises if start is invalid."""
         start = _integer("start", self.start, 0)
         if self._end is None:
             return range(start, (start // self.steps_per_epoch + 1) * self.steps_per_epoch)
@@ -112,7 +122,8 @@ class Loader:
                     "you start the next, or make a second Loader"
                 )
             yield number // turns, self._split.samples(number), batch
-            # Only now, so that a look at the first batch does not cost the run an epoch.
+            # start moves only when the second batch is asked for, so that next(iter(loader)) does
+            # not skip an epoch.
             if number == numbers.start and self._end is None:
                 self.start = steps.stop
 
@@ -158,7 +169,11 @@ def _ranks(rank: int | None, world_size: int | None) -> tuple[int, int]:
 
 
 class _Split:
-    """How the steps are cut up. A rank numbers its micro-batches from the beginning of the run."""
+    """How each step is divided among the ranks and their micro-batches.
+
+    turns is the number of micro-batches that a rank has in a step, and steps the number of steps in
+    an epoch. A `number` counts a rank's micro-batches from step 0 on.
+    """
 
     def __init__(
         self, items: int, batch: int, micro_batch: int | None, rank: int | None, ranks: int | None
@@ -195,7 +210,11 @@ class _Split:
 
 
 class _Numbers:
-    """DataLoader's sampler. Persistent workers learn of a new epoch only through it."""
+    """DataLoader's sampler, which yields the numbers of the micro-batches.
+
+    Persistent workers keep their copy of the dataset, so these numbers are all that tells them of a
+    new epoch.
+    """
 
     range = range(0)
 
@@ -204,7 +223,11 @@ class _Numbers:
 
 
 class _Collator:
-    """Runs the user's collator in a scope."""
+    """Runs the user's collate_fn in a scope.
+
+    On its first batch of two or more items, it checks that collate_fn makes as many draws for one
+    item as for all. A loop over the items would give each the numbers of its row in the batch.
+    """
 
     def __init__(self, collate: Callable[[Any], Any] | None, seed: int, leave: bool) -> None:
         self.collate, self.seed, self.leave = collate or default_collate, seed, leave
@@ -232,7 +255,10 @@ class _Collator:
     def _traced(
         self, collate: Callable[[Any], Any], items: list[Any], step: int, samples: Tensor
     ) -> tuple[Any, float]:
-        """Also returns the scope's next number, which shows how many draws it has made."""
+        """Collates the items, and also returns the next random number of the scope.
+
+        Two calls return the same number if they have made equally many draws.
+        """
         with scope("collate", step, samples, seed=self.seed):
             batch = collate(items)
             return batch, torch.rand((), dtype=torch.float64, device="cpu").item()
@@ -262,7 +288,11 @@ class _MicroBatches:
 
 
 class WorkerStart:
-    """Lets get_worker_info() show the user's dataset, which worker_init_fn often sets up."""
+    """DataLoader's worker_init_fn. It makes get_worker_info().dataset the user's dataset.
+
+    It would otherwise be isodrop's wrapper, and the user's worker_init_fn often sets the dataset
+    up.
+    """
 
     def __init__(self, worker_init_fn: Callable[[int], None] | None) -> None:
         self.worker_init_fn = worker_init_fn

@@ -1,7 +1,12 @@
 """Replacements for the dropout functions of torch.nn.functional, which store no mask.
 
-Each also takes a key, and the keywords of isodrop.Placement. A key is an isodrop.Key, or 3 int64
-values in a tensor: seed, subsequence and offset. With none, PyTorch's CPU generator gives one.
+Each takes PyTorch's arguments, and also a key and the keywords of isodrop.Placement. A key is an
+isodrop.Key, or a tensor of 3 int64 values: seed, subsequence and offset. A call with no key gets
+its mask from the converted model or the scope around it. Outside those, it takes a key from
+PyTorch's CPU generator, whatever the tensor's device.
+
+They refuse a p outside [0, 1], an isodrop.Generator as the key, and a tensor that is sparse, holds
+no floats or has more than 8 axes. Within a converted model or a scope, a placement needs a key.
 """
 
 from collections.abc import Callable, Sequence
@@ -38,9 +43,11 @@ def _drops(p: float, training: bool) -> bool:
 
 
 def is_taken_over(x: Any, key: AnyKey) -> bool:
-    """A call with no key defers to a converted model, and as in PyTorch to a mode or a subclass.
+    """Whether the call must be handed to something else, with defer.
 
-    Any call defers to an fx proxy.
+    A call with no key goes to the converted model or scope that is running, and, as PyTorch's own
+    functions do, to a function mode or a subclass of Tensor. A call on an fx proxy goes to the
+    proxy, with or without a key.
     """
     if key is None:
         return eager.has_torch_function(x) or _draw.has_unseen_scope()
@@ -67,7 +74,7 @@ def _drop(
     bias: Tensor | None = None,
     residual: Tensor | None = None,
 ) -> Tensor:
-    """Names the call's draw, and hands it to _ops.dropout or to a variant of that."""
+    """Makes the call's Draw, and hands it to `run`, which is _ops.dropout or a variant of that."""
     if type(x) is not Tensor:
         _variants.require_tensor(x)
     if x.is_nested:
@@ -75,14 +82,16 @@ def _drop(
             raise TypeError("a nested tensor takes no placement or channel dropout: use values()")
         y = _containers.on_nested(lambda values: _drop(run, values, p, key, {}), x)
         return x.copy_(y) if inplace else y
-    # The compiler takes no sparse tensor, and refuses to read a layout in a Function's backward.
+    # Compiled code skips this check: the compiler takes no sparse tensor anyway, and refuses to
+    # read a tensor's layout in the backward of an autograd.Function.
     if not is_dynamo_compiling() and x.layout is not torch.strided:
         raise RuntimeError(f"isodrop needs a dense tensor, not {x.layout}: use to_dense()")
     if len(shape := x.shape) > MAX_RANK:
         raise ValueError(f"isodrop takes at most {MAX_RANK} axes: flatten some of the {x.ndim}")
     members = None
     if key is None and eager.in_transform():
-        # Draws nothing, but obeys vmap's randomness: it is refused, batched or left as it is.
+        # An empty random tensor shows vmap's `randomness`: with "error" this call raises, with
+        # "different" the tensor is batched, and with "same" it is not. See _ops._Transformed.
         members = torch.randint(1, (0,), device="cpu")
     p = float(p)  # a tensor could change before backward
     return run(x, bias, residual, _draw.resolve(x, shape, p, key, placement), p, inplace, members)
@@ -111,7 +120,10 @@ class _Dropout(Protocol):
 
 
 def _kind(name: str, doc: str, channel_axis: Callable[[int], int] | None = None) -> _Dropout:
-    """channel_axis gives that axis from the rank, for a kind that drops whole channels."""
+    """Makes one of the public dropout functions.
+
+    For one that drops whole channels, channel_axis gives the channel axis from the input's rank.
+    """
     is_alpha = "alpha" in name
     run = _variants.alpha_dropout if is_alpha else _ops.dropout
 
@@ -167,9 +179,14 @@ def bias_dropout_add(
     key: AnyKey = None,
     **placement: Unpack[Placement],
 ) -> Tensor:
-    """dropout(x + bias) + residual in one pass. Bias and residual broadcast to the shape of x.
+    """dropout(x + bias) + residual in one kernel. Backward computes the mask again.
 
-    Of mixed types, as under autocast, the result has the widest.
+    bias and residual may each be None. If the three have different types, as under autocast, the
+    result has the widest. The key and the placement are those of this module's other functions: see
+    help(isodrop.torch.functional).
+
+    Raises ValueError for a p outside [0, 1], and for a bias or residual that does not broadcast to
+    the shape of x.
     """
     if is_taken_over(x, key):
         return defer(bias_dropout_add, key, placement, x, bias, residual, p=p, training=training)
@@ -191,7 +208,11 @@ def mask(
     device: torch.device | str | None = None,
     **placement: Unpack[Placement],
 ) -> Tensor:
-    """True where dropout, with the same key and placement, keeps an element of this shape."""
+    """A bool tensor of this shape: True where dropout keeps, given the same p, key and placement.
+
+    With no key, each call gives a new mask, as dropout does. Raises ValueError for a p outside
+    [0, 1], and for more than 8 axes.
+    """
     _drops(p, True)
     if is_taken_over(shape, key):
         return defer(mask, key, placement, shape, p, device=device)

@@ -1,4 +1,4 @@
-"""The dropout modules of torch.nn, on isodrop's functions."""
+"""Subclasses of torch.nn's dropout modules that call isodrop's functions, and store no mask."""
 
 from collections.abc import Callable
 from typing import Any
@@ -9,14 +9,15 @@ from . import functional
 
 
 class _Layer:
-    """Calls the function of its kind."""
+    """The forward that all these modules share. Each sets _function to its own kind of dropout."""
 
     _function: Callable[..., Tensor]
 
     def forward(self: Any, input: Tensor) -> Tensor:
         training = self.training
         if isinstance(input, fx.Proxy):
-            # fx steps into modules from outside torch.nn. Its graph must follow train and eval.
+            # fx traces through any module from outside torch.nn, and would freeze self.training. So
+            # the graph reads that attribute when it runs, and follows a later train() or eval().
             tracer: Any = input.tracer
             target = f"{tracer.path_of_module(self)}.training".lstrip(".")
             training = tracer.create_proxy("get_attr", target, (), {})

@@ -26,11 +26,18 @@ def scaled_dot_product_attention(
     key: Key | Tensor | None = None,
     **placement: Unpack[Placement],
 ) -> Tensor:
-    """PyTorch's attention, with the mask that dropout gives its [..., query, key] weights.
+    """torch.nn.functional.scaled_dot_product_attention, with isodrop's dropout mask.
 
-    The key and the placement are those of dropout, and refer to the weights. They decide only what
-    is dropped: is_causal and attn_mask refer to the given tensors, as in PyTorch. Under
-    context_parallel, as PyTorch's function does, it attends over the whole sequence.
+    The mask is the one that isodrop.torch.dropout gives a tensor of the attention weights' shape,
+    [..., queries, keys]. `key` is the random key, as in that function, so query, keys and value
+    must be passed by position. With a dropout_p of 0, the call goes to PyTorch.
+
+    The keywords of isodrop.Placement describe the weights, and decide only which are dropped.
+    is_causal and attn_mask refer to the tensors that are passed, as in PyTorch. Under
+    context_parallel it attends over the whole sequence, as PyTorch's function does.
+
+    It refuses a dropout_p outside [0, 1], tensors whose shapes, types or devices do not fit
+    together, nested tensors, torch.func and forward-mode AD.
     """
     if not 0 <= dropout_p <= 1:
         raise ValueError(f"dropout_p: {dropout_p} is outside [0, 1]")
@@ -51,7 +58,10 @@ def scaled_dot_product_attention(
 
 
 def attend(problem: Problem, draw: _draw.Draw) -> Tensor:
-    """Runs a draw that was made for the whole of the problem's weights."""
+    """Computes attention with a Draw that was made for all of the problem's weights.
+
+    For DTensors that is the global tensor of weights, and not this rank's part.
+    """
     are_dtensors = [is_dtensor(tensor) for tensor in problem[:4]]
     if not any(are_dtensors):
         return operators.apply(problem, draw)

@@ -27,7 +27,11 @@ def _cast(tensor: Tensor, dtype: torch.dtype | None) -> Tensor:
 
 
 def _same_leading_axes(query: Tensor, keys: Tensor, value: Tensor, grouped: bool) -> list[Tensor]:
-    """Broadcasts the three. Keys and value keep fewer heads if they have equally many."""
+    """Broadcasts the axes before the last two.
+
+    With grouped queries, keys and value keep their smaller number of heads if both have the same
+    number. Otherwise their heads are repeated to match the query's.
+    """
     tensors = [query, keys, value]
     shapes = [list(t.shape[:-2]) for t in tensors]
     if grouped:
@@ -94,7 +98,7 @@ def circumstances(
     scale: float | None,
     grouped: bool,
 ) -> Hashable:
-    """What decides how a call of plain tensors is checked and run, besides their layouts."""
+    """A cache key: what besides the tensors' layouts decides how a call is checked and computed."""
     options = float(p), bool(is_causal), None if scale is None else float(scale), bool(grouped)
     is_learned = mask is not None and mask.requires_grad
     return options, is_learned, _autocast_type(query), arrays.in_dual_level()
@@ -113,7 +117,8 @@ def checked(
     if eager.in_transform() or arrays.in_dual_level():
         raise RuntimeError("isodrop's attention supports neither torch.func nor forward-mode AD")
     bias: Any = None
-    # As causal_lower_right and causal_upper_left make it. Their module is slow to import.
+    # causal_lower_right and causal_upper_left return a CausalBias. It is recognized by its name,
+    # since its module is slow to import.
     if mask is not None and derives_from(type(mask), "torch", "CausalBias"):
         bias, mask = mask, None
     given = query, keys, value, mask

@@ -1,10 +1,11 @@
 """The dropout mask of a piece of the weights, as temporary bits for the kernels.
 
-The library draws it as [batch, head, query, pitch] bits. The pitch is the number of keys, rounded
-up to whole tiles if the global shape has room for that. Otherwise rows start at any bit.
+The C library writes the mask as bits of the shape [batch, head, query, pitch]. The pitch is the
+number of keys, rounded up to whole tiles if the mask's global shape is long enough for the extra
+keys. If it is not, a row may start at any bit of a word.
 
-Causal attention needs only the lower triangle. It is drawn as a staircase: steps of 2^n queries,
-each of them a mask of its own, whose pitch is as long as its last query can see.
+Causal attention needs only the lower triangle, which is covered by a staircase. Each step is a mask
+of its own for 2^n queries, whose pitch covers only the keys that its last query can see.
 
 A kernel may read a whole tile beyond the last row and key. Those bits affect nothing.
 """
@@ -19,7 +20,8 @@ from .problem import Dropout, Problem
 
 TILE = 128  # every tile's sides divide this
 
-# One more step costs a launch. That pays while there are this many weights times steps squared.
+# More steps skip more of the upper triangle, but each costs a launch. The staircase has about
+# sqrt(weights / STEP_WEIGHTS) steps.
 STEP_WEIGHTS = 2**24
 
 
@@ -28,7 +30,11 @@ def whole_tiles(length: int) -> int:
 
 
 class Stairs:
-    """Step n starts at word n * step_words, and its pitch is first_pitch + n * height at most."""
+    """Where the steps of the staircase lie in one buffer of int32 words.
+
+    Step n starts at word n * step_words, and has the pitch min(pitch, first_pitch + n * height).
+    Attention that is not causal has one step.
+    """
 
     def __init__(self, problem: Problem, has_room: bool) -> None:
         batch, heads, queries, keys = shape = problem.weights_shape
@@ -47,7 +53,10 @@ class Stairs:
         self.words = len(self.steps) * step_words + (TILE + 2) * rounded // 32
 
     def draw(self, dropout: Dropout, corner: Sequence[int], like: Tensor) -> Tensor:
-        """The words of the piece whose first weight is at the corner, on the device of `like`."""
+        """Returns the mask's words, on the device of `like`.
+
+        corner has the coordinates of the piece's first weight among all the weights.
+        """
         words = like.new_empty(self.words, dtype=torch.int32)
         batch, head, query, key = corner
         for top, box, first_word in self.steps:

@@ -17,7 +17,7 @@ Box: TypeAlias = tuple[slice, slice, slice, slice]
 
 
 def piece_bytes(problem: Problem) -> int:
-    """The limit of a piece's temporary memory. A smaller piece would not fill the GPU."""
+    """The most temporary memory that a piece may take. A smaller piece would not fill the GPU."""
     return max(2**27, 2 * problem.query.nbytes)
 
 
@@ -26,7 +26,7 @@ def _four_axes(tensor: Tensor) -> Tensor:
 
 
 def are_readable(*tensors: Tensor) -> bool:
-    """The kernels need each vector's elements side by side."""
+    """Whether the kernels can read them: the last axis has stride 1, and rows are close enough."""
     for _, _, row, element in map(Tensor.stride, tensors):
         if element != 1 or row >= _STRIDE_LIMIT:
             return False
@@ -44,7 +44,7 @@ def _readable(tensor: Tensor) -> Tensor:
 
 
 def _prepared(problem: Problem) -> Problem:
-    """With four axes, and the mask expanded to the weights' shape."""
+    """The problem as the kernels need it: four axes, and a mask of the weights' shape."""
     query, keys, value, mask = *map(_readable, problem[:3]), problem.mask
     if mask is not None:
         if not is_readable_mask(mask) or mask.is_neg():
@@ -64,9 +64,10 @@ def is_one_piece(problem: Problem, bits_per_weight: int) -> bool:
 
 
 def _boxes(problem: Problem, bits_per_weight: int, band_axis: int) -> Iterable[Box | None]:
-    """The pieces, or only None if all fits in one.
+    """Cuts the weights into pieces that fit piece_bytes. If one is enough, its box is None.
 
-    A piece has whole groups of heads. Where even one is too large, it is cut along band_axis.
+    A piece holds whole groups of the query heads that share one head of keys. If even one group is
+    too large, it is cut into bands along band_axis: 2 for the queries, or 3 for the keys.
     """
     if is_one_piece(problem, bits_per_weight):
         return (None,)
@@ -121,15 +122,16 @@ def forward(given: Problem, dropout: Dropout, out: Tensor, statistics: Tensor) -
             piece = Piece(problem, dropout, box)
             results = piece.of_queries(out), piece.of_statistics(statistics)
             piece.plan.forward(*piece.inputs, *results)
-            del piece  # so that the next one takes its memory
+            # Free this piece's bits now, so that the next piece can reuse their memory.
+            del piece
 
 
 class _MaskGradient:
-    """An additive mask's gradient: that of the scores, summed along the axes that it lacks."""
+    """An additive mask's gradient: that of the scores, summed along the mask's broadcast axes."""
 
     def __init__(self, problem: Problem, mask: Tensor) -> None:
         self.axes = [a for a in range(4) if mask.shape[a] != problem.weights_shape[a]]
-        # The kernel leaves out the tiles beyond a causal diagonal.
+        # The kernel writes nothing to the tiles beyond a causal diagonal, so they must start as 0.
         self.new = mask.new_empty if problem.diagonal is None else mask.new_zeros
         self.total = (
             mask.new_zeros(mask.shape, dtype=torch.float32) if self.axes else self.new(mask.shape)
@@ -179,7 +181,8 @@ def backward(
         results = piece.of_keys(dkeys), piece.of_keys(dvalue)
         piece.plan.backward_keys(*piece.inputs, *inputs, *results)
 
-    # Each kernel needs whole rows or whole columns, so bands of queries cannot serve both.
+    # The kernel for the queries needs all keys, and that for the keys needs all queries. So if the
+    # pieces are bands of queries, the second kernel gets its own pass, over bands of keys.
     banded = False
     with torch.cuda.device(out.get_device()):
         for box in _boxes(problem, 1 + (dmask.bits_per_weight if dmask else 0), band_axis=2):

@@ -20,8 +20,9 @@ from .tiles import HIDDEN
 
 LOG2_E = tl.constexpr(1.4426950408889634)
 
-# The statistics. LOG_TOTAL is in base 2, and includes the peak unless the mask is additive: masks
-# of -1e9 and lower are common, and a peak of that size would round the total away.
+# The two statistics that forward saves for each query. LOG_TOTAL is log2 of the sum of the
+# exponentials. It has the peak added in, unless the mask is additive: masks of -1e9 and lower are
+# common, and adding a peak of that size would round the logarithm away.
 LOG_TOTAL, PEAK = tl.constexpr(0), tl.constexpr(1)
 
 _kernel = triton.jit(do_not_specialize=["heads", "diagonal"])
@@ -29,7 +30,11 @@ _kernel = triton.jit(do_not_specialize=["heads", "diagonal"])
 
 @triton.jit
 def _keys_seen(query_end, keys, diagonal, CAUSAL: tl.constexpr):
-    """Never 0: if a loop might be empty, ptxas makes each matrix instruction wait for the last."""
+    """How many keys the queries before query_end can see, but at least 1.
+
+    If the loop over the keys might be empty, ptxas makes each matrix instruction wait for the one
+    before.
+    """
     end = tl.minimum(keys, tl.maximum(query_end + diagonal, 1)) if CAUSAL else keys
     tl.assume(end > 0)
     return end

@@ -1,4 +1,7 @@
-"""Launches a Triton kernel again without Triton's dispatch, which takes longer than a small one."""
+"""Launches Triton kernels.
+
+After a kernel's first launch it skips Triton's dispatch, which takes longer than a small kernel.
+"""
 
 import operator
 from collections.abc import Hashable, Sequence
@@ -10,15 +13,16 @@ from torch import Tensor
 from ... import _native
 from ..._libraries.pytorch import stream_of
 
-# For NVIDIA GPUs, Triton compiles a kernel for its tensors' types and strides, and for whether each
-# address is a multiple of 16. For AMD GPUs it also looks at the size of their storage.
+# For NVIDIA GPUs, Triton specializes a kernel on its tensors' types and strides, and on whether
+# each address is a multiple of 16, all of which _native.layouts covers. For AMD GPUs it also looks
+# at the size of their storage, so there every launch goes through Triton's dispatch.
 _IS_NVIDIA = torch.version.hip is None
 
 
 class Launch:
-    """A kernel with its grid, and all its arguments but the first ones.
+    """A kernel with its grid, and with all its arguments bound except the leading tensors.
 
-    Those are tensors. The kernel gets each as a tuple of its pointer and its strides.
+    The kernel gets each of those tensors as a tuple of its pointer and its strides.
     """
 
     def __init__(self, kernel: Any, programs: int, others: Sequence[object], **options: int):
@@ -27,7 +31,11 @@ class Launch:
         self.compiled: dict[Hashable, tuple[Any, list[tuple[int, ...]]]] = {}
 
     def __call__(self, *tensors: Tensor, kind: Hashable = None) -> None:
-        """A caller that knows the tensors to be plain may give a kind that fixes their layouts."""
+        """Launches the kernel.
+
+        To save the time of _native.layouts, a caller that knows the tensors to be plain may give a
+        kind: any cache key that determines their layouts.
+        """
         layouts = kind or _native.layouts(*tensors)
         if known := self.compiled.get(layouts):
             kernel, strides = known

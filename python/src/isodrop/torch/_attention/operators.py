@@ -41,13 +41,14 @@ def is_fused(problem: Problem) -> bool:
         # So that the strides of the results stay within the limit that tiles.py explains.
         and 0 < of_value[-2] < 2**23
         and (len(shape) < 4 or shape[1] < 2**16)
-        and 2**-60 < problem.scale < 2**60  # the highest product must be the highest score
+        # The kernels find the peak before they scale, which needs a positive scale.
+        and 2**-60 < problem.scale < 2**60
     )
 
 
 @functools.cache
 def _late(name: str) -> Any:
-    """A module that imports Triton."""
+    """Imports, on first use, a module of this package that needs Triton, which may be missing."""
     return importlib.import_module(f".{name}", __package__)
 
 
@@ -76,7 +77,7 @@ def _forward(*inputs: Any) -> tuple[Tensor, Tensor]:
 
 
 def _backward(*inputs: Any) -> list[Tensor]:
-    """Without the forward pass's results it goes by blocks, which autograd can follow."""
+    """Without out and statistics it uses blocks.py, which autograd can differentiate again."""
     problem, dropout = _received(inputs)
     out, statistics, dout, mask_needs_grad = inputs[9:]
     if out is not None and statistics is not None and is_fused(problem):
@@ -120,7 +121,7 @@ def _differentiate(ctx: Any, dout: Tensor | None, _: None) -> tuple[Tensor | Non
 
 
 def gradients(ctx: Any, saved: Sequence[Any], dout: Tensor) -> tuple[Tensor | None, ...]:
-    """For the operator's nine arguments, from what _remember keeps."""
+    """The gradients of the forward operator's nine arguments. ctx is as _remember fills it."""
     *tensors, state, out, statistics = saved
     call: Any = _backward if plain_layouts(*tensors, state, dout) else _backward_operator
     if torch.is_grad_enabled():  # create_graph
@@ -136,7 +137,7 @@ _forward_operator.register_autograd(_differentiate, setup_context=_remember)
 
 
 def shortcut_for(problem: Problem, draw: Draw) -> Callable[..., Tensor] | None:
-    """It takes query, keys, value, mask and a Draw."""
+    """The Shortcut for this kind of call, or None. It takes query, keys, value, mask and a Draw."""
     layouts, mask = plain_layouts(*problem[:4], draw.state), problem.mask
     if not layouts or (mask is not None and mask.requires_grad):
         return None

@@ -1,4 +1,4 @@
-"""What follows from a problem's sizes and constants, kept for the next problem that has them."""
+"""A Plan holds the kernels' launches for one set of sizes and options, and is cached for reuse."""
 
 from collections.abc import Sequence
 
@@ -14,7 +14,7 @@ _PACKED_ROWS = 16  # for each program that packs a boolean mask
 
 
 class _Packing:
-    """Turns a boolean mask into words of bits. Axes along which it only repeats stay so."""
+    """Packs a boolean mask into words of bits. An axis that is broadcast stays broadcast."""
 
     def __init__(self, mask: Tensor) -> None:
         batch, heads, queries = (mask.shape[a] if mask.stride(a) else 1 for a in range(3))
@@ -34,7 +34,7 @@ class _Packing:
 
 
 class Plan:
-    """For a problem of four axes, whose mask has the weights' shape."""
+    """The launches, and the layout of the dropout bits, for a problem from fused._prepared."""
 
     def __init__(self, problem: Problem, has_room: bool) -> None:
         mask = problem.mask
@@ -48,7 +48,10 @@ class Plan:
         self.backward_keys = self._launch("backward_keys", problem)
 
     def masks(self, mask: Tensor | None, words: Tensor) -> tuple[Tensor, Tensor]:
-        """attn_mask and the dropout mask, as the kernels take them. They ignore an absent one."""
+        """attn_mask and the dropout mask, as the kernels take them.
+
+        With no attn_mask, the dropout mask fills that argument too, and the kernels do not read it.
+        """
         return words if mask is None else self.pack(mask) if self.pack else mask, words
 
     def _launch(self, name: tuning.Kernel, problem: Problem, *absent: None) -> Launch:
@@ -83,9 +86,9 @@ class Plan:
 
 
 def plan_for(problem: Problem, dropout: Dropout, corner: Sequence[int]) -> Plan:
-    """The problem's first weight lies at that corner of the dropout mask."""
+    """The Plan for a piece whose first weight lies at that corner of the whole dropout mask."""
     query, _, value, mask = problem[:4]
-    # For rows of whole tiles.
+    # Whether the mask's rows can be drawn longer, up to a whole number of tiles: see bits.py.
     has_room = dropout.whole.reaches(dropout.shape, corner[3] + whole_tiles(value.shape[2]))
     of_mask = None if mask is None else (mask.dtype, mask.stride())
     kind = query.shape, value.shape, query.dtype, query.get_device(), of_mask, has_room, problem[4:]

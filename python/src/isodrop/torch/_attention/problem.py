@@ -12,8 +12,8 @@ from .._draw import Draw
 Gradients: TypeAlias = tuple[Tensor, Tensor, Tensor, Tensor | None]
 Value = TypeVar("Value")
 
-# What has been worked out for each kind of call. With short sequences, a call takes as long as its
-# Python does.
+# A cache of checks, Plans and Shortcuts, by the kind of call. It matters for short sequences, where
+# a call's time is that of its Python code.
 kept: dict[Hashable, Any] = {}
 _MOST_KEPT = 1024
 
@@ -66,9 +66,11 @@ class Dropout(NamedTuple):
     def draw(
         self, corner: tuple[int, ...], box: tuple[int, ...], out: Tensor, word: int | None = None
     ) -> None:
-        """Writes a box of the mask to a tensor of its shape, or as bits from a word of int32 on.
+        """Writes the box of the mask that begins at the corner, and has the shape `box`.
 
-        Leading axes that the weights lack are ignored.
+        out is a tensor of that shape. If word is given, out is a vector of int32 instead, and gets
+        the mask as bits, starting at that word. corner and box may have more leading axes than the
+        weights; those are ignored.
         """
         whole, shape, p = self
         mask = out if word is None else (out, box[-len(shape) :], word)
@@ -83,10 +85,11 @@ def part(tensor: Tensor, box: Sequence[slice]) -> Tensor:
 
 
 def geometry(tensor: Tensor, size: int | None = None) -> tuple[Sequence[int], Sequence[int]]:
-    """The shape and strides of a result for each vector, of its size unless another is given.
+    """The shape and strides for a result like this tensor, with `size` as its last length if given.
 
-    Models mostly hand over [batch, length, head] transposed. PyTorch's fused kernels then answer
-    in that order too, which makes the transposition back free.
+    Most models pass a [batch, head, length, size] view of memory that is ordered
+    [batch, length, head, size]. The result then gets that order too, as from PyTorch's fused
+    kernels, so that the model can transpose it back with no copy.
     """
     shape = (*tensor.shape[:-1], tensor.shape[-1] if size is None else size)
     if len(shape) == 4 and tensor.stride(1) < tensor.stride(2):

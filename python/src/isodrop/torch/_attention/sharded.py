@@ -25,7 +25,11 @@ def _axis(placement: Any) -> int | None:
 
 
 def _beside(tensor: Any, query: Any, whole_axes: list[int]) -> Tensor:
-    """The part that goes with the query's. All ranks add to the gradient along the whole axes."""
+    """The local part of keys, value or mask that this rank's part of the query needs.
+
+    It is sharded as the query is, except along whole_axes, of which every rank gets all. Its
+    gradient there is the sum of the ranks' gradients.
+    """
     from torch.distributed.tensor import Partial, Replicate
 
     if tensor.device_mesh != query.device_mesh:
@@ -100,7 +104,7 @@ def attend_by_context(problem: Problem, draw: Draw) -> Tensor:
 
 
 def _in_true_order(tensor: Any, query: Any) -> Tensor:
-    """The keys or the values of all ranks, by position."""
+    """Gathers the keys or the values of all ranks, and undoes the order of load balancing."""
     axis, ranks = query.ndim - 2, query.device_mesh.size()
     gathered, length = _beside(tensor, query, [axis]), operator.index(tensor.shape[axis]) // ranks
     starts = [start for r in range(ranks) for start, _ in _context_parallel.spans(r, ranks, length)]

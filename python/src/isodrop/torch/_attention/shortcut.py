@@ -1,7 +1,7 @@
-"""The commonest fused call in the fewest steps: plain tensors that need no copy, in one piece.
+"""A fast path for the commonest fused call: plain tensors that need no copy, in one piece.
 
-With short sequences a call takes as long as its Python does, so this leaves out what fused.py and
-operators.py spend on pieces, tracing and a mask's gradient. The results are theirs.
+With short sequences, a call's time is that of its Python code. So this skips what fused.py and
+operators.py do for pieces, tracing and a mask's gradient, and gives the same results.
 """
 
 from typing import Any
@@ -19,8 +19,9 @@ from .problem import Dropout, Problem, geometry
 
 _CORNER = (0, 0, 0, 0)
 
-# Backward gets forward's dropout bits if they take up to 2 MiB. So small a call is bound by the
-# host, and a fifth of its backward would go into launching the kernel that draws them again.
+# Forward keeps its dropout bits for backward if they take up to 2 MiB. A call that small is limited
+# by the host, and would spend a fifth of its backward on launching the kernel that draws them
+# again.
 _MOST_WORDS_KEPT = 2**19
 
 
@@ -69,9 +70,9 @@ class _Attention(torch.autograd.Function):
         out = query.new_empty_strided(*own.out)
         statistics = query.new_empty(own.statistics, dtype=torch.float32)
         inputs = query, keys, value, *own.masks(mask, words)
-        # The other tensors are new, and so always have the same layouts.
+        # own.layouts covers the caller's tensors. The others are new, so their layouts never vary.
         own.plan.forward(*inputs, out, statistics, kind=(own.layouts,))
-        # The mask is saved as it is: a hook would copy an expanded one in full.
+        # The mask is saved unexpanded: a saved-tensor hook would copy an expanded one in full.
         ctx.save_for_backward(query, keys, value, mask, draw.state, out, statistics)
         ctx.constants, ctx.numbers, ctx.call = own.constants, draw.numbers, (own, draw)
         ctx.words = words if own.keeps_words else None
@@ -81,9 +82,10 @@ class _Attention(torch.autograd.Function):
     def backward(ctx: Any, dout: Tensor) -> tuple[Tensor | None, ...]:
         query, keys, value, mask, _, out, statistics = saved = ctx.saved_tensors
         own, draw = ctx.call
-        # Any kept bits are freed after this call: a program may hold on to ctx through a loss.
+        # Drop ctx's reference to the bits, since a program that keeps its loss also keeps ctx
+        # alive.
         words, ctx.words = ctx.words, None
-        # Hooks may have replaced what was saved.
+        # Saved-tensor hooks may have returned tensors with other layouts, so check those again.
         tensors = query, keys, value, out, statistics, dout
         layouts = None if torch.is_grad_enabled() else plain_layouts(mask, *tensors)
         if layouts not in own.readable:
@@ -94,7 +96,9 @@ class _Attention(torch.autograd.Function):
         dquery, dkeys, dvalue = [query.new_empty_strided(*each) for each in own.gradients]
         means = torch.empty_like(statistics)
         # Autograd has made the tensors' device the current one.
-        if words is None or is_capturing():  # a replay would read them after they are freed
+        # A CUDA graph must draw the bits again: its replays would read kept ones after they are
+        # freed.
+        if words is None or is_capturing():
             words = own.drawn_words(draw, query)
         inputs = query, keys, value, *own.masks(mask, words)
         kind = own.layouts, layouts

@@ -1,9 +1,11 @@
 """What the Triton kernels share: reading and writing tiles, and masking them.
 
 A tensor arrives as a tuple of its pointer and its strides. `at` is a tile's (batch, head, first
-row). `i` and `j` number a tile's queries and keys, and their shapes say which way round it lies.
-A tile's first element is found in 64 bits and the others in 32, so that the strides within a tile
-must stay below 2^23.
+row). `i` and `j` number a tile's queries and keys. If i is a column and j a row, the tile has a row
+for each query; in backward_keys it is the other way round.
+
+The offset of a tile's first element is computed in 64 bits, and the offsets within the tile in 32.
+So the strides within a tile must stay below 2^23.
 """
 
 import triton
@@ -11,8 +13,9 @@ import triton.language as tl
 
 HIDDEN = tl.constexpr(float("-inf"))  # the score of a key that a query cannot see
 
-# On NVIDIA GPUs only these bits of a column's number depend on the thread. Formulas that split them
-# off need fewer registers there, and are right anywhere.
+# In the layout of NVIDIA's matrix instructions, only these bits of a column's number depend on the
+# thread; the others are constants of the code. Formulas that handle these bits apart need fewer
+# registers there, and give the same results on any GPU.
 THREAD_BITS = tl.constexpr(0b110)
 
 
@@ -177,7 +180,10 @@ def masked(products, scale, mask, at, first_key, i, j, lengths, MASK: tl.constex
 
 @triton.jit
 def _in_branch(number):
-    """The number itself. LLVM would otherwise run what depends on it for every tile."""
+    """Returns the number unchanged, but keeps LLVM from moving its uses out of their branch.
+
+    That work would otherwise be done for every tile.
+    """
     if tl.target_info.is_cuda():
         number = tl.inline_asm_elementwise("mov.b32 $0, $1;", "=r,r", (number,), tl.int32, False, 1)
     return number
@@ -197,9 +203,10 @@ def _at_most(j, i, last):
 def hide_edge(
     scores, at, first_key, i, j, keys, diagonal, CAUSAL: tl.constexpr, WHOLE: tl.constexpr
 ):
-    """Hides the keys that do not exist, or lie beyond the diagonal. Few tiles have any.
+    """Sets to HIDDEN the scores of keys that lie past the end, or beyond the causal diagonal.
 
-    On AMD GPUs every tile takes the work, since Triton 3.6 cannot compile these branches for them.
+    Few tiles have such keys, so the others skip the work. On AMD GPUs every tile does it, since
+    Triton 3.6 cannot compile these branches for them.
     """
     if not WHOLE:  # noqa: SIM102 (the first condition is decided when compiling)
         if tl.target_info.is_hip() or keys - first_key < j.numel:

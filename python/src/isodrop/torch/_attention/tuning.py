@@ -15,7 +15,8 @@ class Tile(NamedTuple):
     stages: int  # of the loads' pipeline
 
 
-# For any GPU: these fit the least shared memory, which is 64 KiB at AMD and 99 KiB at NVIDIA.
+# For any GPU: these fit the smallest shared memory, which is 64 KiB on AMD's and 99 KiB on
+# NVIDIA's.
 PORTABLE: dict[Kernel, Tile] = {
     "forward": Tile(64, 32, 4, 2),
     "backward_queries": Tile(64, 32, 4, 2),
