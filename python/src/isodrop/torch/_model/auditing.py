@@ -1,4 +1,4 @@
-"""audit: the random numbers of a model or a step that would depend on the device or the split."""
+"""audit: finds the random numbers of a model or a step that depend on the device or the split."""
 
 import contextlib
 import warnings
@@ -17,21 +17,30 @@ from .state import Batch, Site, named_modules, site_of
 
 
 class Finding(NamedTuple):
-    """What was drawn or is wrong, and in which module. "" is the model, or the function."""
+    """One result of audit: a module's name, and the random operation or the fault found in it.
+
+    The name "" stands for the model or the function as a whole.
+    """
 
     module: str
     operation: str
 
 
 def audit(target: Callable[..., Any], /, *args: Any, **kwargs: Any) -> list[Finding]:
-    """Runs target(*args, **kwargs), and lists all that would depend on the device or the split.
+    """Runs target(*args, **kwargs), and lists what would depend on the device or the split.
 
-    It lists what training would refuse, what leave has accepted, and any other random operation.
-    It then runs a part of the batch in another order, and compares each sample's results.
+    Each entry is a pair (module, operation). The list has what training would refuse, what `leave`
+    accepts, and any other random operation that isodrop does not take over. If there is none, audit
+    runs the target again on a part of the batch in another order, and adds an entry if a sample's
+    results differ.
 
     The target is a model in training mode, which needs no set_batch. Or it is a function for a
     whole step, which takes the samples and the batch, updates no weight, and returns a result for
-    each sample. Buffers, the global generators and a model's batch are left as they were.
+    each sample. Compiled code runs eagerly. Buffers, the global generators and a model's batch are
+    left as they were.
+
+    Raises ValueError for a model in eval mode, and for a function whose results cannot be compared:
+    it needs a batch of two or more, and must return a tensor with an entry for each sample.
     """
     model = target if isinstance(target, nn.Module) else None
     if model is not None and not any(module.training for module in model.modules()):
@@ -91,7 +100,10 @@ def _trial_batch(model: nn.Module, step: int, samples: Tensor) -> Iterator[None]
 
 
 class _Observer(converting.TorchDispatchMode):
-    """Sees the random operators that isodrop has left, and the generators between modules."""
+    """Records the random operators that still reach PyTorch.
+
+    Whenever a module begins or ends, it also records which global generators have changed.
+    """
 
     supports_higher_order_operators = True
 
@@ -147,7 +159,10 @@ class _Observer(converting.TorchDispatchMode):
         self.generators |= now
 
     def _states(self) -> dict[str, object]:
-        """A scope with no samples has seeded the other two, and will put them back."""
+        """The states of the generators to watch.
+
+        A scope with no samples seeds and restores those of NumPy and random, so they are left out.
+        """
         now = generators.states()
         return {"torch.Generator": now["torch.Generator"]} if scopes.has_seeded() else now
 
@@ -166,7 +181,10 @@ class _Observer(converting.TorchDispatchMode):
 
 @contextlib.contextmanager
 def _buffers_restored(model: nn.Module) -> Iterator[None]:
-    """Forward may write a buffer, as running statistics do, or put another tensor in its place."""
+    """Restores the model's buffers on exit.
+
+    A forward may write a buffer, as with running statistics, or put another tensor in its place.
+    """
     lazy = nn.parameter.is_lazy
     values = [(buffer, buffer.detach().clone()) for buffer in model.buffers() if not lazy(buffer)]
     tables = [
@@ -187,7 +205,8 @@ def _buffers_restored(model: nn.Module) -> Iterator[None]:
             if list(map(id, table.values())) != list(map(id, buffers.values())):
                 table.clear()
                 table.update(buffers)
-                # Its attributes may describe the new buffers, as the length of a cache does.
+                # The module's attributes are restored too, since they may describe the new buffers,
+                # as the length of a cache does.
                 for name in list(vars(module)):
                     del vars(module)[name]
                     if name in attributes:

@@ -1,4 +1,4 @@
-"""set_batch, and the conversions that it finds in a model."""
+"""set_batch: checks its arguments, and gives a new Batch to each Run in the model."""
 
 import operator
 from collections import Counter
@@ -22,21 +22,30 @@ def set_batch(
     positions: Tensor | None = None,
     earlier_draws: Mapping[str, int] | None = None,
 ) -> None:
-    """Names the step and the samples of the micro-batch that a converted model gets next.
+    """Tells a converted model the step and the samples of its next micro-batch.
 
-    samples numbers its rows within the step's global batch: a range, a list, or an int64 tensor on
-    any device. No number may appear twice. The model may be wrapped, or be a part of what was
-    converted.
+    Call it before each micro-batch. The same step and samples give the same random numbers again,
+    so calling it again repeats a pass; restoring PyTorch's generator does not.
 
-    positions is for tokens that are not simply padded on the right: int64 of the shape [rows,
-    length], with each token's position in its sample. If a row holds several samples, samples has
-    that shape too.
+    - model: the converted model, a wrapper around it such as DDP's, or a part of it.
+    - step: counts the steps of the whole training run, and does not restart with each epoch.
+    - samples: for each row of the micro-batch, its number within the step's global batch. It is a
+      range, a list, or an int64 tensor on any device.
+    - positions: for tokens that are padded on the left or packed. It is int64 of the shape
+      [rows, length], with each token's position in its sample. If a row holds several samples,
+      samples has that shape too.
+    - earlier_draws: for a module that runs in several stages of a pipeline, how many masks it has
+      drawn for this micro-batch in the stages before, as in {"encoder.dropout": 1}. The key
+      "noise:NAME" does the same for the module's other random numbers.
 
-    earlier_draws is for a module that runs in several stages of a pipeline: by its name, how many
-    masks it has drawn for this micro-batch in the stages before. "noise:NAME" counts its noise.
+    Raises ValueError for a model that is not converted, a step outside [0, 2**63), and a sample
+    number that is negative or belongs to two rows. The values of a tensor on a GPU are not checked,
+    since the host would have to wait. Raises RuntimeError while a CUDA graph is captured, and if a
+    parameter or buffer has not been filled since to_empty.
     """
     step, numbers, positions = checked(step, samples, positions)
-    running.innermost_mode()  # takes off those that a failed pass has left
+    # Called for its side effect: it pops the Scopes that a failed pass left on the stack of modes.
+    running.innermost_mode()
     runs = runs_of(model)
     if not runs:
         raise ValueError("model: it is not converted. Call isodrop.torch.convert(model) first")
@@ -53,7 +62,11 @@ def set_batch(
 def checked(
     step: int, samples: Sequence[int] | Tensor, positions: Tensor | None
 ) -> tuple[int, Tensor, Tensor | None]:
-    """The tensors are copies, which the caller's later writes do not reach."""
+    """Checks the step, samples and positions of set_batch or scope, and returns them.
+
+    The samples are copied, so the caller may change its tensor afterwards. The positions may still
+    be the caller's tensor.
+    """
     step = operator.index(step)
     if not 0 <= step < 2**63:
         raise ValueError(f"step: {step} is outside [0, 2**63)")
@@ -121,7 +134,7 @@ def _counts(model: nn.Module, earlier_draws: Mapping[str, int]) -> dict[str, int
 
 
 def runs_of(model: nn.Module) -> list[Run]:
-    """The conversions found in the model, each told whether tensor parallelism splits it."""
+    """The Runs of the model's modules. It notes in each whether tensor parallelism is in use."""
     if not isinstance(model, nn.Module):
         raise TypeError(f"model: a {type(model).__name__} is not a torch.nn.Module")
     modules, runs = conversion.catch_up(model)

@@ -15,17 +15,22 @@ from ..._libraries.pytorch import is_capturing
 from .state import Batch, Call, Site
 
 _ELEMENTS_KEPT = 2**16  # of each input
-_LATEST_CALLS_KEPT = 3  # and the first. Gradient caching repeats them all, so one is enough
+# The first call is kept as well. Gradient caching repeats every call, so recognizing one is enough.
+_LATEST_CALLS_KEPT = 3
 
 
 def matters(site: Site, has_gradients: bool) -> bool:
-    """Whether note_call has anything to do. It has not in an ordinary training step."""
+    """Whether note_call has anything to do. In an ordinary training step it has nothing."""
     batch = site.run.batch
     return batch is not None and (not has_gradients or site in batch.calls_without_gradients)
 
 
 def note_call(site: Site, tensors: Sequence[Tensor], has_gradients: bool) -> None:
-    """For a call from outside: of the whole model, or of a part such as one of two encoders."""
+    """Remembers a call without gradients, or looks for one that a call with gradients repeats.
+
+    It is for a call from the user's code: of the whole model, or of a part such as one of two
+    encoders.
+    """
     batch = site.run.batch
     if not (batch and tensors and matters(site, has_gradients)):
         return
@@ -36,7 +41,8 @@ def note_call(site: Site, tensors: Sequence[Tensor], has_gradients: bool) -> Non
         if has_gradients:
             earlier = batch.calls_without_gradients[site]
             batch.repeated[site] = next((c for c in earlier if _are_equal(c.inputs, inputs)), None)
-        # Gradients are also off within an autograd.Function, such as a reentrant checkpoint.
+        # Gradients are also off within an autograd.Function, such as a reentrant checkpoint. That
+        # is an ordinary training pass, and is not remembered.
         elif eager.tangents_are_visible() or torch.is_inference_mode_enabled():
             calls = batch.calls_without_gradients.setdefault(site, [])
             calls.append(Call(inputs, dict(batch.draws)))
@@ -57,7 +63,8 @@ def check_draw(site: Site, batch: Batch, counter: str) -> None:
 
 
 def _some_of(tensor: Tensor) -> Tensor:
-    step = tensor.numel() // _ELEMENTS_KEPT + 1 | 1  # an even one might pick a single column
+    # The step is odd, since an even one might sample a single column of the tensor.
+    step = tensor.numel() // _ELEMENTS_KEPT + 1 | 1
     return tensor.detach().flatten()[::step].clone()
 
 

@@ -1,6 +1,7 @@
-"""Refuses a draw whose numbers would depend on the device or the split, unless the user accepts it.
+"""Refuses a draw whose numbers would depend on the device or the split, unless `leave` covers it.
 
-A pass that has Rows also checks that each tensor has its samples where the draw takes them to be.
+In a pass that follows the samples (see places.py), it also checks that each tensor has its samples
+where the draw assumes them to be.
 """
 
 from collections.abc import Sequence
@@ -21,7 +22,7 @@ _AT_ONCE = "Draw for the whole batch at once"
 
 
 def refuse(site: Site, fault: str, remedy: str) -> None:
-    """Returns if the user accepts the fault, or if audit is running."""
+    """Raises an error for the fault, unless `leave` covers the Site or audit is running."""
     if not site.leaves and (torch.compiler.is_compiling() or thread.audit is None):
         raise RuntimeError(
             f"{site} {fault}, so its numbers would depend on the device or the split. {remedy}. "
@@ -36,15 +37,20 @@ def _refuse_rows(site: Site, fault: str, remedy: str) -> None:
 
 
 def before_draw(scope: Running, x: Tensor, axis: int | None, is_fill: bool = False) -> bool:
-    """axis is where the draw takes the batch to be. A fill uses only the shape of x.
+    """Refuses a draw for x that assumes the batch on this axis, if the samples lie elsewhere.
 
-    Returns whether that is just a guess, which claim must then put on the result.
+    axis is None if the draw assumes no batch. is_fill says that it uses only the shape of x.
+
+    Returns True if nothing confirms the assumption yet. The caller must then call claim on the
+    result, so that a later call can prove it false.
     """
     if torch.compiler.is_dynamo_compiling() or (rows := scope.rows) is None:
         return False
     site = scope.site
     site.is_checked, rows.latest_claim = True, None
-    if site.run.picked or (axis is not None and x.shape[axis] % rows.size):  # naming refuses that
+    # Within picked the user has named the rows. A length that the batch size does not divide is
+    # refused by naming.py.
+    if site.run.picked or (axis is not None and x.shape[axis] % rows.size):
         return False
     with eager.unobserved():
         place = UNKNOWN if is_fill and not rows.is_marked(x) else rows.place(x)
@@ -62,7 +68,8 @@ def before_draw(scope: Running, x: Tensor, axis: int | None, is_fill: bool = Fal
     elif place.kind is Kind.PART:
         remedy = f"{_AT_ONCE}, or name the rows with isodrop.torch.picked(index, total)"
         _refuse_rows(site, f"{fault} {_UNGROUPED}: they are from some samples only", remedy)
-    elif not place.agrees(_taken(site, rows, x, axis)):  # or else the earlier claim goes on
+    # If x already has a Claim that agrees with this draw, that Claim stands for both.
+    elif not place.agrees(_taken(site, rows, x, axis)):
         earlier = place.claim
         if earlier and not (is_fill or earlier.site.leaves):  # one of the two draws is wrong
             if earlier.is_fill or earlier.kind is Kind.TABLE:
@@ -73,7 +80,8 @@ def before_draw(scope: Running, x: Tensor, axis: int | None, is_fill: bool = Fal
         kind = Kind.TABLE if is_table else Kind.UNKNOWN
         may_hold_samples = not (is_fill or place in (TABLE, BLANK))
         rows.latest_claim = Claim(site, tuple(x.shape), kind, is_fill, may_hold_samples)
-        # table[arange(B * T) % T] is no table if it later meets the batch.
+        # A TABLE may be meant as a batch, as table[arange(B * T) % T] is. So it is refused only if
+        # it has not met the batch by the end of the pass.
         if is_table and x.shape[axis] != rows.size:
             rows.doubts.append(rows.latest_claim)
         return True
@@ -90,7 +98,7 @@ def _refuse_shift(site: Site, shape: Sequence[int]) -> None:
 
 
 def check_lengths(site: Site, shape: Sequence[int]) -> None:
-    """In any pass, for a Site that has fixed_lengths."""
+    """Refuses a length that differs from Site.fixed_lengths. It is called in every pass."""
     for (rank, axis), lengths in site.fixed_lengths.items():
         if len(shape) == rank and shape[axis] not in lengths:
             _refuse_shift(site, shape)
@@ -105,12 +113,12 @@ def _fix_lengths(rows: Rows) -> None:
 
 
 def _taken(site: Site, rows: Rows, x: Tensor, axis: int) -> Place:
-    """Where a draw takes the samples to be."""
+    """The Place that a draw assumes for x."""
     return rows.regular(axis, 1 if site.is_stacked else x.shape[axis] // rows.size)
 
 
 def claim(scope: Running, x: Tensor, axis: int) -> None:
-    """Marks where the latest draw has put the samples, if that was a guess."""
+    """If before_draw could not confirm its assumption, marks the result x with that Claim."""
     if torch.compiler.is_dynamo_compiling() or (rows := scope.rows) is None:
         return
     with eager.unobserved():
@@ -146,7 +154,8 @@ def after_call(rows: Rows, function: Any, args: Any, kwargs: dict[str, Any], res
         false_claim = flows.follow(rows, function, args, kwargs, result)
         with eager.unobserved():
             in_weight = uses.note(rows, function, args, kwargs, result)
-    except Exception:  # the call itself has worked, and its results stay UNKNOWN
+    # A failure to follow a call must not stop the model. Its results just stay UNKNOWN.
+    except Exception:
         return
     if in_weight:
         site = in_weight.site
@@ -180,7 +189,10 @@ def _refuse_claim(claim: Claim) -> None:
 
 
 def note_shared(scope: Running, may_skip_layers: bool = False) -> None:
-    """For a draw that is one for all samples because of its shape, such as that of randperm."""
+    """Counts a draw that all samples share because of its shape, such as that of randperm.
+
+    after_pass refuses such draws if they seem to come from a loop over the samples.
+    """
     if torch.compiler.is_dynamo_compiling() or (rows := scope.rows) is None:
         return
     if scope.batch_axis is not None:
@@ -199,7 +211,9 @@ def after_pass(rows: Rows) -> None:
         _refuse_rows(
             unread.site, fault, "Let each sample use its own rows, or switch this draw off"
         )
-    # A loop over layers works on the whole batch between its draws, unless it skips the layers.
+    # Several shared draws from one line within one stretch suggest a loop over the samples. A loop
+    # over layers would compute on the whole batch between its draws, which ends the stretch.
+    # Layer-drop is the exception: it computes nothing for a layer that it skips.
     for (site, line, stretch, may_skip_layers), count in rows.shared_draws.items():
         takes_parts = stretch in rows.stretches_with_parts and not count % rows.size
         if takes_parts or (count == rows.size and not may_skip_layers):

@@ -57,14 +57,21 @@ def _check(weights: Tensor, needed: int) -> None:
 
 
 def _by_scores(noise: Noise, weights: Tensor, picks: int) -> Tensor:
-    """The entries with the highest scores, of which _one_pick takes the first."""
+    """Several picks without replacement: the entries with the highest random scores, in order.
+
+    The first of them is the entry that _one_pick would choose.
+    """
     _check(weights, picks)
     depths = drawn(noise, weights, "exponential", 1.0, dtype=torch.float32)
     return (weights.log() - depths.double().log()).topk(picks).indices
 
 
 def _by_sums(noise: Noise, weights: Tensor, picks: int) -> Tensor:
-    """Scores would take picks times entries. The sums are of integers, which no order changes."""
+    """Several picks with replacement, by searching the running sums of the weights.
+
+    Scores would need a random number for every entry in every pick. The weights are scaled to
+    integers, so that their sums do not depend on the order of addition, nor on the device.
+    """
     _check(weights, 1)
     scale = 2.0 ** (62 - (weights.shape[1] - 1).bit_length())
     sums = (weights / weights.amax(1, keepdim=True) * scale).long().cumsum(1)

@@ -1,7 +1,8 @@
 """convert and revert: a module's class is swapped for a subclass whose forward enters a Scope.
 
-Hooks would need a global stack, which a compiled checkpoint cannot hold. One mode around the whole
-step would be off during recomputation.
+The two obvious alternatives fail. Forward hooks would need a global stack of running modules, which
+the compiler does not allow within a checkpoint. A single function mode around the whole step would
+be off when a checkpoint recomputes during backward.
 """
 
 import functools
@@ -46,26 +47,31 @@ def convert(
     stacked: Sequence[str] | None = None,
     leave: Sequence[str] | None = None,
 ) -> Model:
-    """Makes the model's random numbers depend only on the seed, on names, and on set_batch.
+    """Makes a model's random numbers in training the same on any device and any split.
 
-    It works in place, and returns the model. Convert the whole before cutting it into stages.
+    Dropout, drop-path and other noise then depend only on the seed, on the name of the module that
+    draws, and on the step and samples given to set_batch, which you must call before each
+    micro-batch. It changes the model in place, and returns it. Names are those of named_modules, so
+    convert the whole model before cutting it into stages.
 
-    batch_axis is the axis of the samples in the tensors that are dropped from, or None for tensors
-    that all samples share. A mapping gives it for the modules whose names match each pattern (as in
-    fnmatch; the last match counts) and for those inside them; "" is the model. In that mapping,
-    {4: 0} in place of an axis says that just this module's tensors with 4 axes have it on axis 0.
+    - seed: 0 by default. Two models that are used side by side each need their own.
+    - batch_axis: the axis of the samples in the tensors that get random numbers, 0 by default. None
+      is for tensors that all samples share. A mapping sets it for some modules, as in {"": 1,
+      "head": 0, "*.pos_dropout": None}; the last pattern that matches counts. In that mapping, {4:
+      0} in place of an axis means axis 0 for tensors with 4 axes, in just that module.
+    - names: for a rank that builds only its share of a model, the names that its modules have in
+      the whole, as in {"experts.0": "experts.4"}. The modules inside them are renamed to match.
+    - stacked: patterns of the modules whose rows are several copies of the batch, one after the
+      other, as after cat([a, b]).
+    - leave: patterns of the modules in which you accept numbers that depend on the device or the
+      split, such as NumPy's. Anywhere else, training raises an error at such a number.
 
-    names is for a rank that builds only its share of a model. It gives modules the names that they
-    have in the whole, as in {"experts.0": "experts.4"}. Those inside them follow.
+    Patterns are those of fnmatch. A pattern also covers the modules inside those that it matches,
+    and "" is the whole model. If the model is converted again, each argument that is left out keeps
+    its earlier value.
 
-    stacked has patterns of the modules whose rows are several copies of the batch, one after the
-    other, as after cat([a, b]).
-
-    Training raises at a number that would depend on the device or the split. leave has patterns of
-    the modules in which you accept that. Both options include the modules inside.
-
-    The seed and the batch axis are 0 by default. A model that is converted again keeps what it had,
-    for each argument that is left out.
+    Raises ValueError for a pattern or a name that matches no module, a negative axis, and two
+    modules with one name. Raises TypeError if stacked or leave is a string instead of a list.
     """
     if not isinstance(model, nn.Module):
         raise TypeError(f"model: a {type(model).__name__} is not a torch.nn.Module")
@@ -80,9 +86,10 @@ def convert(
 
 @converting.never_compiled
 def catch_up(model: nn.Module) -> tuple[list[nn.Module], list[Run]]:
-    """Brings a conversion up to date with what was done to the model since.
+    """Converts the modules that were added to the model since convert, and wraps patched forwards.
 
-    Returns the model's modules, and the conversions that they belong to.
+    Returns the model's modules, and the Runs that they belong to. Raises if a parameter or buffer
+    has not been filled since to_empty.
     """
     modules, unusual, runs = _native.walk(model)
     if new := {m for m in unusual if not (site_of(m) or site_of(converting.unwrapped(m)))}:
@@ -109,7 +116,9 @@ def _convert_added(module: nn.Module, is_enclosed: bool = False) -> None:
             site.is_added, site.is_enclosed = True, is_enclosed
             site.leaves, site.is_stacked = parent.leaves, parent.is_stacked
             parent.run.needs_mode |= isinstance(child, torch.jit.ScriptModule)
-            # Other classes stay if they can, since quantization looks its layers up by their class.
+            # A layer that is not one of _RANDOM_LAYERS keeps its class if it can draw in the name
+            # of a module around it, or is a quantization layer: quantization looks layers up by
+            # their class.
             may_stay = is_enclosed or type(child).__module__.startswith("torch.ao.")
             if isinstance(child, _RANDOM_LAYERS) or not may_stay:
                 child.__class__ = _converted_class(child, site)
@@ -117,7 +126,11 @@ def _convert_added(module: nn.Module, is_enclosed: bool = False) -> None:
 
 
 def revert(model: Model) -> Model:
-    """Undoes convert, in place, and returns the model."""
+    """Undoes convert, in place, and returns the model. On other modules it has no effect.
+
+    The model then uses PyTorch's generator again. Revert it before TorchScript,
+    torch.fx.symbolic_trace or remove_parametrizations, or for a pickle that loads without isodrop.
+    """
     for _, module in named_modules(model):
         vars(module).pop("_isodrop", None)
         module.__class__ = vars(type(module)).get("_isodrop_original", type(module))
@@ -127,15 +140,21 @@ def revert(model: Model) -> Model:
 
 
 def include_containers(modules: Iterable[nn.Module]) -> None:
-    """Under tensor parallelism, a Scope must follow shards from one layer to the next, also in a
-    Sequential that is called without the model around it."""
+    """Gives containers, such as Sequential, a Scope too. It is for tensor parallelism.
+
+    A Scope must then follow shards from one layer to the next, even if the container is called
+    without the model around it.
+    """
     for module in modules:
         if site_of(module) and list(module.children()) and _lacks_scope(module):
             module.__class__ = _subclass(type(module))  # type: ignore[arg-type]
 
 
 def _may_draw(cls: type[nn.Module]) -> bool:
-    """PyTorch's own layers are known. Any other forward may call anything."""
+    """Whether the class's forward may call a random function.
+
+    Of torch.nn's own layers, only _RANDOM_LAYERS do. Any other forward may call anything.
+    """
     origin = getattr(cls.forward, "__module__", None) or ""
     return issubclass(cls, _RANDOM_LAYERS) or not origin.startswith("torch.nn.modules.")
 
@@ -150,7 +169,10 @@ def _has_scope(forward: Any) -> bool:
 
 
 def _is_ours(module: nn.Module) -> bool:
-    """Also true if FSDP or another library has derived its class from one of ours."""
+    """Whether the forward of the module's class enters a Scope.
+
+    That is also so if FSDP or another library has derived the class from one of ours.
+    """
     return _has_scope(_class_forward(module))
 
 
@@ -161,7 +183,8 @@ def _lacks_scope(module: nn.Module) -> bool:
 
 def _converted_class(module: nn.Module, site: Site) -> type[nn.Module]:
     cls: Any = type(module)
-    # The root checks the batch, and sees to_empty even if it has no forward.
+    # The root gets a subclass even if it draws nothing or has no forward of its own: our forward
+    # checks the inputs against set_batch, and our _apply notices to_empty.
     is_open_root = site.is_root and _class_forward(module) is not None and not _is_ours(module)
     # Quantization and TorchScript need an RNN's own class, so it changes only if it must.
     is_quiet = cls in settings.RNNS and not module.dropout
@@ -189,13 +212,17 @@ _scoped_patch = scoped_forward(_Patch, True, True, catch_up)
 
 
 def _cover_patch(module: nn.Module) -> None:
-    """For a forward on the instance that bypasses ours, such as Accelerate's unwrap_model sets."""
+    """Wraps a forward that was set on the instance and bypasses ours.
+
+    Accelerate's unwrap_model sets such a forward, for example.
+    """
     patch = vars(module).get("forward")
     if patch and _is_ours(module) and not _has_scope(inspect.unwrap(patch, stop=_has_scope)):
         vars(module)["forward"] = _Patch(module, patch)
 
 
-# Weak on both sides. A parametrized module has a class of its own, which refers to the module.
+# Our subclass of each original class. Keys and values are both weak: a parametrized module has a
+# class of its own that refers to the module, which must not be kept alive from here.
 _subclasses: WeakKeyDictionary[type, ref[type[nn.Module]]] = WeakKeyDictionary()
 
 
@@ -207,7 +234,10 @@ def _subclass(original: Any) -> type[nn.Module]:
 
 def _new_subclass(original: Any) -> type[nn.Module]:
     def _apply(self: nn.Module, fn: Any, *args: Any, **kwargs: Any) -> Any:
-        """to_empty comes here, also that of a wrapper around the model."""
+        """Lets unwritten.py mark new memory.
+
+        to_empty calls this, also when it is called on a wrapper around the model.
+        """
         marking = fn if isinstance(fn, unwritten.Marking) else unwritten.Marking(self, fn)
         return original._apply(self, marking, *args, **kwargs)
 
@@ -220,9 +250,12 @@ def _new_subclass(original: Any) -> type[nn.Module]:
     may_draw = _may_draw(original)
     is_users_code = may_draw and not issubclass(original, _RANDOM_LAYERS)
     own = scoped_forward(original, may_draw, is_users_code, catch_up)
-    # Without its attributes, by which the compiler would go straight to a compiled original.
+    # updated=() leaves out the original's attributes. If the original is compiled, the compiler
+    # would follow them straight to it, and skip our forward.
     functools.update_wrapper(own, original.forward, updated=())
-    vars(own)["_isodrop_code"] = own.__code__  # not a flag, which functools.wraps would pass on
+    # For _has_scope. functools.wraps would copy a plain flag to another library's wrapper, but that
+    # wrapper has other code.
+    vars(own)["_isodrop_code"] = own.__code__
     # Libraries look a module's class up by its name, and read the signature of its forward.
     members = {
         "__module__": original.__module__,
@@ -241,12 +274,12 @@ def _new_subclass(original: Any) -> type[nn.Module]:
 
 
 def _new(original: Any, *arguments: Any) -> Any:
-    """Pickles name this function."""
+    """Unpickles a converted module. Stored pickles name it, so do not rename or move it."""
     return original.__new__(_subclass(original), *arguments)
 
 
 def _adopt(module: nn.Module, site: Site | None) -> nn.Module:
-    """Pickles name this function too."""
+    """Converts a copy of a GraphModule. Stored pickles refer to it, as they do to _new."""
     vars(module)["_isodrop"] = site
     module.__class__ = _subclass(type(module))  # type: ignore[arg-type]
     return module

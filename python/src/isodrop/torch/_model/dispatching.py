@@ -1,6 +1,6 @@
 """Hands a random operator, or a random function of compiled code, to its rule, or refuses it.
 
-Importing choices, distributions and recurrent enters their rules.
+choices, distributions and recurrent are imported because that registers their rules.
 """
 
 import sys
@@ -19,19 +19,21 @@ from .state import LAZY_WEIGHTS, Noise, Running
 
 aten = torch.ops.aten
 
-_ATTENTION = aten.scaled_dot_product_attention.default  # its function is quicker to call
+# _on_key calls eager.attention in place of this operator, since that is quicker.
+_ATTENTION = aten.scaled_dot_product_attention.default
 
 # Only functionalization makes these. They share a name with a function that has other arguments.
 _INTERNAL = "normal.out", "bernoulli.Tensor_out", "bernoulli.float_out"
 
 
 def noise_rule(operator: Any) -> Any:
-    """None for an operator that has none."""
+    """The operator's rule in noise.RULES, or None if it has none."""
     name = operator.overloadpacket.__name__
     return None if operator.__name__ in _INTERNAL else noise.RULES.get(name)
 
 
-# Compiled code shows a mode the functions, the methods, and any operator that is called by name.
+# The name of the rule for each callable that a function mode may see in compiled code: a function
+# of torch, a method of Tensor, or an operator that is called through torch.ops.
 FUNCTIONS: dict[Any, str] = {
     getattr(owner, name): name
     for name in noise.RULES
@@ -50,7 +52,7 @@ def _refuse(scope: Running, name: str, has_rule: bool) -> None:
 
 
 def on_function(scope: Running, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-    """NotImplemented if it draws nothing."""
+    """Applies the rule for a call in compiled code. Returns NotImplemented if it draws nothing."""
     if function not in FUNCTIONS:
         return NotImplemented
     name = FUNCTIONS[function]
@@ -58,13 +60,18 @@ def on_function(scope: Running, function: Any, args: Any, kwargs: dict[str, Any]
     if result is not NotImplemented or not noise.has_generator(args, kwargs):
         return result
     _refuse(scope, name, True)
-    with converting.modes_off():  # an outer module may not accept what this one does
+    # `leave` covers this call. Hide it from the Scopes of outer modules, which might refuse it.
+    with converting.modes_off():
         return function(*args, **kwargs)
 
 
 @eager.never_a_frame
 def _on_key(operator: Any, mask_rule: Any, rule: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """An operator that is left to PyTorch runs with the key off, and so do the calls within it."""
+    """What PyTorch calls for a random operator while our dispatch key is on.
+
+    If no rule takes the call, the operator runs with that key off, so that the operators within it
+    are left to PyTorch too.
+    """
     scope, result = thread.scope, NotImplemented
     if scope is not None and scope.is_open():
         if arrays.dispatch_modes() and _is_from_compiler():
@@ -73,7 +80,9 @@ def _on_key(operator: Any, mask_rule: Any, rule: Any, /, *args: Any, **kwargs: A
                 and (mask_rule or rule)
                 and generators.is_random(operator, args, kwargs)
             ):
-                # Compiled code that the first pass did not have. This once it runs eagerly.
+                # The compiler is tracing a random call, in a module whose first pass had no
+                # compiled code and which therefore has no function mode. Break the graph, so that
+                # the call runs eagerly this time, and use the mode from now on.
                 scope.site.run.needs_mode = True
                 raise compiling.GraphBreak(operator)
         else:
@@ -99,13 +108,15 @@ def _as_noise(scope: Any, operator: Any, mask_rule: Any, rule: Any, args: Any, k
     if thread.fills is not None or generators.is_meta(args, kwargs) or _is_from_compiler():
         return NotImplemented
     if mask_rule and not scope.has_key:
-        # Hidden from the mode, such a call counts as noise. The key alone would take it for a mask.
+        # The mode is on but did not see this call, as within TorchScript, so it counts as noise.
+        # With only the dispatch key it would count as a mask, so this model must keep the mode.
         result = mask_rule(Noise(scope, scope.batch_axis), *args, **kwargs)
         if result is not NotImplemented:
             scope.site.run.needs_mode = True
             return result
     if rule and scope.site.leaves and functions.running():
-        return NotImplemented  # the Function's backward may repeat it, from PyTorch's generator
+        # Left to PyTorch, since the Function's backward may repeat it from PyTorch's generator.
+        return NotImplemented
     if rule and not _draws_a_seed(operator, args):
         if args and type(args[0]) is torch.nn.Parameter and converting.in_lazy_initialization():
             scope = Noise(scope, None)
@@ -121,14 +132,20 @@ def _as_noise(scope: Any, operator: Any, mask_rule: Any, rule: Any, args: Any, k
 
 
 def _draws_a_seed(operator: Any, args: Any) -> bool:
-    """For a graph that has its own random numbers, and was traced with no Scope to see them."""
+    """Whether a compiled graph is drawing a seed: Inductor's, or the key of an isodrop layer.
+
+    Such a graph was traced with no Scope to see its random calls, so they cannot be taken over.
+    """
     if operator is aten.randint.low_out:
         return bool(args[:2] == (-(2**63), 2**63 - 1))
     return operator is aten.random_.default and _generator.is_room_for_key(args[0])
 
 
 def _refuse_late_attention(scope: Any) -> None:
-    """With a causal bias or nested tensors, PyTorch goes past the operator that has our rule."""
+    """Raises for attention with a causal bias or nested tensors, if only the dispatch key is on.
+
+    PyTorch then skips the operator that has our rule, so only the function mode can take it over.
+    """
     caller = sys._getframe(4).f_globals.get("__name__", "")  # past this file and torch.ops
     if scope.has_key and caller.startswith(("torch.nn.attention", "torch.nested")):
         scope.site.run.needs_mode = True
@@ -138,7 +155,8 @@ def _refuse_late_attention(scope: Any) -> None:
         )
 
 
-# A model in eval mode calls these two in every layer, and generate has little else to do.
+# Shortcuts for dropout and attention that drop nothing. A model in eval mode calls both in every
+# layer, so their time shows when generate runs in a scope.
 
 
 @eager.never_a_frame

@@ -18,7 +18,10 @@ _SAME_FORMAT = (None, torch.preserve_format)
 
 
 def _without_gradient(values: Tensor, *inputs: Any) -> Tensor:
-    """As PyTorch's results are: contiguous, and with a gradient of 0 instead of none at all."""
+    """Makes the values behave as PyTorch's do: contiguous, and with a gradient of 0 for the inputs.
+
+    Otherwise the inputs would get no gradient at all.
+    """
     for tensor in inputs:
         if isinstance(tensor, Tensor) and tensor.requires_grad and torch.is_grad_enabled():
             values = torch.where(torch.zeros_like(tensor, dtype=torch.bool), tensor, values)
@@ -35,7 +38,11 @@ def _new(size: Sequence[Any], options: dict[str, Any]) -> Tensor:
 
 
 def _alike(input: Tensor, options: dict[str, Any]) -> tuple[Tensor, torch.dtype]:
-    """The tensor to draw for, which is the input if that will do, and the result's type."""
+    """For a function such as rand_like: a tensor that describes the result, and the result's type.
+
+    The tensor is the input itself, unless the result needs another device or memory format, or one
+    of the two is complex.
+    """
     dtype, device = options.pop("dtype", None) or input.dtype, options.pop("device", None)
     has_other_device = device is not None and torch.device(device) != input.device
     is_complex = dtype.is_complex or input.is_complex()
@@ -120,7 +127,10 @@ def _cauchy(noise: Noise, self: Tensor, median: float = 0.0, sigma: float = 1.0)
 
 
 def _last(dtype: torch.dtype, low: int, high: int | None) -> int:
-    """The last integer of a range, which the type must hold exactly. With no high, the type's."""
+    """The last integer of [low, high). Raises unless the type holds the whole range exactly.
+
+    With no high, the range goes as far as the type holds consecutive integers.
+    """
     if dtype.is_floating_point:
         most = round(2 / torch.finfo(dtype).eps)
         least = -most
@@ -137,12 +147,12 @@ def _last(dtype: torch.dtype, low: int, high: int | None) -> int:
 
 
 def _integers(noise: Noise, x: Tensor, dtype: torch.dtype, low: int, high: int | None) -> Tensor:
-    """In int64."""
+    """Integers in [low, high), as int64. The caller converts them to dtype."""
     return drawn(noise, x, "uniform_int_inclusive", low, _last(dtype, low, high), dtype=torch.int64)
 
 
 def _range(numbers: Sequence[Any], options: dict[str, Any], names: tuple[str, str]) -> list[Any]:
-    """From (high) or (low, high), either of which may come by name."""
+    """[low, high] from the arguments (), (high) or (low, high), given by position or by name."""
     given = [*numbers, *[options.pop(name) for name in names if name in options]]
     ends = [0, None] if not given else [0, *given][-2:]
     return [int(end) if isinstance(end, Tensor) else end for end in ends]
@@ -183,7 +193,7 @@ def _randperm(noise: Noise, n: int, *, dtype: Any = None, **options: Any) -> Ten
 
 
 def kept(noise: Noise, like: Tensor, chance: Any) -> Tensor:
-    """True where dropout keeps an element, if it keeps that share."""
+    """True with the given chance: where dropout with p = 1 - chance would keep the element."""
     if not isinstance(chance, Tensor):
         if not 0 <= chance <= 1:
             raise ValueError(f"bernoulli: the chance {chance} is outside [0, 1]")
@@ -242,14 +252,14 @@ def _binomial(noise: Noise, count: Tensor, prob: Tensor) -> Tensor:
 
 
 def _gammas(noise: Noise, alpha: Tensor, dtype: torch.dtype) -> Tensor:
-    """As PyTorch's, they are never subnormal, and a shape of 0 is allowed."""
+    """Gamma values. As in PyTorch, they are never subnormal, and an alpha of 0 is allowed."""
     shapes = alpha.detach().where(alpha != 0, torch.finfo(alpha.dtype).tiny)
     values = drawn(noise, alpha, "gamma", 1.0, 1.0, dtype=dtype, parameters=(shapes, None))
     return values.clamp_min(torch.finfo(dtype).tiny)
 
 
 class _Reparameterized(torch.autograd.Function):
-    """Gamma values, with PyTorch's gradient for their shapes."""
+    """Passes gamma values through, and gives alpha the gradient that PyTorch's rsample gives it."""
 
     @staticmethod
     def forward(alpha: Tensor, values: Tensor) -> Tensor:
@@ -271,7 +281,7 @@ def _standard_gamma(noise: Noise, input: Tensor, _: None = None) -> Tensor:
 
 @rule_for("_sample_dirichlet")
 def _dirichlet(noise: Noise, input: Tensor, _: None = None) -> Tensor:
-    """The last axis belongs to one value, so a vector has no batch axis."""
+    """One Dirichlet value fills the last axis, so an input with one axis has no batch axis."""
     if input.dim() == 1 and noise.batch_axis is not None:
         checks.note_shared(noise)
     axis = noise.batch_axis if input.dim() > 1 else None
@@ -301,7 +311,7 @@ def _rrelu_in_place(noise: Noise, input: Tensor, *args: Any, **kwargs: Any) -> A
 
 
 def _enter_pooling(name: str, axes: int) -> None:
-    """Compiled code would not show a mode the rand within these."""
+    """Registers a rule for fractional pooling, whose inner rand no mode sees in compiled code."""
 
     @takes_over(name)
     def rule(scope: Running, input: Tensor, *args: Any, **kwargs: Any) -> Any:

@@ -1,9 +1,14 @@
-"""How each call of PyTorch moves the samples from its arguments to its results.
+"""Follows the samples through a call of PyTorch: from its arguments' Places to its results'.
 
-- A view needs no rule, since marks are on memory.
-- A call that only moves elements is run again on their sample numbers.
-- Elementwise calls, products and the common layers have an equation, as for einsum.
-- Any other call keeps the samples on the axis of its first tensor, if the shapes allow that.
+places.py explains Places and Claims. There are four cases:
+
+- A view needs no work, since marks are kept for storages.
+- A call that only moves elements, such as cat, is run again on tensors that hold each element's
+  sample number. The result shows where the samples went.
+- Elementwise calls, products and the common layers have an equation, as for einsum, which says
+  where each axis goes.
+- Any other call is assumed to keep the samples on the axis where its first tensor has them, if the
+  shapes allow that.
 """
 
 from typing import Any, NamedTuple
@@ -49,7 +54,8 @@ _ONE_SOURCE = _names("to type_as view_as expand_as reshape_as")  # the other ten
 _CONSTANT = _names("ones zeros full new_ones new_zeros new_full")
 _WITHOUT_VALUES = _names("empty new_empty empty_strided tensor as_tensor new_tensor new frombuffer")
 
-_SUMMED = -1  # in place of an axis
+# Stands for the axis of the samples in a result, if the call has summed over that axis.
+_SUMMED = -1
 
 
 class _Call(NamedTuple):
@@ -93,7 +99,9 @@ def follow(
         call = _Call(function, name, args, kwargs, given, [rows.place(t) for t in given])
         for out in results:
             if writes or not rows.is_marked(out):
-                # A later result may have another form, as an RNN's state does. Indices never do.
+                # A second result of floats may have another layout than the first, as an RNN's
+                # state does, and is not followed. A result of indices, as from sort, has the first
+                # one's layout.
                 is_followed = out is results[0] or not out.is_floating_point()
                 place, claim = _outcome(rows, call, out) if is_followed else (UNKNOWN, None)
                 false_claim = false_claim or claim or _lent_draw(rows, call, out, place)
@@ -109,7 +117,11 @@ def follow(
 
 
 def _lent_draw(rows: Rows, call: _Call, out: Tensor, place: Place) -> Claim | None:
-    """A draw whose numbers for some samples the call joins to the rows of all."""
+    """Finds a cat that gives the random numbers of some samples to all samples.
+
+    One of its inputs then comes from some samples' rows of a draw, but has as many rows as the
+    whole batch. Returns that draw's Claim.
+    """
     if call.name in _JOINING and place.is_known and place.kind is Kind.REGULAR:
         for tensor, own in zip(call.tensors, call.places, strict=True):
             if own == PART and tensor.shape[place.axis] == out.shape[place.axis]:
@@ -124,7 +136,11 @@ def tensors_of(value: Any) -> list[Tensor]:
 
 
 def _write(rows: Rows, call: _Call, target: Tensor, place: Place) -> None:
-    """place is that of the new values. The mark also holds for the rest of the target's memory."""
+    """Updates the mark of a tensor that the call has written in place.
+
+    place is that of the new values. A mark covers the whole storage, so place becomes the mark only
+    if the call has written all of that.
+    """
     own, pairs = rows.place(target), zip(call.tensors, call.places, strict=True)
     others = [other for tensor, other in pairs if tensor is not target]
     is_out = len(others) == len(call.tensors)
@@ -161,7 +177,8 @@ def _outcome(rows: Rows, call: _Call, out: Tensor) -> tuple[Place, Claim | None]
             elif claim in rows.doubts and claim is not place.claim:
                 rows.doubts.remove(claim)
             claim.has_met_unknown |= UNKNOWN in call.places
-    # An older tensor that is broadcast may only happen to be as long as the batch.
+    # A tensor that a scope has adopted, and that is broadcast here, may be no batch at all: its
+    # length may equal the batch size by chance.
     is_guess = any(rows.is_adopted(t) and t.dim() < out.dim() for t in call.tensors)
     is_guess = is_guess and out.shape.count(rows.size) > 1
     is_sure = place.is_known and not (rows.is_muddled or is_guess)
@@ -172,11 +189,12 @@ def _outcome(rows: Rows, call: _Call, out: Tensor) -> tuple[Place, Claim | None]
 
 
 def _without_samples(rows: Rows, call: _Call, out: Tensor) -> Place:
-    # The numbers of a list may have come from the samples.
+    # In x[some_list], the list is not followed, and its numbers may have come from the samples.
     has_list = call.name == "getitem" and len(call.tensors) == 1
     if UNKNOWN in call.places or call.name in _WITHOUT_VALUES or has_list:
         return UNKNOWN
-    # What has just got the batch's size, or was repeated or joined, may be meant as a batch.
+    # The result may be meant as a batch if it has an axis of the batch's size that no input has, or
+    # if it was made by repeating or joining.
     is_sized = rows.size in out.shape and not any(rows.size in t.shape for t in call.tensors)
     is_sized |= call.name in _CONSTANT and any(not n % rows.size for n in out.shape)
     may_be_batch = is_sized or call.name in _JOINING | _ARRANGING or BLANK in call.places
@@ -190,13 +208,16 @@ def _combined(rows: Rows, call: _Call, out: Tensor, arrived: list[Place]) -> Pla
     if call.name in ("nonzero", "argwhere") or (call.name == "where" and len(call.args) == 1):
         is_found = call.places[0].is_known and len(out) > 1 and len(call.tensors) == 1
         return Place(Kind.FOUND, 0, 1, len(out)) if is_found else UNKNOWN
-    # A table that is looked up follows its index. Any other tensor may be put back in order by it.
+    # In table[index], the samples lie where the index has them. Indexing any other tensor may
+    # restore the order of its rows, so nothing can be said of that result here.
     if call.name in _INDEXING and call.places[0] != TABLE:
         return UNKNOWN
     kept = [place for place in arrived if place.axis != _SUMMED]
     known = {place for place in kept if place.is_known}
     rows.is_muddled |= len({place.axis for place in known}) > 1
-    # No draw for pairs of samples is right. In a scope, one of the two may be an adopted table.
+    # A result with an entry for each pair of samples, as in x @ y.T, has samples on two axes, and
+    # no draw for it is right. It gets the later axis, so that a draw with the batch first is
+    # refused. Not in a scope, where one of the two may be a table that was adopted by mistake.
     is_paired = len(known) == 2 and (call.name == "matmul" or _is_outer(call, out, *known))
     if is_paired and rows.adopted_axis is None:
         return max(known, key=lambda place: place.axis)
@@ -226,7 +247,10 @@ def _is_outer(call: _Call, out: Tensor, one: Place, other: Place) -> bool:
 
 
 def _axis_in(out: Tensor, call: _Call, number: int) -> int | None:
-    """The axis of a result that continues the samples' axis in the call's tensor of this number."""
+    """The axis of `out` that corresponds to the samples' axis in call.tensors[number].
+
+    It is _SUMMED if the call's equation sums over that axis, and None if there is no telling.
+    """
     source, axis = call.tensors[number], call.places[number].axis
     length, found = source.shape[axis], None
     if equation := call.equation:
@@ -267,7 +291,10 @@ def _axis_by_equation(
 
 
 def _labels(term: str, tensor: Tensor) -> list[object] | None:
-    """For each axis its letter, or within the dots, its distance from their end."""
+    """A label for each axis of an einsum term, or None if the term does not fit the tensor.
+
+    "...ij" with 4 axes gives [-2, -1, "i", "j"]: the axes within the dots count from their end.
+    """
     before, dots, after = term.partition("...")
     spare = tensor.dim() - len(before) - len(after)
     return [*before, *range(-spare, 0), *after] if spare == 0 or (dots and spare > 0) else None
@@ -277,7 +304,7 @@ def _labels(term: str, tensor: Tensor) -> list[object] | None:
 
 
 def _count_moved(call: _Call) -> int:
-    """The call's first argument is moved. Any further tensors are indices."""
+    """How many of the call's tensors it moves: those in its first argument. Others are indices."""
     return len(tensors_of(call.args[:1]))
 
 
@@ -287,7 +314,8 @@ def _moved(rows: Rows, call: _Call, arrived: list[Place]) -> Place:
     placed = [place for place in values if place.turns]
     first = next((place for place in placed if place.is_known), placed[0])
     if first.kind is not Kind.REGULAR and call.name not in _RESHAPING:
-        # An index may put the rows back in order. Joining more features to them does not.
+        # The rows are already out of order. Indexing may put them back in order, so its result is
+        # unknown. Joining more features to them keeps them as they are.
         is_kept = call.name in _JOINING and len(arrived) == len(placed) and len(set(arrived)) == 1
         return first if is_kept else UNKNOWN
     if is_capturing():
@@ -295,7 +323,7 @@ def _moved(rows: Rows, call: _Call, arrived: list[Place]) -> Place:
     if any(index.is_meta for index in call.tensors[count:]):  # it has no values to run on
         mixed = [place for place in arrived if place.kind is Kind.MIXED and place.is_known]
         return mixed[0] if mixed and first.is_known else UNKNOWN
-    # What is known outranks a claim.
+    # If one input's Place is known, ignore those that rest only on a Claim.
     values = [UNKNOWN if first.is_known and place.claim else place for place in values]
     if any(p.turns and (p.kind, p.turns) != (first.kind, first.turns) for p in values):
         return UNKNOWN
@@ -304,7 +332,8 @@ def _moved(rows: Rows, call: _Call, arrived: list[Place]) -> Place:
     place = _pattern(call.function(own, *call.args[1:], **call.kwargs), first.turns)
     if place.kind is not Kind.REGULAR:
         return place if first.kind is Kind.REGULAR and first.is_known else UNKNOWN
-    # Rows may be in order by chance, if this batch's data has chosen them.
+    # If the data chose the rows, by a mask or a sort, they are in order only by chance in this
+    # batch. So the result does not count as REGULAR.
     for index, chooser in zip(call.tensors[count:], call.places[count:], strict=True):
         is_mask = index.dtype == torch.bool and chooser.is_known
         is_on_axis = any(p.kind is chooser.kind and p.axis == place.axis for p in arrived)
@@ -318,7 +347,7 @@ def _moved(rows: Rows, call: _Call, arrived: list[Place]) -> Place:
 
 
 def _sample_numbers(tensor: Tensor, place: Place) -> Tensor:
-    """The turn of each element, or -1."""
+    """A tensor of the same shape with the turn of each element, or -1 if the Place has none."""
     dtype = torch.int16 if place.turns < 2**15 else torch.int32
     device = torch.device("cpu") if tensor.is_meta else tensor.device
     if not place.turns:
@@ -345,7 +374,9 @@ def _pattern(numbers: Tensor, turns: int) -> Place:
         least = for_least.amin(others) if others else for_least
         if not ((most == least) | (most < 0)).all():
             continue
-        # The rows of sample 0 come first. If some have no turn, the two commonest orders may fit.
+        # inner should be the number of leading rows of sample 0. Rows with no turn, such as
+        # padding, can hide that, so also try the two commonest orders: grouped by sample, and
+        # stacked.
         for inner in (int((most == 0).cumprod(0).sum()), length // turns, 1):
             place = Place(Kind.REGULAR, axis, inner, turns)
             fits = inner and not length % (inner * turns)

@@ -33,7 +33,11 @@ class _Frozen(Tensor):
 
 
 def guarded(numbers: Tensor) -> Tensor:
-    """Uniform numbers as they are, unless they are on the CPU while a graph is being captured."""
+    """Returns uniform numbers as they are, unless they are on the CPU during a graph's capture.
+
+    Then it returns a tensor that raises when it is used, except in a comparison with a rate such as
+    0, whose outcome is not random.
+    """
     if torch.compiler.is_compiling() or not numbers.is_cpu or not is_capturing():
         return numbers
     frozen = numbers.as_subclass(_Frozen)

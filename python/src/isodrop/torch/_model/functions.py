@@ -1,7 +1,7 @@
-"""Refuses a backward that draws again what its forward drew, as that of a reversible layer does.
+"""Refuses an autograd.Function that draws in forward and again in backward.
 
-Such an autograd.Function restores PyTorch's generator, and counts on the same numbers. But those of
-its forward were isodrop's, so its gradient would be wrong.
+A reversible layer does so: it restores PyTorch's generator, and expects the same numbers. But the
+numbers of its forward were isodrop's, so its gradient would be wrong.
 """
 
 from typing import Any
@@ -19,16 +19,19 @@ def running() -> list[Any]:
 
 
 def guard_backward(site: Site) -> None:
-    """For a draw. If it is within a Function's forward, the key will be on in that backward."""
+    """Called for each draw. Within a Function's forward, it arranges to watch that backward.
+
+    The dispatch key will be on there, so that a random operator reaches check_backward.
+    """
     for node in running():
         if "_isodrop" not in vars(node):
             vars(node)["_isodrop"] = site
-            # Autograd puts the key back after each node.
+            # Nothing need switch it off again: autograd restores the dispatch keys after each node.
             node.register_prehook(lambda _: converting.switch_key(True))
 
 
 def check_backward() -> None:
-    """For a random operator that a backward pass runs, outside any Scope."""
+    """Called for a random operator in backward, outside any Scope. Raises if its forward drew."""
     if (site := getattr(checkpointing.running_node(), "_isodrop", None)) is not None:
         raise RuntimeError(
             f"{site} has drawn in the forward of an autograd.Function, whose backward now draws "

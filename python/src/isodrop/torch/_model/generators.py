@@ -1,4 +1,7 @@
-"""The global generators, whose numbers are not isodrop's."""
+"""Reads and compares the three global generators: those of PyTorch, NumPy and Python's random.
+
+The last two are called foreign here.
+"""
 
 import contextlib
 import math
@@ -13,7 +16,7 @@ import torch
 from ..._compat import converting, eager
 from .. import _twisters
 
-# A snapshot, and what foreign_states found with it.
+# The cache of foreign_states: a _twisters.snapshot(), and the states that it stands for.
 _latest: tuple[object, dict[str, object]] = None, {}
 
 
@@ -33,12 +36,15 @@ def is_meta(args: Any, kwargs: dict[str, Any]) -> bool:
 
 
 def states() -> dict[str, object]:
-    """Of all three, by name."""
+    """The states of all three generators, by name."""
     return {"torch.Generator": _own_state(), **foreign_states()}
 
 
 def foreign_states() -> dict[str, object]:
-    """Of those that are not PyTorch's, by name. It reads them only if their memory changed."""
+    """The states of random and numpy.random, by name.
+
+    Their getters are slow, so they are called only if the generators' memory has changed.
+    """
     global _latest
     memory, (earlier, found) = _twisters.snapshot(), _latest
     if memory is None or memory != earlier:
@@ -54,19 +60,20 @@ def _state_of_numpy() -> object:
 
 
 def words_between(before: Any, after: Any) -> float:
-    """At least so many 32-bit words lie between two states of NumPy's generator."""
+    """A lower bound on the 32-bit words that NumPy's generator gave between two of its states."""
     if not (isinstance(before, tuple) and isinstance(after, tuple)):  # it is of another kind
         return math.inf
     return int(after[1] - before[1]) + _twisters.WORDS * int(after[0] != before[0])
 
 
 def was_just_seeded(name: str) -> bool:
-    """Whether nothing has been drawn from one of the three since it got an integer as its seed."""
+    """Whether the named generator was seeded with an integer, and has given nothing since."""
     if name == "torch.Generator":
         with eager.unobserved():
             fresh = torch.Generator().manual_seed(torch.initial_seed()).get_state()
             return _own_state() == (fresh.numpy().tobytes(), 0)
-    if name == "random":  # its seeding ends by setting this word, and the first draw changes it
+    # random.seed ends by setting word 0 to this value, and the first draw changes it.
+    if name == "random":
         return bool(random.getstate()[1][0] == 0x80000000)
     state: Any = numpy.random.get_state()
     if not isinstance(state, tuple):  # of another kind, whose seed does not show
@@ -76,9 +83,13 @@ def was_just_seeded(name: str) -> bool:
 
 
 def _own_state() -> object:
-    """Of PyTorch's, for the CPU and the GPUs. An extension's kernel shows only here."""
+    """The state of PyTorch's CPU generator, and the sum of its GPU generators' offsets.
+
+    An extension's kernel draws without any operator, so this is the only trace that it leaves.
+    """
     with eager.unobserved():
-        # A forked process, such as a loader's worker, inherits them but may not touch them.
+        # A forked process, such as a loader's worker, inherits the GPUs' generators but must not
+        # use them. is_initialized is false there.
         of_gpus = torch.cuda.default_generators if torch.cuda.is_initialized() else ()  # type: ignore[no-untyped-call]
         drawn_on_gpus = sum(generator.get_offset() for generator in of_gpus)
         return torch.get_rng_state().numpy().tobytes(), drawn_on_gpus

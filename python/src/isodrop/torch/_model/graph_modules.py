@@ -1,7 +1,8 @@
-"""Keeps an fx.GraphModule converted.
+"""Keeps an fx.GraphModule converted when it is recompiled, copied or pickled.
 
-Each has a class of its own. recompile writes a new forward into that class, and a copy gets a new
-class. torchvision's feature extractors recompile in train and eval.
+Each GraphModule has a class of its own. recompile writes a new forward into that class, which would
+overwrite ours, and a copy gets a new class. torchvision's feature extractors recompile at each
+train() and eval().
 """
 
 import copy
@@ -31,5 +32,5 @@ def members(original: Any, adopt: Callable[[Any, Site | None], Any]) -> dict[str
 
 
 def _loaded(adopt: Any, site: Site | None, make: Any, arguments: tuple[Any, ...]) -> Any:
-    """Pickles name this function."""
+    """Stored pickles refer to this function, so it must not be renamed or moved."""
     return adopt(make(*arguments), site)

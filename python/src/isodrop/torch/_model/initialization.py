@@ -25,11 +25,17 @@ aten = torch.ops.aten
 
 @contextlib.contextmanager
 def initializing(model: nn.Module, seed: int | None = None) -> Iterator[None]:
-    """Within it, a random fill of the model's parameters or buffers is the same on any device and
-    under any sharding. It depends on the seed, the tensor's name and how many fills it had before.
+    """A context in which random fills of the model are the same on any device and any sharding.
 
-    It takes over uniform_, normal_ and torch.nn.init; any other random operation is an error, and
-    so is filling nothing. The seed is that of convert unless given.
+    It takes over uniform_, normal_, torch.nn.init and timm's trunc_normal_. The values of a
+    parameter or buffer then depend only on the seed, its name, and how often it was filled before
+    in this context. It is for a model that starts on the meta device, or of which each rank fills a
+    part; for any other, a scope around the constructor is simpler.
+
+    The seed is that of convert unless given; with neither, it raises ValueError. It raises
+    RuntimeError for any other random operation, also of NumPy's or random's global generator, for a
+    fill of a tensor that is not the model's or of FSDP1's flat shards, for a random fill of a
+    LoRA's zero matrix, and on exit if nothing was filled.
     """
     if seed is not None:
         seed = unsigned("seed", seed)
@@ -46,9 +52,10 @@ def initializing(model: nn.Module, seed: int | None = None) -> Iterator[None]:
 
 
 def trunc_normal(tensor: Tensor, mean: float, std: float, a: float, b: float) -> bool:
-    """Takes that function over, within initializing or a scope, and says whether it did.
+    """Replaces trunc_normal_ within initializing or a scope. Returns whether it filled the tensor.
 
-    PyTorch's samples by rejection, and timm's uses an erfinv that differs between devices.
+    Taking over the random calls within trunc_normal_ would not be enough: PyTorch's samples by
+    rejection, and timm's uses erfinv, whose results differ between devices.
     """
     fills, scope = thread.fills, thread.scope
     numbers = {"mean": float(mean), "std": float(std), "lo": float(a), "hi": float(b)}
@@ -82,7 +89,8 @@ class _Fills(converting.TorchDispatchMode):
         if func.is_view and is_dtensor(args[0]):
             return self.slices.view(func, *args, **kwargs)
         if func is aten.new_empty.default and filling.tensor_being_initialized() is not None:
-            # orthogonal_ works in this matrix, in ways that fail on a DTensor.
+            # orthogonal_ is making its scratch matrix. That must be a plain tensor, since what
+            # orthogonal_ does with it fails on a DTensor.
             return func(distributed.local_tensor(args[0]), *args[1:], **kwargs)
         if not generators.is_random(func, args, kwargs):
             written = converting.written_by(func, args, kwargs)
@@ -111,7 +119,8 @@ class _Fills(converting.TorchDispatchMode):
     def fill(
         self, name: str, draw: Callable[..., Any], tensor: Tensor, numbers: dict[str, float]
     ) -> Tensor:
-        matrix = filling.tensor_being_initialized()  # orthogonal_ fills a tensor of its own
+        # orthogonal_ fills a scratch matrix, which takes the key of the parameter that it is for.
+        matrix = filling.tensor_being_initialized()
         source = self.slices.source_of(tensor if matrix is None else matrix)
         key, whole = self._next_key(name, source)
         out = tensor
@@ -173,5 +182,5 @@ class _Fills(converting.TorchDispatchMode):
 
 
 def _is_zero(tensor: Tensor) -> bool:
-    """Memory that to_empty has marked counts too."""
+    """Whether all elements are 0. The NaNs with which unwritten.py marks new memory count as 0."""
     return not distributed.local_tensor(tensor).nan_to_num().any()

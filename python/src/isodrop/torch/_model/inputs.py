@@ -1,4 +1,4 @@
-"""Checks a call from outside the model: whether its inputs fit what set_batch said."""
+"""Checks a call that the user's code makes of a converted model, or of a part of one."""
 
 from collections.abc import Mapping, Sequence
 
@@ -25,7 +25,10 @@ def tensors_in(value: object) -> list[Tensor]:
 
 
 def batch_lengths(site: Site, inputs: object) -> list[int]:
-    """The lengths that could be the batch size. A model may move its inputs' batch axis."""
+    """The lengths in the inputs that could be the batch size.
+
+    They are those of the Site's batch axis, and of axis 0, since a model may transpose its inputs.
+    """
     tensors, axis = tensors_in(inputs), site.batch_axis
     if axis is None:
         return []
@@ -34,7 +37,10 @@ def batch_lengths(site: Site, inputs: object) -> list[int]:
 
 
 def check(site: Site, inputs: object) -> None:
-    """A part of the model may get a batch that is already folded, so only the root's must fit."""
+    """Refuses inputs that do not fit set_batch, and tells caching.py and twins.py of the call.
+
+    Only the root's inputs must have the batch size. A part of the model may get [B * T, D].
+    """
     is_compiling, has_gradients = torch.compiler.is_compiling(), torch.is_grad_enabled()
     if not (site.is_root or is_compiling or caching.matters(site, has_gradients)):
         return
@@ -53,7 +59,8 @@ def _check_now(
 ) -> None:
     if _replay.is_recomputing():
         return
-    # Further in, twice the rows would pass for a batch that the model has folded.
+    # Only here can a wrong size be noticed reliably. Within the model, a batch of twice the size
+    # would look like one with two rows for each sample.
     if (batch := site.run.batch) and lengths and batch.size not in lengths:
         raise ValueError(
             f"set_batch named {batch.size} samples, but the model got a batch of {lengths[0]}. "

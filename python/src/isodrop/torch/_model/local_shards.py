@@ -1,8 +1,9 @@
-"""Finds the shard that a plain tensor is, under tensor parallelism.
+"""Under tensor parallelism, finds out which shard of a larger tensor a plain tensor is.
 
-Parallel layers hand over DTensor.to_local() by default, which says nothing of its place, so all
-ranks would draw the first shard's mask. Once a model has such layers, to_local marks its sharded
-results. A Scope passes the mark on through each operation, until a collective joins the shards.
+By default, parallel layers return DTensor.to_local(): a plain tensor that does not know its place
+in the whole. All ranks would then draw the mask of the first shard. So once a model has such
+layers, to_local is wrapped to give its sharded results a Mark. A Scope passes the Mark from each
+operation's inputs to its results, until a collective joins the shards.
 """
 
 import functools
@@ -32,18 +33,19 @@ class Mark(NamedTuple):
     origin: tuple[int, ...] | None
     """None if it is not one block of the whole."""
     is_weights: bool = False
-    """Whether a softmax has made attention weights of it."""
+    """Whether the tensor is the result of a softmax, and so counts as attention weights."""
 
 
 class Cut(NamedTuple):
-    """The axis on which a tensor is a shard, its start there, and the length of the whole."""
+    """Where a shard lies: the axis that was cut, the shard's start on it, and its whole length."""
 
     axis: int
     start: int
     whole: int
 
 
-# By storage and shape, since FSDP, hooks and checkpoints hand on a tensor as another object.
+# Marks are found by storage and shape, since FSDP, hooks and checkpoints replace a tensor with
+# another object that has the same memory.
 _marks: WeakKeyDictionary[object, dict[tuple[int, ...], Mark | None]] = WeakKeyDictionary()
 
 
@@ -59,7 +61,7 @@ def _set_mark(tensor: Tensor, mark: Mark | None) -> None:
 
 
 def is_tensor_parallel(modules: Collection[nn.Module]) -> bool:
-    """Whether a layer may hand over a shard. Those that only FSDP has sharded never do."""
+    """Whether a layer may return a shard as a plain tensor. One sharded only by FSDP never does."""
     has_fsdp = any(hasattr(kind, "reshard") for kind in set(map(type, modules)))
     for module in modules:
         if converting.has_parallel_style(module):
@@ -131,7 +133,8 @@ def pass_on(function: Callable[..., Any], inputs: Sequence[Any], result: object)
     if mark is None or is_collective:
         return
     if name == "linear" and not _first_mark(inputs[:1]) and mark.origin is not None:
-        mark = Mark(mark.shape[:1], mark.whole[:1], mark.origin[:1])  # a weight's rows are features
+        # Only the weight is a shard. Its rows, on axis 0, become the features of the result.
+        mark = Mark(mark.shape[:1], mark.whole[:1], mark.origin[:1])
     if name == "softmax" or name in _PRODUCTS:
         mark = mark._replace(is_weights=name == "softmax")
     for output in outputs:
@@ -175,8 +178,8 @@ def _find_now(scope: Running, x: Tensor, is_weights: bool) -> Cut | None:
             )
         return cut
 
-    # A recomputation's inputs may have lost their marks, as when they were kept on the CPU.
-    # The log has them under the module's name, apart from its draws.
+    # A recomputation's inputs may have lost their Marks, as when they were offloaded to the CPU. So
+    # the Cut is logged, under the module's name and thus apart from the module's draws.
     _replay.note_enclosing(scope)
     return _replay.chosen(str(scope.site), 0.0, look, scope.site.refuse_backward)
 
@@ -193,7 +196,10 @@ def find(scope: Running, x: Tensor, is_weights: bool) -> Cut | None:
 
 
 def refuse_lookalike(site: Site, x: Tensor) -> None:
-    """For noise. A tensor that is made from a shard's shape alone has no mark."""
+    """Refuses noise for an unmarked tensor that has the shape of some shard.
+
+    randn(shard.shape) is probably meant for that shard, but carries no Mark.
+    """
     is_plain = type(x) is Tensor and _mark_of(x) is None and not _replay.is_recomputing()
     if is_plain and any(marks.get(x.shape) for marks in list(_marks.values())):
         raise RuntimeError(

@@ -1,7 +1,10 @@
-"""Step 1 for a converted model or a scope: a Draw, from a name, the step and the samples.
+"""Step 1 for a converted model or a scope: make a Draw from a name, the step and the samples.
 
-Compiled code takes the key and the ids through an operator, so that it holds no step, name, count
-or batch size.
+The key's seed comes from the Site's name and from how often it has drawn since set_batch. Its
+subsequence is the step. The samples become the ids of the tensor's rows.
+
+Compiled code gets the key and the ids from an operator each time that it runs. So it holds no step,
+name, count or batch size as a constant, and need not be recompiled when those change.
 """
 
 import functools
@@ -23,8 +26,9 @@ from .state import MASKS, Batch, Picked, Running, Site, site_with
 
 MAX_RANK = 1 + len(formula.LENGTHS)
 
-# When a line of code first draws in a scope, the next entries check their rows until that line
-# draws again, and at most this many do. An optimizer, for one, draws only once in a step.
+# After a line of code has first drawn in a scope, the scope's next entries follow the samples until
+# that line draws again, but at most this many entries do. It may take several: an optimizer's noise
+# is drawn once in a step, and the scope is entered for each micro-batch.
 _ENTRIES_TO_WAIT = 64
 
 
@@ -38,18 +42,22 @@ def draw(
     cut: Cut | None = None,
     has_sequence: bool = False,
 ) -> Draw:
-    """The module's next draw, for a tensor with its rows first.
+    """The module's next Draw, for a tensor of this shape whose batch axis, if any, is axis 0.
 
-    The axes from shared_from on are shared. Without a batch, a mask has one row, which counts as
-    sample 0, and noise has no rows: it is numbered in row-major order. With has_sequence, context
-    parallelism has left only some positions of the sequence in the tensor, if it is switched on.
+    All elements along the axes from shared_from on get one number, as in channel dropout. cut says
+    where tensor parallelism has cut the tensor from a larger one. has_sequence says that the tensor
+    holds only this rank's positions of the sequence whenever context parallelism is on.
+
+    Without has_batch, a mask's tensor must have one row, which counts as sample 0. Noise then needs
+    no axis of rows, and its elements are numbered in row-major order.
     """
     site, kind = scope.site, None
     is_whole = not (is_dynamo_compiling() or cut or (has_sequence and context_parallel()))
     if is_whole and eager.is_ordinary() and not site.run.picked:
         stream = stream_of_device(device)
         if stream == 0 or not is_capturing():  # the default stream is never captured
-            # Modules that draw for tensors of one kind differ only in their seeds.
+            # The Draws of all calls of one kind differ only in their seeds, whichever module makes
+            # them. So the rest is cached.
             kind = shape, device, stream, has_batch, shared_from, scope.counter, site.is_stacked
             if found := again(scope, kind):
                 return found[0]
@@ -85,31 +93,32 @@ def draw(
         id_axes = 1 | 1 << (0 if part is None else part.axis)
         tail = shared_axes, id_axes, 1, *fixed, *whole[shared_from:], *origin
         drawn = Draw(state, (*head, *tail))
-    if kind and not (site.leaves and scope.counter != MASKS):  # see _left_to_pytorch
+    # Under `leave`, noise may have come from _left_to_pytorch, whose Draw must not be reused.
+    if kind and not (site.leaves and scope.counter != MASKS):
         keep(scope, kind, drawn)
     return drawn
 
 
 @eager.never_a_frame
 def keep(scope: Running, kind: Hashable, drawn: Draw, shortcut: object = None) -> None:
-    """For the later draws of this kind, as long as the samples stay the same."""
+    """Caches all of a Draw but its seed and step, until a batch has other samples."""
     if batch := scope.site.run.batch:
         batch.ready[kind] = drawn.state, tuple(drawn.numbers[2:]), shortcut
 
 
 @eager.never_a_frame
 def again(scope: Running, kind: Hashable) -> tuple[Draw, Any] | None:
-    """The module's next draw, and attention's shortcut, if a draw of this kind was kept."""
+    """The module's next Draw and attention's shortcut, if keep has cached this kind of call."""
     batch = scope.site.run.batch
     if batch is None or (ready := batch.ready.get(kind)) is None:
         return None
     seed = _next_seed(scope.site, batch, scope.counter, False)
-    # Draw's own constructor is a function in Python.
+    # tuple.__new__ is quicker than Draw's own constructor, which is written in Python.
     return tuple.__new__(Draw, (ready[0], (seed, batch.step, *ready[1]))), ready[2]
 
 
 def pick(site: Site, picked: Picked | None, ids: Tensor, rows: int) -> Tensor:
-    """The ids of a tensor's rows, from those of all rows of the batch."""
+    """Within picked, selects the ids of the tensor's rows from those of all rows of the batch."""
     if picked is None:
         return ids
     if picked.rows.shape[0] != rows:
@@ -121,12 +130,14 @@ def pick(site: Site, picked: Picked | None, ids: Tensor, rows: int) -> Tensor:
 
 # ---- The key, and an id for each row: sample * period + the row within the sample
 
-# A Draw's state, which may or may not begin with a key, and the first four of its numbers.
+# (Draw.state, the first four of Draw.numbers). In eager mode the state holds only the ids, and the
+# numbers are the key. In compiled code or a CUDA graph the state begins with the key, and the
+# numbers are 0.
 _Taken: TypeAlias = tuple[Tensor, tuple[int, ...]]
 
 
 class _Ticket(NamedTuple):
-    """What the log keeps of a draw. It serves eager and compiled code alike."""
+    """What a checkpoint's log keeps of a draw, for eager and compiled code alike."""
 
     seed: int
     batch: Batch
@@ -138,7 +149,10 @@ class _Ticket(NamedTuple):
 
 
 def take(scope: Running, device: torch.device, rows: int, period: int, p: float) -> _Taken:
-    """Counts a draw. A period of 0 stands for no batch axis."""
+    """Counts one draw of the module, and returns its key and an id for each of the rows.
+
+    period is that of formula.virtual_lengths, or 0 for no batch axis, or TOKENS.
+    """
     if not torch.compiler.is_compiling():
         return _take_now(scope, device, rows, period, p)
     handle = scope.site.handle
@@ -169,18 +183,25 @@ def _take_now(scope: Running, device: torch.device, rows: int, period: int, p: f
 
 
 def _subject(site: Site) -> object:
-    """In the log. A scope within a checkpoint is entered again, perhaps by another thread."""
+    """What the log of _replay.py files this Site's draws under.
+
+    A scope goes by its name. A recomputation enters it again, perhaps in another thread, and each
+    thread has its own ScopeSites.
+    """
     return str(site) if site.is_scope else site
 
 
 def batch_size(site: Site) -> int:
-    """0 without a batch. Compiled code gets it from a tensor, so that it may vary."""
+    """The number of samples, or 0 if there is no batch.
+
+    It is read from a tensor's shape, so that compiled code can keep it symbolic.
+    """
     batch = site.run.batch if torch.compiler.is_compiling() else batch_of_next_draw(site)
     return 0 if batch is None else batch.samples.shape[0]
 
 
 def batch_of_next_draw(site: Site) -> Batch | None:
-    """A recomputation may follow a later set_batch."""
+    """The current Batch; but in a recomputation that of the forward pass, which may be older."""
     ticket: _Ticket | None = _replay.upcoming(_subject(site))
     return ticket.batch if ticket else site.run.batch
 
@@ -223,7 +244,10 @@ def _issue(site: Site, device: torch.device, rows: int, period: int, counter: in
 
 
 def _left_to_pytorch(rows: int, period: int) -> _Ticket:
-    """For noise that fits no batch, where the user accepts that. PyTorch's generator seeds it."""
+    """For noise that `leave` covers, when there is no batch or its rows do not fit the batch.
+
+    The seed comes from PyTorch's generator, and each row counts as a sample.
+    """
     with converting.key_off(), torch.device("cpu"):
         seed = int(torch.randint(2**62, ()))
         return _Ticket(seed, Batch(0, torch.arange(rows), {}), rows, period, 1, None)
@@ -231,7 +255,7 @@ def _left_to_pytorch(rows: int, period: int) -> _Ticket:
 
 @eager.never_a_frame
 def _next_seed(site: Site, batch: Batch, counter: int, is_captured: bool) -> int:
-    """Counts a draw."""
+    """Returns the Key.seed of the Site's next draw, and advances its counter."""
     if site.is_enclosed:
         raise RuntimeError(
             f"{site} was added after convert, and so draws in the name of the module around it, "
@@ -247,7 +271,8 @@ def _next_seed(site: Site, batch: Batch, counter: int, is_captured: bool) -> int
     elif not site.is_checked:
         site.is_checked = True
         site.run.checks_wanted += 1
-    # A replay stands for the first calls after set_batch, however many warm-ups came before.
+    # A capture counts its draws apart, and from the start. So a replay gets the numbers of the
+    # first pass after set_batch, however many warm-up passes came before the capture.
     if batch.captured_draws and not is_captured:
         batch.captured_draws.clear()
     draws = batch.captured_draws if is_captured else batch.draws
@@ -257,7 +282,10 @@ def _next_seed(site: Site, batch: Batch, counter: int, is_captured: bool) -> int
 
 
 def _note_line(site: Site) -> None:
-    """Any code may enter a scope, so each line that draws in it needs a pass that checks it."""
+    """Asks for a check of the rows when a new line of code draws in a scope.
+
+    Unlike a module, a scope may hold other code each time that it is entered.
+    """
     line, scope = converting.calling_line(), thread.scope
     if scope is not None and scope.rows is not None:
         site.checks_left[line] = 0
@@ -267,7 +295,7 @@ def _note_line(site: Site) -> None:
 
 
 def _fold(site: Site, batch: Batch, rows: int, period: int) -> int:
-    """How many rows belong to each sample. It is negative if they are stacked."""
+    """How many of the rows belong to each sample. It is negated if the Site is stacked."""
     if not batch.size or rows % batch.size:
         named = "its samples are" if site.is_scope else "set_batch named"
         raise ValueError(
@@ -288,13 +316,16 @@ def _fold(site: Site, batch: Batch, rows: int, period: int) -> int:
 
 
 def _pack(base: Tensor, seed: int, fold: int) -> Tensor:
-    """A tensor of its own with the key, then the ids."""
+    """A new tensor with the key and then the id of each row. base is as Batch.packed returns it."""
     packed = torch.add(*base.unbind(), alpha=seed)
     return packed if fold == 1 else torch.cat([packed[:3], _unfold(packed[3:], fold)])
 
 
 def _unfold(ids: Tensor, fold: int) -> Tensor:
-    """The id of each row of a tensor, from those of its samples and what _fold gave."""
+    """The id of each row, from the id of each sample and the fold that _fold gave.
+
+    The ids [0, 10] become [0, 1, 10, 11] with a fold of 2, and [0, 10, 1, 11] with a fold of -2.
+    """
     if fold == 1:
         return ids
     by_sample = ids[:, None] + torch.arange(abs(fold), device=ids.device)
@@ -313,7 +344,9 @@ def _take(
 ) -> Tensor:
     site, scope = site_with(handle), thread.scope
     if scope is not None and not scope.has_key:
-        scope.site.run.needs_mode = True  # this code may have been compiled for another model
+        # Compiled code within an eager Scope needs the mode. Tracing notes that, but this graph may
+        # have been traced for another model.
+        scope.site.run.needs_mode = True
         if scope.site is site:
             _replay.note_enclosing(scope)
     seed, batch, _, _, fold, captured = _logged(site, device, rows, period, p, counter)

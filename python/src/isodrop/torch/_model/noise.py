@@ -1,4 +1,4 @@
-"""How the rules for noise are entered, called and run. Noise is all that rules.py does not take.
+"""Registers and calls the rules for noise, which is every random number that is not a mask.
 
 A rule gets a Noise, and then the call's own arguments without generator, out and requires_grad. In
 eager mode those are the arguments of the operator, and in compiled code those of the function.
@@ -33,14 +33,20 @@ def rule_for(*names: str) -> Callable[[Rule], Rule]:
 
 
 def has_generator(args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
-    """PyTorch's default one, which random_split passes, counts as none."""
+    """Whether the call has a generator of its own.
+
+    PyTorch's default generator, which random_split passes explicitly, does not count.
+    """
     given = kwargs.get("generator")
     is_own = given is not None and not converting.is_default_generator(given)
     return is_own or any(type(value) is torch.Generator for value in args)
 
 
 def call(scope: Running, rule: Rule, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-    """Runs a rule, unless the call has a generator of its own."""
+    """Applies a rule, and deals with out and requires_grad for it.
+
+    Returns NotImplemented if the call has a generator of its own, or if the rule declines it.
+    """
     if has_generator(args, kwargs):
         return NotImplemented
     options = {name: value for name, value in kwargs.items() if name != "generator"}
@@ -55,7 +61,8 @@ def call(scope: Running, rule: Rule, args: Sequence[Any], kwargs: dict[str, Any]
         return result
     if out is not None:
         result = (out if out.shape == result.shape else out.resize_(result.shape)).copy_(result)
-    if noise.has_rows and isinstance(result, Tensor):  # the rule may have copied the values
+    # The rule may have returned a copy of the drawn values, which lacks their mark.
+    if noise.has_rows and isinstance(result, Tensor):
         tracing.claim(scope, result, scope.batch_axis or 0)
     return result.requires_grad_() if requires_grad else result
 
@@ -69,7 +76,10 @@ def drawn(
     inplace: bool = False,
     parameters: tuple[Tensor | None, Tensor | None] = (None, None),
 ) -> Tensor:
-    """The values of one of the library's distributions, for the elements of like."""
+    """The values of one of the C library's distributions, in the shape of `like`.
+
+    name, scalars and parameters are as in _ops.fill, where the parameters are first and second.
+    """
     if like.is_complex() and inplace and name in ("uniform", "normal"):
         if is_dtensor(like):  # its view as pairs may be a copy
             raise TypeError(f"{noise.site} draws for a complex DTensor: draw real pairs instead")
@@ -88,9 +98,10 @@ def drawn(
 
 
 def into(noise: Noise, room: Tensor, name: str, *scalars: float) -> Tensor:
-    """Fills a tensor that a rule has just made, or returns a new one like it.
+    """Random values in the shape of `room`, an empty tensor that a rule has just made.
 
-    A selective checkpoint may have saved the first, and then refuses a write to it.
+    It fills room itself, unless a dispatch mode is watching: a selective checkpoint may have saved
+    room, and would refuse a write to it.
     """
     is_watched = not torch.compiler.is_compiling() and arrays.operators_are_watched()
     return drawn(noise, room, name, *scalars, inplace=room.is_complex() or not is_watched)

@@ -24,16 +24,16 @@ class Owner(NamedTuple):
 
 
 class _Storage:
-    """The owners in one storage, where thousands may lie side by side."""
+    """The parameters and buffers in one storage. There may be thousands, so lookups bisect."""
 
     def __init__(self, owners: list[Owner]) -> None:
         self.owners = owners
         self.spans = sorted((*_span(owner.tensor), number) for number, owner in enumerate(owners))
-        # How far each span reaches, or any before it.
+        # For each span in that order, the furthest end of it and of all spans before it.
         self.reaches = list(itertools.accumulate((end for _, end, _ in self.spans), max))
 
     def around(self, part: Tensor) -> Owner | None:
-        """The first that holds the part, since tied parameters have the first one's name."""
+        """The owner whose bytes include those of the part. Of tied parameters, it is the first."""
         if not distributed.local_tensor(part).numel():
             return self.owners[0]
         start, end = _span(part)
@@ -103,7 +103,7 @@ class Owners:
 
 
 def _span(tensor: Tensor) -> tuple[int, int]:
-    """The first byte in its storage, and the one after the last."""
+    """The offset of the tensor's first byte in its storage, and that of the byte after its last."""
     tensor = distributed.local_tensor(tensor)
     first = int(tensor.storage_offset())
     last = first + sum((n - 1) * tensor.stride(axis) for axis, n in enumerate(tensor.shape))

@@ -1,4 +1,4 @@
-"""Draws for a tensor: finds its batch, brings that to the front, and runs the draw there."""
+"""Makes and uses the Draw for one tensor, with its batch axis moved to the front meanwhile."""
 
 from collections.abc import Callable
 
@@ -22,9 +22,14 @@ def apply(
     residual: Tensor | None = None,
     is_fill: bool = False,
 ) -> Tensor:
-    """Calls run as _ops.dropout is called, with no more axes than the formula has.
+    """Makes the module's next Draw for x, and returns run(x, bias, residual, draw, p, inplace).
 
-    A fill uses only the shape of x, and its bias and residual are the distribution's parameters.
+    run is _ops.dropout or has its signature. It gets x with the batch axis, which is `axis`, moved
+    to the front. If x has more axes than formula.py provides for, its leading ones after the batch
+    are merged. The result is moved back to the shape of x.
+
+    With is_fill, only the shape of x is used, and bias and residual are the tensors of the
+    distribution's parameters.
     """
     site = scope.site
     if x.is_nested:

@@ -44,7 +44,10 @@ def _enter(name: str) -> None:
 
 
 def _drop_packed(noise: Noise, x: Tensor, sizes: Tensor, p: float) -> Tensor:
-    """x has the rows of each time step in turn. They get the masks of the padded batch."""
+    """Dropout on the data of a PackedSequence, whose rows are ordered by time step.
+
+    Each row gets the mask that it would have in the padded [batch, time, features].
+    """
     run, length, rows = noise.site.run, len(sizes), int(sizes[0])
     times, places = (torch.arange(rows, device="cpu") < sizes[:, None]).nonzero().to(x.device).T
     order = converting.order_of_packed_rows()

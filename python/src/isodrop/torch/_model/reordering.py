@@ -16,14 +16,18 @@ _PLAIN_VALUES = (bool, int, float, str, type(None), torch.dtype, torch.device)
 
 
 class Part:
-    """All samples but the first, from the last one backward."""
+    """The inputs without their first sample, and with the other samples in reverse order."""
 
     def __init__(self, inputs: Any, axis: int, size: int | None) -> None:
-        """Without a size, the inputs are a function's, and the first with a length gives it."""
+        """size is the batch size of a model's inputs.
+
+        It is None for a function's inputs, whose first tensor or list then gives the batch size.
+        """
         self.is_for_model, self.axis = size is not None, axis
         self.size = next(_lengths(inputs), 0) if size is None else size
         self.order = torch.arange(self.size, device="cpu")[1:].flip(0)
-        # False if a model gets something whose samples cannot be told apart, such as a cache.
+        # Whether the comparison is possible. It is not if a model gets an input that cannot be cut
+        # by sample, such as a cache.
         self.is_sound = self.size > 1
         args, kwargs = inputs
         self.args, self.kwargs = [self._cut(value) for value in args], self._cut(kwargs)
@@ -50,7 +54,10 @@ class Part:
         return value
 
     def agrees(self, whole: Any, own: Any, tolerance: float) -> bool | None:
-        """None if no result has an entry for each sample."""
+        """Whether the part's results, `own`, match those that its samples had in the whole batch.
+
+        Returns None if no result has an entry for each sample.
+        """
         verdicts = []
         for expected, actual in zip(_results(whole), _results(own), strict=False):
             pairs = list(zip(expected.shape, actual.shape, strict=False))
@@ -62,7 +69,7 @@ class Part:
 
 
 def _is_by_sample(value: Any) -> bool:
-    """Such as sample numbers, or texts."""
+    """Whether it is a list that may have an entry for each sample, such as numbers or texts."""
     is_sequence = isinstance(value, range | list | tuple)
     return is_sequence and all(isinstance(item, int | float | str) for item in value)
 
@@ -90,9 +97,9 @@ def _is_close(expected: Tensor, actual: Tensor, tolerance: float) -> bool:
 
 
 class WithoutBatchStatistics(TorchFunctionMode):
-    """Batch normalization mixes the samples, which is a stated limit and would hide all else.
+    """Replaces batch normalization with a normalization of each sample by itself.
 
-    Here it normalizes each sample by itself.
+    Batch normalization is known to depend on the other samples, and would hide every other finding.
     """
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:

@@ -1,7 +1,8 @@
-"""Dropout and attention for a call that is like an earlier one, which has passed every check.
+"""A fast path for dropout and attention calls that are like an earlier, fully checked call.
 
-The layers of a model drop from tensors of a few kinds, step after step. Where the GPU waits for
-Python, it pays to go straight from the kind to the earlier Draw, and give that a new seed.
+The layers of a model drop from tensors of a few layouts, step after step. So the first call of each
+kind caches its Draw (naming.keep), and later ones only give that a new seed and step
+(naming.again). This saves host time, which shows when the GPU waits for Python.
 """
 
 from collections.abc import Hashable
@@ -23,11 +24,12 @@ from .state import MASKS, Running
 
 
 def _kind(scope: Running, x: Tensor, *others: Tensor | None) -> Hashable:
-    """All that placing and naming take from these tensors and the module, other than its seed.
+    """The cache key of a call: all that its Draw depends on, apart from the seed and the batch.
 
-    It is None for a call that depends on more, or that something must check, log or trace.
+    It is None for a call that depends on more, or that must be checked, logged or traced.
     """
-    # A Scope that can be shared has the batch on axis 0, no Rows and no tensor parallelism.
+    # shared_by is set only if the batch is on axis 0, the samples are not being followed, and there
+    # is no tensor parallelism. So those need no test here.
     if is_dynamo_compiling() or not scope.shared_by or scope.counter != MASKS:
         return None
     site, run = scope.site, scope.site.run
@@ -42,7 +44,7 @@ def _kind(scope: Running, x: Tensor, *others: Tensor | None) -> Hashable:
 
 
 def dropout(scope: Running, x: Tensor, p: float) -> Tensor:
-    """Of single elements, and out of place."""
+    """Plain dropout: not by channel, not alpha dropout, and not in place."""
     if not (kind := _kind(scope, x)):
         return placing.apply(scope, _ops.dropout, x, p, scope.batch_axis, False)
     if found := naming.again(scope, kind):
@@ -61,7 +63,7 @@ def _first_dropout(scope: Running, x: Tensor, p: float, kind: Hashable) -> Tenso
 
 
 def attention_kind(scope: Running, tensors: tuple[Any, ...], *options: Any) -> Hashable:
-    """The tensors are query, keys, value and mask."""
+    """As _kind, for attention. The tensors are query, keys, value and mask."""
     kind = _kind(scope, *tensors)
     return kind and (kind, arguments.circumstances(tensors[0], tensors[3], *options))
 
@@ -69,7 +71,7 @@ def attention_kind(scope: Running, tensors: tuple[Any, ...], *options: Any) -> H
 def keep_attention(
     scope: Running, kind: Hashable, tensors: tuple[Any, ...], problem: Problem, draw: Draw
 ) -> None:
-    """Only if a shortcut takes the tensors as they were given."""
+    """Caches the Draw, if a Shortcut can take the caller's tensors with no cast or broadcast."""
     are_as_given = all(given is used for given, used in zip(tensors, problem[:4], strict=True))
     if are_as_given and (shortcut := operators.shortcut_for(problem, draw)):
         naming.keep(scope, kind, draw, shortcut)

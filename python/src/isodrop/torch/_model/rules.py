@@ -1,7 +1,7 @@
 """The rules for masks: dropout, attention, drop-path and layer-drop. noise.py has the others.
 
-A rule gets the running Scope, and then the function's own arguments. It names a draw and runs it,
-or returns NotImplemented to leave the call to PyTorch.
+A rule gets the running Scope, and then the function's own arguments. It makes a Draw and computes
+the function's result with it, or returns NotImplemented to leave the call to PyTorch.
 """
 
 import math
@@ -25,7 +25,8 @@ aten = torch.ops.aten
 
 Rule: TypeAlias = Callable[..., Any]
 
-# By a name in torch.nn.functional, by any other function, and by the operators that those end in.
+# A rule's key is the name of a function of torch.nn.functional, or any other function itself, or an
+# operator that one of those calls.
 RULES: dict[Any, Rule] = {}
 
 
@@ -48,7 +49,12 @@ def refuse_placement(scope: Running, given: Placement) -> NoReturn:
 
 
 def _enter_dropout(name: str, builtin: str, by_channel: bool, rank: int = 0) -> None:
-    """rank is that of a batch, for the kinds that also take one sample with no batch axis."""
+    """Registers the rules for one kind of dropout.
+
+    name is its function in torch.nn.functional, and builtin that in torch, if any. rank is for
+    dropout1d and dropout3d: the rank of a batch. They take an input with one axis less as one
+    sample.
+    """
     is_alpha = "alpha" in name
     run = _variants.alpha_dropout if is_alpha else _ops.dropout
 
@@ -76,7 +82,8 @@ def _enter_dropout(name: str, builtin: str, by_channel: bool, rank: int = 0) -> 
             return input.copy_(output) if inplace else output
         if by_channel and input.dim() < 2:
             raise ValueError("input: channel dropout needs a batch axis and a channel axis")
-        if by_channel and axis is not None and axis > 1:  # samples there would share their masks
+        # The axes after the channels share one number, so samples on such an axis would too.
+        if by_channel and axis is not None and axis > 1:
             axis = 0
         return placing.apply(scope, run, input, p, axis, by_channel, inplace)
 
@@ -154,7 +161,8 @@ def _attend(
         raise TypeError(f"{site} attends over nested tensors with dropout: pad the batch")
     cut = local_shards.find(scope, query, True) if site.run.tensor_parallel else None
     has_batch = scope.batch_axis is not None
-    if query.dim() >= key.dim():  # or else all samples share the query
+    # A query with fewer axes than the keys is shared by all samples, and has no rows to check.
+    if query.dim() >= key.dim():
         tracing.before_draw(scope, query, 0 if has_batch else None)
     is_raised = not has_batch or query.dim() == 2 == key.dim()
     if is_raised:
@@ -180,9 +188,10 @@ def _attend(
 
 
 def _path_draw(scope: Running, out: Tensor, p: float) -> Draw | None:
-    """For one number a sample, as drop-path draws; or one for all samples, as layer-drop does.
+    """The Draw for drop-path or layer-drop, or None if the shape of `out` is neither's.
 
-    The draw is for the tensor flattened.
+    Drop-path has one number for each row, in a shape such as [B, 1, 1]. Layer-drop has one number
+    for all samples, in the shape (). The Draw is for out.view(-1).
     """
     shape = out.shape
     axis = scope.batch_axis if shape else None
@@ -240,7 +249,7 @@ def _rand(scope: Running, *size: Any, dtype: Any = None, device: Any = None, **m
 
 @takes_over(aten.rand.default)
 def _rand_operator(scope: Running, size: Any, **options: Any) -> Any:
-    """The operator is also given what the function's caller has left out."""
+    """Unlike torch.rand, the operator also gets options that the caller left at their default."""
     if options.get("pin_memory") or options.get("layout") not in (None, torch.strided):
         return NotImplemented
     return _rand(scope, size, dtype=options.get("dtype"), device=options.get("device"))
@@ -250,11 +259,13 @@ def _rand_operator(scope: Running, size: Any, **options: Any) -> Any:
 
 
 def _normal_numbers(given: dict[str, Any]) -> dict[str, float]:
-    parts = 2 if given["self"].is_complex() else 1  # they share the variance
+    # The real and the imaginary part each get half of the variance.
+    parts = 2 if given["self"].is_complex() else 1
     return {"mean": given["mean"], "std": given["std"] / math.sqrt(parts)}
 
 
-# An array function, and what makes its keywords from the operator's arguments by name.
+# For each operator that initializing takes over: isodrop's array function, and a function that
+# turns the operator's named arguments into its keywords.
 FILLS: dict[Any, tuple[Callable[..., Any], Callable[[dict[str, Any]], dict[str, float]]]] = {
     aten.uniform_.default: (_operations.uniform, lambda a: {"lo": a["from"], "hi": a["to"]}),
     aten.normal_.default: (_operations.normal, _normal_numbers),

@@ -22,7 +22,8 @@ _MOST_SITES = 256
 
 class _Thread(threading.local):
     def __init__(self) -> None:
-        # Between entries a Site keeps what its first pass has shown, and the inputs of CUDA graphs.
+        # The Sites of recent scopes, least recently used first. They are reused, since a Site
+        # remembers what its first entry has shown, and holds the tensors that CUDA graphs read.
         self.sites: dict[tuple[int, str, int | None, bool], ScopeSite] = {}
         self.entered: list[ScopeSite] = []
 
@@ -31,7 +32,7 @@ _thread = _Thread()
 
 
 def has_seeded() -> bool:
-    """Whether this thread is within a scope that has no samples."""
+    """Whether this thread is within a scope with no samples, which seeds NumPy and random."""
     return any(site.batch_axis is None for site in _thread.entered)
 
 
@@ -44,17 +45,24 @@ def _site(*identity: object) -> ScopeSite:
 
 
 class scope(contextlib.ContextDecorator):
-    """Within it, PyTorch's random functions give the same numbers on any device and any split.
+    """A context in which PyTorch's random functions give the same numbers on any device and split.
 
-    A number depends on the name, the seed and the step, on which draw of the scope it is, and on
-    its sample and its coordinates in that. So the same arguments give the same numbers again.
+    It is for code outside a converted model, such as a constructor, the noise of a training loop,
+    or generate. Converted modules in training mode still draw in their own names within it.
 
-    samples and positions are those of set_batch, and each draw then has the batch on batch_axis.
-    Without samples, a draw has no batch axis and is the same on every rank. The global generators
-    of NumPy and random are then seeded for the block, and restored after it.
+    A number depends on the name, the seed and the step, on how many random calls the scope has made
+    before, and on the element's sample and its coordinates within that sample. So the same
+    arguments give the same numbers again: pass the step, and give two scopes of one step different
+    names.
 
-    Converted modules in training mode keep their own names. A draw that isodrop cannot take over is
-    an error, unless leave is true.
+    With samples, every random tensor must have the batch on batch_axis; samples and positions are
+    as in set_batch. Without samples, a tensor has no batch axis and is the same on every rank. The
+    global generators of NumPy and random are then seeded for the block, and restored after it.
+
+    A random call that isodrop cannot take over raises an error, unless leave is true. Examples are
+    a call with a generator of its own, and NumPy's global generator in a scope with samples. The
+    constructor refuses the step, samples and positions that set_batch refuses, a negative
+    batch_axis, and positions without samples.
     """
 
     def __init__(
@@ -115,7 +123,10 @@ class scope(contextlib.ContextDecorator):
 
 @contextlib.contextmanager
 def _seeded(site: ScopeSite, step: int) -> Iterator[None]:
-    """The two are one algorithm, so equal seeds would give them equal numbers."""
+    """Seeds random and NumPy for the block.
+
+    Both use the Mersenne Twister, so they get different seeds, or they would give equal numbers.
+    """
     with generators.foreign_restored():
         random.seed(formula.first_seed("random", site.run.seed, site.name) << 64 | step)
         high = formula.first_seed("numpy", site.run.seed, site.name)
@@ -124,11 +135,15 @@ def _seeded(site: ScopeSite, step: int) -> Iterator[None]:
 
 
 class picked:
-    """Says which rows the tensors hold that are drawn for within it.
+    """A context that says which rows of the batch the tensors within it hold.
 
-    They hold the rows `index` of a tensor that has `total` rows, grouped by sample, and get the
-    numbers of those rows. So it serves rows that are sorted, or routed to an expert. It belongs
-    within a converted model's forward, or within a scope, and does nothing elsewhere.
+    It is for rows that were sorted, selected or routed to an expert. Let `full` be a tensor with
+    `total` rows that are grouped by sample, such as [B * T, D]. Within picked(index, total),
+    dropout and noise for full[index] get the numbers that those rows would get in `full`.
+
+    Create it within a converted model's forward, or within a scope; elsewhere it does nothing.
+    Raises TypeError unless index is an int64 tensor with one axis, and RuntimeError within another
+    picked. A random call raises ValueError if its tensor does not have len(index) rows.
     """
 
     def __init__(self, index: Tensor, total: int) -> None:

@@ -1,8 +1,9 @@
-"""Finds the sequence in a plain tensor, under context parallelism.
+"""Finds the sequence axis of a plain tensor, under context parallelism.
 
-Each rank holds some positions of the sequence, and nothing in a tensor says on which axis. Of the
-axes between the batch and the last, it is the one that is as long as attention's queries. Before
-the first attention, a tensor must have only one axis there, and attention then confirms its length.
+Each rank holds some positions of the sequence, and nothing in a tensor says on which axis. Among
+the axes between the batch and the last, this takes the one that is as long as attention's queries.
+Before the first attention that length is unknown, so a tensor must have just one such axis, as
+[B, T, D] does. The first attention then checks that its length was right.
 """
 
 import dataclasses
@@ -36,24 +37,25 @@ class Part(NamedTuple):
 
 @dataclasses.dataclass
 class _Length:
-    """Of this rank's part of the sequence."""
+    """What is known of the length of this rank's part of the sequence."""
 
     of_queries: int = 0
-    """In the latest attention, or 0 before the first."""
+    """The number of queries in the latest attention, or 0 before the first."""
     assumed: dict[int, str] = dataclasses.field(default_factory=dict)
-    """By the modules that drew before that."""
+    """The lengths that modules assumed before the first attention, each with a module's name."""
 
 
 _length_under = functools.lru_cache(maxsize=1)(lambda attention: _Length())
 
 
 def _length() -> _Length:
-    """Each context_parallel has another attention, and so starts afresh."""
+    """Each entry into context_parallel installs a new attention, and so gets a new _Length."""
     return _length_under(_context_parallel.fact("attention"))
 
 
 def note_attention(query: Any) -> None:
-    # Here and below, operator.index makes compiled code hold for just this length.
+    # Here and below, operator.index turns a symbolic length into an integer. Compiled code is then
+    # specialized to that length, and recompiled for another.
     _confirm(operator.index(query.shape[-2]) // query.device_mesh.size())
 
 
@@ -82,14 +84,15 @@ def _length_of_queries() -> int:
 
 
 def _is_folded(site: Site, rows: int, length: int) -> bool:
-    # A recomputation may follow a later set_batch, and compiled code holds no batch size.
+    # The batch size cannot be used in a recomputation, which may come after a later set_batch, nor
+    # in compiled code, which must not depend on it.
     batch = None if torch.compiler.is_compiling() or is_recomputing() else site.run.batch
     samples = max(batch.size, 1) if batch else 1
     return length > 0 and operator.index(rows) % (length * samples) == 0
 
 
 def find(site: Site, shape: Sequence[int], device: torch.device) -> Part:
-    """For a tensor with its rows first."""
+    """The sequence axis and this rank's positions, for a tensor whose batch axis is axis 0."""
     ranks, length = _context_parallel.fact("ranks"), _length_of_queries()
     if not ranks:
         raise RuntimeError(

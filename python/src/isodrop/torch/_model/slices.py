@@ -1,8 +1,8 @@
-"""Makes every write to a DTensor, or to a slice of one, give what it gives on a plain tensor.
+"""For initializing: makes a write to a DTensor, or to a slice of one, work as on a plain tensor.
 
-PyTorch slices a sharded axis by gathering a copy. So weight[padding_idx].zero_() would do nothing
-to a sharded weight, and give no sign of it. Other writes, such as those of eye_ and sparse_, it
-refuses.
+PyTorch slices a sharded axis by gathering a copy. So weight[padding_idx].zero_() would change only
+the copy, and give no error. PyTorch refuses some other writes to a DTensor, such as those of eye_
+and sparse_. Here all of these go to a gathered copy, which is then scattered back.
 """
 
 import contextlib
@@ -28,8 +28,13 @@ class Slices:
         self._sources: WeakKeyDictionary[torch.UntypedStorage, Any] = WeakKeyDictionary()
 
     def view(self, operator: Any, source: Any, *args: Any, **kwargs: Any) -> Any:
-        """Runs an operator that should return views of a DTensor."""
-        with contextlib.suppress(RuntimeError):  # it cannot merge the axes of uneven shards
+        """Calls a view operator on a DTensor.
+
+        If PyTorch cannot return true views, it returns views of a gathered copy, and remembers the
+        source of that.
+        """
+        # PyTorch raises for a view that merges the axes of uneven shards.
+        with contextlib.suppress(RuntimeError):
             result = operator(source, *args, **kwargs)
             views = result if isinstance(result, list | tuple) else [result]
             if all(memory_of(view) is memory_of(source) for view in views):
@@ -45,7 +50,10 @@ class Slices:
 
     @contextlib.contextmanager
     def writing(self, tensors: Sequence[Tensor]) -> Iterator[None]:
-        """Brings the copies behind these tensors up to date, and afterwards their sources."""
+        """A context for a write to these tensors, some of which may be slices of gathered copies.
+
+        It refreshes each such copy from its DTensor before the write, and scatters it back after.
+        """
         dense = [tensor for tensor in tensors if tensor.layout == torch.strided]
         copies = [
             (source, source.to_local().new_empty(0).set_(memory, 0, source.shape))

@@ -16,7 +16,7 @@ from .places import Rows
 
 _MOST_READY = 1024
 
-# What a copy of a Site works out, or learns, for itself.
+# The attributes that are left out when a Site is copied or pickled. The copy works them out again.
 _TRANSIENT = (
     "handle",
     "counters",
@@ -28,44 +28,47 @@ _TRANSIENT = (
     "is_suspect",
 )
 
-# Each kind of draw has a count of its own. A lazy module fills its weights only in one pass.
+# The counters of a Site. Each kind of draw is counted apart, so that one kind does not move the
+# numbers of another. A lazy module, for example, fills its weights only in its first pass.
 MASKS, NOISE, LAZY_WEIGHTS = range(3)
 
-# In place of a period, it asks a Batch for the sample of each token, and then the position of each.
+# A special period for Batch.packed: the ids are then the sample of each token, followed by the
+# position of each token.
 TOKENS = -1
 
 
 class Layout(NamedTuple):
-    """Of a batch that has positions."""
+    """The shape of a batch for which set_batch got positions."""
 
     grid: Tensor
-    """Of the shape [rows, length, 0]. Compiled code follows a tensor's lengths without guards."""
+    """An empty tensor of the shape [rows, length, 0]. The compiler can keep a tensor's lengths
+    symbolic, but would recompile for new values of plain integers."""
     is_packed: bool
     """Whether a row may hold several samples."""
 
 
 class Picked(NamedTuple):
-    """Tensors hold these rows of one that has `total` rows, grouped by sample."""
+    """The arguments of picked: its index, as rows, and its total."""
 
     rows: Tensor
     total: int
 
 
 class Call(NamedTuple):
-    """A call of a module without gradients."""
+    """For caching.py: a call of a module that ran without gradients."""
 
     inputs: list[tuple[torch.Size, Tensor]]
     """The shape of each tensor, and some of its elements."""
     draws: dict[str, int]
-    """Batch.draws before it."""
+    """A copy of Batch.draws from just before the call."""
 
 
 class Batch:
     """The arguments of one set_batch, and how often each module has drawn since.
 
-    No tensor that it hands out is written again, as backward may follow a later set_batch. Each
-    stream of a GPU gets tensors of its own, since it could read those of another before they are
-    written.
+    A tensor that it has handed out is never written again, since backward may come after a later
+    set_batch. Each stream of a GPU gets tensors of its own, since it might read those of another
+    stream before they are written.
     """
 
     def __init__(
@@ -86,15 +89,20 @@ class Batch:
             self.tokens = torch.cat([by_token.flatten(), positions.flatten()])
         self.samples = samples if samples.dim() == 1 else samples.new_zeros(self.size)
         self.earlier_draws = earlier_draws
-        self.watch: Any = None  # from the first graph of a compiled pass to its last
+        # The Watch of a compiled forward pass, from its first graph until its last.
+        self.watch: Any = None
+        # By the name of a counter, its draws so far; and the same for a CUDA graph's capture.
         self.draws: dict[str, int] = {}
         self.captured_draws: dict[str, int] = {}
-        # For each (device, number of ids, period), a tensor that CUDA graphs read.
+        # For each graph_slot, a copy of `packed` that CUDA graphs read. These are the exception to
+        # the rule above: the next Batch takes them over and overwrites them.
         self.graph_inputs: dict[tuple[torch.device, int, int], Tensor] = {}
         self.calls_without_gradients: dict[Site, list[Call]] = {}
-        # For those modules, the call whose inputs their latest one had again, with gradients.
+        # For each module in calls_without_gradients: if its latest call had gradients and the same
+        # inputs as one of those calls, that earlier call. Otherwise None.
         self.repeated: dict[Site, Call | None] = {}
-        # For each kind of tensor that was dropped from, what naming.keep has kept of its Draw.
+        # naming.keep's cache. For each kind of call: Draw.state, Draw.numbers without the seed and
+        # the step, and attention's shortcut or None.
         self.ready: dict[object, tuple[Tensor | None, Sequence[int], object]] = {}
         self._packed: dict[tuple[torch.device, int | None, int], Tensor] = {}
         if samples.is_cuda:
@@ -111,10 +119,13 @@ class Batch:
         return device, len(self.tokens) if period == TOKENS else self.size, period
 
     def packed(self, device: torch.device, period: int) -> Tensor:
-        """Two rows. The first is the key (0, step, 0), and then samples * period. The second is
-        1, 0, 0, ..., so that one addition copies the first and sets its seed.
+        """The key and the ids on the device, as a tensor with two rows.
 
-        A period of 0 stands for no batch axis.
+        Row 0 is (0, step, 0), which is the key without its seed, and then the id sample * period
+        for each sample. Row 1 is (1, 0, 0, ...). So the single addition row 0 + seed * row 1 makes
+        a copy of row 0 with the seed filled in.
+
+        A period of 0 is for a tensor with no batch axis, and gives the one id 0. See also TOKENS.
         """
         place = device, stream_of_device(device), period
         packed = self._packed.get(place)
@@ -136,7 +147,11 @@ class Batch:
         return packed
 
     def follow(self, last: "Batch") -> None:
-        """Keeps what the batch before has made ready, and brings the graphs' inputs up to date."""
+        """Takes over from the previous batch.
+
+        It keeps that batch's `ready` if the samples are the same, and writes the new step and
+        samples into the tensors that CUDA graphs read.
+        """
         samples, self.graph_inputs = self.samples, last.graph_inputs
         is_alike = samples.is_cpu and last.samples.is_cpu and samples.equal(last.samples)
         if is_alike and len(last.ready) < _MOST_READY:
@@ -154,21 +169,23 @@ class Batch:
 
 
 class Run:
-    """What the modules of one call of convert share. A scope has one of its own."""
+    """The state that all modules of one call of convert share. Each scope has a Run of its own."""
 
     # Pickles of version 1.1 lack the attributes that have defaults, here and in Site.
     has_seed = True
     """Whether the user gave the seed."""
     has_leave = True
-    """Whether any of its modules leaves."""
+    """Whether `leave` covers any of its modules."""
     checks_wanted = 1
-    """It grows when a module draws whose rows no pass has followed: see places.py."""
+    """It grows by one when a module, or a line of code in a scope, draws for the first time in a
+    pass that does not follow the samples. The next pass then does: see places.py."""
     has_positions = False
     """Whether any of its batches had positions."""
     widths: frozenset[int] = frozenset()
-    """From then on, the lengths of its parameters' axes."""
+    """The lengths of all axes of the model's parameters, noted at the first batch with positions.
+    tokens.py takes an axis with such a length to be possibly one of features."""
     layout: Layout | None = None
-    """That of its batch, for compiled code."""
+    """The current batch's layout. Compiled code reads it here, and not from the Batch."""
     picked: Picked | None = None
     was_captured = False
 
@@ -178,7 +195,8 @@ class Run:
         self.tensor_parallel = False
         # Whether the model does something that only a function mode handles rightly.
         self.needs_mode = False
-        # What stands for the modules that refuse faults, and for those that accept them.
+        # The two values that Site.group can return: one for the modules that `leave` does not
+        # cover, and one for those that it does.
         self.groups = object(), object()
 
     def begin(self, batch: Batch) -> None:
@@ -187,7 +205,8 @@ class Run:
         self.batch, self.layout = batch, batch.layout
         self.has_positions |= batch.layout is not None
 
-    # A copy that kept the batch would train on that step for ever, unless it got a set_batch.
+    # A copy gets no batch. Otherwise a copy that never got its own set_batch would silently train
+    # with the masks of that one step for ever.
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "batch": None, "layout": None}
 
@@ -197,14 +216,15 @@ class Run:
 
 
 class Site:
-    """A module's place in its model, or the name of a scope."""
+    """The name and the options of one converted module or one scope, and what its passes showed."""
 
     is_scope = False
     leaves = True
-    """Whether the user accepts numbers here that depend on the device or the split. A pickle of
-    version 1.1 does, so that it gives the masks that it was stored with."""
+    """Whether `leave` covers it: the user accepts numbers here that depend on the device or the
+    split. The default is for pickles of version 1.1, which must give the masks that they gave then.
+    """
     axes_by_rank: dict[int, int | None] | None = None
-    """For tensors with so many axes, what takes the place of batch_axis."""
+    """By a tensor's rank, a batch axis that overrides batch_axis."""
     is_stacked = False
     """Whether row r of a batch axis belongs to sample r modulo the size of the batch."""
     numpy_use: NumpyUse | None = None
@@ -214,21 +234,28 @@ class Site:
     is_added = False
     """Whether it was added after convert."""
     is_enclosed = False
-    """Whether it was added within a module that has a Scope, in whose name it then draws."""
+    """Whether it was added after convert, within a module that has a Scope. It then draws in the
+    name of that module, and must not be called on its own."""
     is_trusted = False
     """Whether a pass has shown that the dispatch key sees its random calls: see running.py."""
     shares: object = None
-    """Its group, if the module needs no Scope of its own within another module of that group."""
+    """Its group(), once it is trusted to use the Scope of any running module of that group instead
+    of opening its own. Until then None."""
     is_checked = False
-    """Whether a pass has followed the rows of its draws, or has been asked to."""
+    """Whether its draws were seen by a pass that follows the samples, or it has asked for such a
+    pass through Run.checks_wanted."""
     checks_made = 0
-    """Run.checks_wanted, when the latest such pass ended that began in this module."""
+    """The value of Run.checks_wanted at the end of the latest pass that began in this module and
+    followed the samples. If the two differ, the next pass follows them again."""
     checks_left: dict[str, int]
-    """For each line of code that has drawn in a scope, how many entries will still look for it."""
+    """Only for a scope. By each line of code that has drawn in it: how many more entries of the
+    scope will follow the samples while they wait for that line to draw again."""
     fixed_lengths: Mapping[tuple[int, int], Sequence[int]] = {}
-    """For a rank and an axis that may have a Shift, the lengths that it had in such a pass."""
+    """By (rank, axis) of a tensor that may have a places.Shift: the lengths that the axis had when
+    the samples were followed. A later pass raises if it has another."""
     is_suspect = True
-    """False if the global generators stood still during its latest pass."""
+    """Whether it may be drawing from a global generator: see watching.py. It becomes False after a
+    pass in which those generators did not change."""
 
     def __init__(self, run: Run, name: str, batch_axis: int | None, is_root: bool = False) -> None:
         self.run = run
@@ -242,12 +269,14 @@ class Site:
         self._register()
 
     def _register(self) -> None:
-        # Compiled code names its site in a tensor, so that equal layers share one compilation.
-        number = secrets.randbits(63)  # so that no other process mistakes it for one of its own
+        # Compiled code identifies a Site by this number. It gets the number in a tensor and not as
+        # a constant, so that equal layers share one compilation. The number is random, so that a
+        # graph loaded in another process finds no Site there by accident.
+        number = secrets.randbits(63)
         with eager.unobserved():
             self.handle = torch.tensor([number], device="cpu")
         _sites[number] = self
-        # For each kind of draw, the name of its count and its first seed.
+        # For MASKS, NOISE and LAZY_WEIGHTS: the counter's name in Batch.draws, and its first seed.
         self.counters = (self.name, self.first_seed), self._counter("noise"), self._counter("lazy")
 
     def _counter(self, purpose: str) -> tuple[str, int]:
@@ -261,7 +290,7 @@ class Site:
         self._register()
 
     def group(self) -> object:
-        """What stands for the modules with which it could share a Scope, or else False."""
+        """A token that all modules have that could share a Scope with this one; else False."""
         return self.batch_axis == 0 and not self.numpy_use and self.run.groups[self.leaves]
 
     def refuse_backward(self) -> NoReturn:
@@ -281,7 +310,7 @@ class Site:
 
 
 class ScopeSite(Site):
-    """The masks and the noise of a scope have one count."""
+    """The Site of an isodrop.torch.scope. Its masks and its noise share one counter."""
 
     is_scope = True
 
@@ -301,7 +330,7 @@ class ScopeSite(Site):
 
 
 class Running(Protocol):
-    """The forward of a module, or a scope, in whose name a call draws."""
+    """What a rule needs to know of the module or scope that it draws for: a Scope, or a Noise."""
 
     site: Site
     batch_axis: int | None
@@ -310,17 +339,20 @@ class Running(Protocol):
     ends_in_features: bool
     """Whether the tensor's last axis is known to be no sequence."""
     shared_by: object
-    """False unless other modules can do with its Scope: see running.py."""
+    """The Site.group of the modules that may use this Scope instead of their own, or False."""
 
     @property
     def rows(self) -> Rows | None:
-        """What follows the samples through this pass, if anything does."""
+        """The marks that say where the samples lie, if this pass follows them: see places.py."""
 
     def for_later(self) -> Callable[..., Any]: ...
 
 
 class Noise:
-    """Stands for what is running, in a draw of noise."""
+    """Wraps the running Scope for a draw of noise.
+
+    The draw then counts as noise and not as a mask, and may have another batch axis than the Scope.
+    """
 
     shared_by: object = False
 

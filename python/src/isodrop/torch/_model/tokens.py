@@ -1,6 +1,7 @@
-"""For a batch with positions: a token gets the numbers that it has when padded on the right.
+"""Draws for a batch with positions, which is padded on the left or packed.
 
-Nothing in a tensor says which axis is the sequence. It is one that is as long as the positions.
+Each token gets the numbers that it would get in a batch that is padded on the right. Nothing in a
+tensor says which axis is the sequence, so this looks for an axis that is as long as the positions.
 """
 
 import math
@@ -35,7 +36,7 @@ def _refuse(site: Site, layout: Layout, shape: Sequence[int], fault: str) -> NoR
 
 
 def refuse_packed(site: Site, shape: Sequence[int]) -> None:
-    """For a draw with one number a row."""
+    """Refuses a draw with one number for each row, as drop-path makes, if the rows are packed."""
     if site.run.has_positions and (layout := layout_for(site)) and layout.is_packed:
         _refuse(site, layout, shape, "a packed row has several samples")
 
@@ -43,7 +44,11 @@ def refuse_packed(site: Site, shape: Sequence[int]) -> None:
 def _take(
     scope: Running, layout: Layout, x: Tensor, p: float, cut: Cut | None
 ) -> tuple[Tensor, tuple[int, ...], Tensor, Tensor]:
-    """The two parts of the key, and the samples and the positions as [rows, length]."""
+    """Counts one draw, and returns (key, head, samples, positions).
+
+    key begins Draw.state and may be empty, and head begins Draw.numbers: see naming._Taken. samples
+    and positions have the shape [rows, length].
+    """
     site, (rows, length, _) = scope.site, layout.grid.shape
     if cut or is_dtensor(x) or _context_parallel.is_on() or site.is_stacked:
         _refuse(site, layout, x.shape, "positions serve no tensor that is sharded or stacked")
@@ -56,15 +61,19 @@ def _take(
 def _sequence_axes(
     scope: Running, layout: Layout, shape: Sequence[int], shared_from: int
 ) -> list[int]:
-    """Two for attention weights. It is 0 if the sequence is folded into the rows."""
+    """The axes of the tensor that are the sequence.
+
+    They are [1] for [B, T, D], [2, 3] for attention weights [B, H, T, T], [0] for [B * T, D], and
+    [] for a tensor with no tokens, such as [B, D]. Raises if the shape is ambiguous.
+    """
     site, (rows, length, _) = scope.site, layout.grid.shape
     rank = len(shape)
     if site.run.picked or (rank <= 2 and shape[0] == rows * length):
         return [0]
     axes = [axis for axis in range(1, shared_from) if shape[axis] == length]
     if axes and axes[-1] == rank - 1:
-        # The last axis may hold features, if a weight of the model has an axis of that length.
-        # A scope knows no weights.
+        # The last axis may hold features instead, if a parameter of the model has an axis of that
+        # length. A scope knows no parameters, and assumes so for any tensor with over two axes.
         is_width = rank > 2 if site.is_scope else length in site.run.widths
         may_be_features = scope.ends_in_features or is_width
         has_heads = rank == 4 or shape[0] != rows
@@ -92,7 +101,10 @@ def apply(
     shared_from: int,
     cut: Cut | None,
 ) -> Tensor | None:
-    """As placing.apply, for its three tensors with the batch first. None if they have no tokens."""
+    """As placing.apply, for its x, bias and residual with the batch axis first.
+
+    Returns None if x has no sequence axis. The caller then draws as it does without positions.
+    """
     site, x, rows = scope.site, tensors[0], layout.grid.shape[0]
     axes = _sequence_axes(scope, layout, x.shape, shared_from)
     if not axes:
@@ -104,7 +116,8 @@ def apply(
         parts = [_by_row(tensor, rows) for tensor in tensors]
         return torch.cat([run(*own, draw, p) for *own, draw in zip(*parts, draws, strict=True)])
 
-    # The axes up to the sequence become one, with an id for each of its rows.
+    # Merge the axes up to and including the sequence into one. Each entry of it gets as its id the
+    # index that it has in the right-padded batch.
     axis = axes[0]
     key, head, samples, positions = _take(scope, layout, x, p, cut)
     fixed, period = formula.virtual_lengths(site, x.shape[1:shared_from])
@@ -138,7 +151,11 @@ def _by_row(tensor: Tensor | None, rows: int) -> Sequence[Tensor | None]:
 def _for_weights(
     scope: Running, layout: Layout, x: Tensor, shape: Sequence[int], p: float, cut: Cut | None
 ) -> list[Draw]:
-    """One for each row of the batch, since each has other ids for its queries and its keys."""
+    """The Draws for attention weights: one for each row of the batch.
+
+    A Draw has one vector of ids for each axis, but each row's queries and keys have other
+    positions.
+    """
     key, head, samples, positions = _take(scope, layout, x, p, cut)
     fixed, period = formula.virtual_lengths(scope.site, shape[-2:])
     lengths = shape[0] // layout.grid.shape[0], *shape[1:-2], *fixed

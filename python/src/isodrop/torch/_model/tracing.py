@@ -1,11 +1,13 @@
-"""The checks of compiled code, which are made once, while the compiler traces it.
+"""The checks for compiled code. They are made once, while the compiler traces it.
 
-A mode does not see every draw there: not those within a function that goes into the graph whole,
-nor those of NumPy and random, which the compiler translates. The graph would take them from the
-global generators. And no tensor has values yet, so the samples are followed through the graph.
+There are two. First, a function mode misses some draws in compiled code: those within a function
+that goes into the graph whole, and those of NumPy and random, which the compiler translates. The
+graph would take their numbers from the global generators, so they are refused. Second, the rows are
+checked as in checks.py. Tensors have no values yet, so the samples are followed through the nodes
+of the graph.
 
-An error of traced code would only make the compiler run that code eagerly. These checks run outside
-the trace, so theirs reach the user.
+If traced code raises, the compiler just runs that code eagerly. So these checks run outside the
+trace (see eager.run_while_tracing), from where their errors reach the user.
 """
 
 from typing import Any, NamedTuple
@@ -21,22 +23,24 @@ from .state import Running, Site, site_with
 
 
 class _Traced(NamedTuple):
-    """What checks reads of a Scope."""
+    """Stands in for a Scope, with the two attributes that checks.py reads."""
 
     site: Site
     rows: Rows
 
 
 class _Trace:
-    """Of one graph."""
+    """The state of these checks for one graph."""
 
     def __init__(self) -> None:
-        self.has_beginning = False  # of a model's forward
+        # Whether the model's forward began in this graph, and not before a graph break.
+        self.has_beginning = False
         self.drawn: list[str] = []
         self.calls_of_random = graphs.calls_of_random()
         graphs.show_operators(self._note)
         self.reader = graphs.Reader()
-        # From the first draw on: the marks, that draw's batch axis, and the latest result.
+        # Set from the graph's first draw on: the marks, the batch axis of that draw's module, and
+        # the result of the latest node that was read.
         self.rows: Rows | None = None
         self.axis = 0
         self.latest: Any = None
@@ -56,7 +60,7 @@ class _Trace:
                 self._mark_input(self.rows, item)
 
     def _mark_input(self, rows: Rows, given: Any) -> None:
-        """An eager pass around the graph may know where its samples are."""
+        """Marks an input of the graph. An eager pass around it may know where its samples lie."""
         around = thread.scope and thread.scope.rows
         if given.is_parameter:
             rows.mark(given.tensor, TABLE)
@@ -69,7 +73,8 @@ class _Trace:
 def _present() -> _Trace | None:
     if not graphs or (graph := graphs.present()) is None:
         return None
-    if "_isodrop" not in vars(graph):  # so that the two are freed together
+    # The _Trace is stored on the graph, so that it is freed with the graph.
+    if "_isodrop" not in vars(graph):
         vars(graph)["_isodrop"] = _Trace()
     return vars(graph)["_isodrop"]  # type: ignore[no-any-return]
 
@@ -79,7 +84,7 @@ def _present() -> _Trace | None:
 
 @eager.run_while_tracing
 def unseen_draw() -> str:
-    """The first since the last call, if there was any."""
+    """The name of the first draw that no mode has seen since the last call of this, or ""."""
     if (trace := _present()) is None:
         return ""
     trace.catch_up()
@@ -99,7 +104,7 @@ def refuse(handle: Tensor, draw: str) -> bool:
     return True
 
 
-# ---- Rows. The first two are those of checks, for eager and compiled code alike.
+# ---- Checking the rows. before_draw and claim extend those of checks.py to compiled code.
 
 
 def before_draw(scope: Running, x: Tensor, axis: int | None, is_fill: bool = False) -> bool:
@@ -107,7 +112,9 @@ def before_draw(scope: Running, x: Tensor, axis: int | None, is_fill: bool = Fal
         return checks.before_draw(scope, x, axis, is_fill)
     if scope.site.run.picked is not None:
         return False
-    x.detach()  # so that it is the graph's latest result
+    # _on_latest runs outside the trace, and cannot be given x. This makes x the result of the
+    # graph's latest node, where it can be found.
+    x.detach()
     return _on_latest(scope.site.handle, axis, is_fill, False)
 
 
@@ -133,7 +140,8 @@ def _on_latest(handle: Tensor, axis: int | None, is_fill: bool, is_claim: bool) 
         return False
     if not is_claim:
         is_guess = checks.before_draw(scope, x, axis, is_fill)  # type: ignore[arg-type]
-        # The draw's own operators are calls of the graph, and the first would end the claim.
+        # Keep the Claim here until claim is called. In Rows it would be used up by the next node,
+        # which is one of the draw's own operators.
         trace.claim, trace.rows.latest_claim = trace.rows.latest_claim, None
         return is_guess
     trace.rows.latest_claim = trace.claim

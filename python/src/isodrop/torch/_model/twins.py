@@ -1,8 +1,9 @@
-"""Refuses two conversions that would get the same numbers, although nobody asked for that.
+"""Refuses two converted models that would get the same numbers by accident.
 
-Numbers follow from the seed and the names, so two models with no seed share those of every name
-that both have. That is harmless if one only replaces the other, as when a notebook's cell runs
-again. They count as side by side once the program has used one, then the other, then the first.
+Numbers follow from the seed and the modules' names. So two models that were converted with no seed
+get equal numbers wherever their names are equal. That is harmless if one only replaces the other,
+as when a notebook's cell runs again. It is an error once they are used side by side, which means
+that the program has used one, then the other, and then the first again.
 """
 
 import dataclasses
@@ -19,13 +20,14 @@ class _Use:
     turn: int = 0
     """The value of _turn at its latest use."""
     first_seeds: set[int] = dataclasses.field(default_factory=set)
-    """Of the modules and parameters that it has drawn for."""
+    """The first seeds of the modules and parameters that it has drawn for."""
     has_filled: bool = False
     beside: WeakSet[Run] = dataclasses.field(default_factory=WeakSet)
 
 
 _uses: WeakKeyDictionary[Run, _Use] = WeakKeyDictionary()
-_turn = 0  # counts how often the program has turned to another conversion
+# Counts how often the program has switched from one Run to another.
+_turn = 0
 
 
 def _used(run: Run) -> _Use:
@@ -46,7 +48,11 @@ def _has_twin(use: _Use) -> bool:
 
 @converting.never_compiled
 def note_evaluation(run: Run) -> None:
-    """A model that is only evaluated, such as a teacher, may share its initial weights."""
+    """Counts a pass in eval mode as a use, if initializing has filled the model.
+
+    A model that is only evaluated, such as a teacher, draws no masks, but its weights may still
+    equal the other model's.
+    """
     if run in _uses and _uses[run].has_filled:
         _used(run)
 
@@ -64,7 +70,7 @@ def note_draw(run: Run, first_seed: int) -> None:
 
 
 def check(run: Run) -> None:
-    """For a conversion that is about to train."""
+    """Raises if the Run is used side by side with another that gets some of the same numbers."""
     if not run.has_seed and _has_twin(use := _used(run)):
         gc.collect()  # the other model may be gone but for a cycle of references
         if _has_twin(use):
@@ -76,7 +82,7 @@ def check(run: Run) -> None:
 
 
 def check_parts(sites: Sequence[Site]) -> None:
-    """For the sites of one model."""
+    """Raises if parts of one model were converted apart, with equal seeds and equal names."""
     owners: dict[int, Run] = {}
     for site in sites:
         if owners.setdefault(site.first_seed, site.run) is not site.run:

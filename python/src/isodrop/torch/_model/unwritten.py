@@ -13,8 +13,8 @@ from torch import Tensor, nn
 from ..._compat import converting, distributed
 from .state import join, site_of
 
-# By the size of an element, a type for its bits, and the mark. From 16 bits on it is a NaN, but not
-# one that arithmetic gives.
+# By an element's size in bytes: an integer type of that size, and the mark's bits. As a float of 16
+# bits or more, the mark is a NaN, but not one that arithmetic gives.
 _MARKS = {
     1: (torch.uint8, 0xA5),
     2: (torch.int16, 0x7FF7),
@@ -26,7 +26,7 @@ _marked: WeakSet[nn.Module] = WeakSet()
 
 
 def _bits(whole: Tensor) -> Tensor | None:
-    """None for a tensor that has no memory of its own."""
+    """The tensor's local memory, viewed as integers. None if it has no memory of its own."""
     tensor = distributed.local_tensor(whole)
     if converting.memory_behind(tensor) is None or tensor.is_meta or not tensor.numel():
         return None
@@ -56,7 +56,8 @@ def _is_marked(tensor: Tensor) -> bool:
     found = bits == _MARKS[bits.element_size()][1]
     if bits.element_size() == 1 or not (tensor.is_floating_point() or tensor.is_complex()):
         return bool(found.all())  # a single integer may equal the mark by chance
-    # A change of type makes another NaN of the mark. Only a buffer may be meant to hold one.
+    # Converting the model to another type turns the mark into some other NaN. So any NaN in a
+    # parameter counts. A buffer may hold a NaN on purpose, so there only the exact mark counts.
     is_parameter = isinstance(tensor, nn.Parameter)
     return bool((distributed.local_tensor(tensor).isnan() if is_parameter else found).any())
 

@@ -1,8 +1,10 @@
-"""Three faults that show only in what a first pass does around a draw.
+"""Finds three faults that no draw shows by itself, but only what the pass does before or after it.
 
-- Noise that was drawn as a batch goes into a weight, so the ranks' copies of that drift apart.
-- Only the numbers of the first rows are used, whichever samples those hold.
-- A tensor is padded in front to the batch's longest, which moves the coordinates after that.
+- Noise is drawn as a batch and then added to a weight. Each rank has other samples and so other
+  noise, and the ranks' copies of the weight drift apart.
+- Only some rows of a draw are read, as in rand(B)[0]. They belong to whichever samples lie there.
+- A tensor begins with a part that is padded to the longest in the batch. The coordinates of all
+  that follows then depend on the other samples.
 """
 
 from typing import Any
@@ -18,7 +20,7 @@ _UPDATES = {"add", "iadd", "sub", "isub", "mul", "imul", "addcmul", "addcdiv", "
 
 
 def note(rows: Rows, function: Any, args: Any, kwargs: dict[str, Any], result: Any) -> Claim | None:
-    """After flows has followed the call. Returns any Claim that has met a weight."""
+    """Called after flows.follow. Returns the Claim of any noise that the call puts in a weight."""
     name = getattr(function, "__name__", "").strip("_").removeprefix("foreach_")
     given, results = tensors_of([*args, *kwargs.values()]), tensors_of(result)
     if name == "get" and isinstance(args[0], nn.Parameter):  # its grad, or its data
@@ -55,7 +57,7 @@ def _elements(tensor: Tensor) -> int:
 
 
 def partly_read(rows: Rows) -> list[Claim]:
-    """A loop over the samples reads several parts."""
+    """The draws of which only one slice was read. A loop over the samples would read several."""
     return [
         claim for claim, parts in rows.parts_read.items() if len(parts) == 1 and None not in parts
     ]
@@ -70,8 +72,10 @@ def _note_maximum(rows: Rows, lengths: Tensor, most: Tensor) -> None:
 def _note_join(rows: Rows, parts: list[Tensor], out: Tensor, axis: int) -> None:
     for part in parts[:-1]:
         length, place = part.shape[axis], rows.place(part)
-        if length in rows.longest and place.turns:  # unlike a class token
-            # If another axis is as long, this one may hold features that only happen to be.
+        # The part must hold samples. A class token, for example, does not.
+        if length in rows.longest and place.turns:
+            # If the part has another axis of this length, the joined axis may hold features whose
+            # number equals that maximum by chance.
             alike = [n for at, n in enumerate(part.shape) if n == length and at != place.axis]
             is_sure = rows.longest[length] and len(alike) == 1
             rows.shifts[tuple(out.shape)] = Shift(axis % out.dim(), is_sure)
