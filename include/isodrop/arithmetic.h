@@ -1,9 +1,9 @@
 /* Private to <isodrop/streams.h>: the arithmetic that its samplers need beyond pieces.h. Like that
  * file, it is included once for float and once for double.
  *
- * Nothing here divides or takes a platform's root: on GPUs and under fast math those may be
- * estimates. Arguments are told apart by their bits, since fast math assumes that all are finite.
- */
+ * Nothing here divides or calls the platform's square root, since on GPUs and under fast math those
+ * may be estimates. Special arguments are recognised by their bits, since fast math assumes that
+ * all values are finite. */
 #include "width.h"
 
 /* a * b. Unlike a plain product, no compiler fuses it with a sum that follows. */
@@ -28,8 +28,9 @@ ISODROP_INLINE ISODROP_BITS_ ISODROP_OWN_(nan_bits)(void) {
     return ~(ISODROP_BITS_)0 >> 1;
 }
 
-/* The pattern of an argument that may be NaN or infinite. For AMD's GPUs, fast math would turn a
- * test of it back into a comparison of floats, and assume that it is neither. */
+/* The bit pattern of an argument that may be NaN or infinite. On AMD's GPUs it is hidden from the
+ * compiler. Fast math would otherwise turn a test of the bits back into a comparison of floats, and
+ * assume that x is finite. */
 ISODROP_INLINE ISODROP_BITS_ ISODROP_OWN_(given_bits)(ISODROP_REAL_ x) {
     ISODROP_BITS_ bits = ISODROP_TO_BITS_(x);
 #ifdef ISODROP_AMD_DEVICE_
@@ -43,16 +44,16 @@ ISODROP_INLINE int ISODROP_OWN_(is_positive)(ISODROP_REAL_ x) {
     return ISODROP_OWN_(given_bits)(x) - 1 < ISODROP_OWN_(infinite_bits)() - 1;
 }
 
-/* x, held between two values. None of the three is negative, so their patterns compare as they do.
- */
+/* x, clamped between the values whose bit patterns are `first` and `last`. None of the three is
+ * negative, so comparing their bit patterns compares their values. */
 ISODROP_INLINE ISODROP_REAL_ ISODROP_OWN_(held)(ISODROP_REAL_ x, ISODROP_BITS_ first,
                                                 ISODROP_BITS_ last) {
     const ISODROP_BITS_ bits = ISODROP_TO_BITS_(x), raised = bits < first ? first : bits;
     return ISODROP_OF_BITS_(raised > last ? last : raised);
 }
 
-/* 1 / x and 1 / sqrt(x) to about a step, by Newton's method from a guess made of x's bits. x is
- * positive, and both it and the result are normal numbers. */
+/* 1 / x and 1 / sqrt(x) to about one ulp, by Newton's method from a guess made of x's bits. x must
+ * be positive, and both it and the result must be normal numbers. */
 ISODROP_INLINE ISODROP_REAL_ ISODROP_OWN_(inverse)(ISODROP_REAL_ x) {
     const ISODROP_BITS_ start = (ISODROP_BITS_)(ISODROP_WIDTH_ == 32 ? 0x7ef311c7 : 0x7fde6238)
                                 << (ISODROP_WIDTH_ - 32);
@@ -75,7 +76,8 @@ ISODROP_INLINE ISODROP_REAL_ ISODROP_OWN_(inverse_root)(ISODROP_REAL_ x) {
     return y;
 }
 
-/* x * 2^n, rounded once. x is positive, and is near 1 wherever n is beyond twice the exponents. */
+/* x * 2^n, rounded once. x must be positive. n is clamped to about twice the type's largest
+ * exponent, so where it may be beyond that, x must be near 1. */
 ISODROP_INLINE ISODROP_REAL_ ISODROP_OWN_(scaled)(ISODROP_REAL_ x, int n) {
     const int bound = 2 * (ISODROP_MOST_ - 2), held = n < -bound ? -bound : n > bound ? bound : n;
     return ISODROP_OWN_(product)(ISODROP_OWN_(product)(x, ISODROP_OWN_(two_to)(held >> 1)),
@@ -91,7 +93,7 @@ ISODROP_INLINE ISODROP_REAL_ ISODROP_OWN_(log)(ISODROP_REAL_ x) {
         return ISODROP_OF_BITS_(bits << 1 == 0     ? infinite | ~ISODROP_OWN_(nan_bits)()
                                 : bits == infinite ? infinite
                                                    : ISODROP_OWN_(nan_bits)());
-    /* A subnormal's pattern is a whole number of its steps. */
+    /* A subnormal is its bit pattern, read as an integer, times 2^-steps. */
     const int is_tiny = bits >> ISODROP_FRACTION_ == 0;
     const ISODROP_REAL_ t = is_tiny ? (ISODROP_REAL_)bits : x;
     const int e = ISODROP_OWN_(exponent)(t), steps = ISODROP_MOST_ - 1 + ISODROP_FRACTION_;

@@ -1,16 +1,16 @@
-/* Private to <isodrop/streams.h>: Poisson and binomial counts, in double whatever the result's
- * type.
+/* Private to <isodrop/streams.h>: Poisson and binomial counts, computed in double whatever the
+ * result's type.
  *
- * One text serves both, since a Poisson count is a binomial one with p = 0 and no end of trials.
- * `binomial` is always a constant. As in samplers.h, a try reads a fixed number of words, here
- * four, and gives -1 if it is rejected. */
+ * The same code serves both, since a Poisson count is the limit of a binomial one as p goes to 0
+ * and the trials to infinity. The argument `binomial` is always a constant. As in samplers.h, a try
+ * reads a fixed number of words, here four, and returns -1 if it is rejected. */
 #ifndef ISODROP_COUNTS_H
 #define ISODROP_COUNTS_H
 
 /* 2^51. Counts near it, plus a half, are still exact in a double. */
 #define ISODROP_MOST_COUNT_ 2251799813685248.0
 
-/* Whether x is from 0 to `most`, and no NaN. */
+/* Whether 0 <= x <= most. False for a NaN. */
 ISODROP_INLINE int isodrop_is_up_to_(double x, double most) {
     const isodrop_u64 bits = isodrop_given_bits64_(x);
     return (bits <= isodrop_f64_bits_(most)) | (bits << 1 == 0);
@@ -21,6 +21,7 @@ ISODROP_INLINE double isodrop_floor_(double x) {
     return ISODROP_CALL_(double, floor, x);
 }
 
+/* A *law* is the distribution of one count. */
 typedef struct isodrop_law_ {
     int binomial;
     double mean;      /* the rate, or (trials + 1/2) * p */
@@ -41,7 +42,7 @@ ISODROP_INLINE int isodrop_is_law_(int binomial, double a, double p) {
     return !binomial || (isodrop_is_up_to_(p, 1) & (isodrop_floor_(a) == a));
 }
 
-/* The result, from what a try gave. */
+/* The count to return, given the k of an accepted try. For p above 1/2, k counted the failures. */
 ISODROP_INLINE double isodrop_successes_(int binomial, double a, double p, double k) {
     return binomial && p > 0.5 ? isodrop_minus64_(a, k) : k;
 }
@@ -50,8 +51,9 @@ ISODROP_INLINE double isodrop_successes_(int binomial, double a, double p, doubl
 
 enum { ISODROP_SEARCH_BELOW_ = 16, ISODROP_SEARCH_STEPS_ = 64 };
 
-/* At step k, `term` is the chance of k, and `rest` a uniform value less the chances before. Both
- * are kept times k!, which saves a division. The search ends where rest <= term. */
+/* The state of a search at step k. `term` is the chance of the count k, and `rest` is a uniform
+ * value minus the chances of all lower counts. Both are stored multiplied by k!, which saves a
+ * division. The search ends at the first k where rest <= term. */
 typedef struct isodrop_search_ {
     double rest, term, odds;
 } isodrop_search_;
@@ -67,7 +69,7 @@ ISODROP_INLINE isodrop_search_ isodrop_search_of_(isodrop_law_ law, isodrop_word
     return search;
 }
 
-/* From step k to the next. A search that has ended stays so. */
+/* Advances a search from step k to k + 1. Once rest <= term holds, it holds at all later steps. */
 ISODROP_INLINE isodrop_search_ isodrop_search_on_(isodrop_search_ s, int binomial, double trials,
                                                   double k) {
     s.rest = isodrop_product64_(isodrop_minus64_(s.rest, s.term), k + 1);
@@ -76,7 +78,8 @@ ISODROP_INLINE isodrop_search_ isodrop_search_on_(isodrop_search_ s, int binomia
     return s;
 }
 
-/* Rounding may leave a sliver of the uniform values to no count. Those are rejected. */
+/* One try by search. After rounding, the chances may sum to slightly less than 1, so that a few
+ * uniform values match no count. Those tries are rejected. */
 ISODROP_INLINE double isodrop_try_search_(isodrop_law_ law, isodrop_words n) {
     isodrop_search_ s = isodrop_search_of_(law, n);
     double k = 0;
@@ -91,15 +94,16 @@ ISODROP_INLINE double isodrop_try_search_(isodrop_law_ law, isodrop_words n) {
 
 /* ---- Other means: Hormann's transformed rejection ---- */
 
-/* What Stirling's formula about n = k + 1/2 takes from ln k!, given 1 / n. */
+/* The error of Stirling's formula for ln k!, which is n ln n - n + ln(2 pi) / 2 - ln k! with n = k
+ * + 1/2. `inverse` is 1 / n. */
 ISODROP_INLINE double isodrop_stirling_(double inverse) {
     ISODROP_COEFFICIENTS64_(c, STIRLING);
     const double square = isodrop_product64_(inverse, inverse);
     return isodrop_product64_(inverse, isodrop_horner64_(c, (int)(sizeof c / sizeof *c), square));
 }
 
-/* log2 of sqrt(2 pi mean) times Poisson's chance of k, given n = k + 1/2 and gap = n - mean. No
- * term is larger than the gap, so it keeps its digits at any mean. */
+/* log2(sqrt(2 pi mean) * P(k)), where P(k) is the Poisson chance of k, given n = k + 1/2 and gap =
+ * n - mean. No term of the sum is larger than the gap, so no digits are lost at a large mean. */
 ISODROP_INLINE double isodrop_height_(double n, double mean, double gap) {
     const double inverse = isodrop_inverse64_(n);
     const double ratio = isodrop_close_logarithm64_(isodrop_product64_(mean, inverse),
@@ -109,8 +113,8 @@ ISODROP_INLINE double isodrop_height_(double n, double mean, double gap) {
         isodrop_product64_(isodrop_minus64_(gap, -isodrop_stirling_(inverse)), ISODROP_LOG2E_));
 }
 
-/* A binomial chance is two of Poisson's, for the successes and the failures, over that of the sum.
- */
+/* The same for either law. A binomial chance is the product of two Poisson chances, those of the
+ * successes and of the failures, divided by the Poisson chance of their sum. */
 ISODROP_INLINE double isodrop_law_height_(isodrop_law_ law, double k) {
     const double n = isodrop_minus64_(k, -0.5), gap = isodrop_minus64_(n, law.mean);
     const double height = isodrop_height_(n, law.mean, gap);
@@ -123,11 +127,13 @@ ISODROP_INLINE double isodrop_law_height_(isodrop_law_ law, double k) {
                           isodrop_minus64_(height, -failures));
 }
 
+/* One try by transformed rejection. The "hat" is the curve that lies above the law's chances. */
 ISODROP_INLINE double isodrop_try_hat_(isodrop_law_ law, isodrop_words n) {
     const double variance = law.binomial ? isodrop_fma64_(-law.mean, law.p, law.mean) : law.mean;
     const double spread = isodrop_product64_(variance, isodrop_inverse_root64_(variance));
     const double a = isodrop_fma64_(spread, 0.0628, -0.046), b = isodrop_fma64_(spread, 2.53, 1.25);
-    /* The whole part stays out of the sum that is rounded down, which would else be coarse. */
+    /* The mean's whole part is added only after the floor. In the sum before it, a large mean would
+     * leave few digits for the fraction. */
     const double whole = isodrop_floor_(law.mean);
     const double centre = isodrop_minus64_(isodrop_minus64_(law.mean, whole), -0.37);
 
@@ -155,7 +161,8 @@ ISODROP_INLINE double isodrop_next_count_(isodrop_stream *s, int binomial, doubl
     if (!isodrop_is_law_(binomial, a, p))
         return -1;
     const isodrop_law_ law = isodrop_law_of_(binomial, a, p);
-    /* The first block is drawn outside the loops, where a GPU's threads share its key. */
+    /* The first block is drawn before the loops. There all threads of a GPU still have the same
+     * Philox key, so they share its round keys. */
     isodrop_words n = isodrop_next_words_(s, 4);
     double k;
     if (law.mean < (int)ISODROP_SEARCH_BELOW_) {

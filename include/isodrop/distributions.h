@@ -40,9 +40,9 @@ ISODROP_INLINE isodrop_u16 isodrop_normal_bf16(isodrop_key key, isodrop_u64 inde
     return isodrop_bf16_from_f32(isodrop_normal_f32(key, index, mean, std));
 }
 
-/* The standard normal values z of the four elements that share a block with element `index`, for
- * little more than the price of one. Element `index` has entry (key.offset + index) % 4, and its
- * normal value is fma(z, std, mean). */
+/* Writes the standard normal values z of the four elements that share a Philox block with element
+ * `index`, for little more than the cost of one. Element `index` has z[(key.offset + index) % 4],
+ * and its normal value is fma(z, std, mean). */
 ISODROP_INLINE void isodrop_normal_block_f32(isodrop_key key, isodrop_u64 index, float z[4]) {
     const isodrop_words high = isodrop_block(key, index, 2);
     isodrop_pair32_(high.w[0], 0, high.w[1], 0, &z[0], &z[1]);
@@ -112,14 +112,14 @@ ISODROP_INLINE isodrop_u16 isodrop_exponential_bf16(isodrop_key key, isodrop_u64
 
 /* ---- Truncated normal ---- */
 
-/* The numbers whose quantiles lie in a range: from `start` to `start + extent`. */
+/* The 64-bit numbers whose normal quantiles lie in [lo, hi): from `start` to `start + extent`. */
 typedef struct isodrop_window_ {
     isodrop_u64 start, extent;
 } isodrop_window_;
 
-/* A truncated normal made ready for one type: first and last are its smallest and largest finite
- * value in [lo, hi). first > last means that it has none. Making one takes microseconds, so do it
- * once, outside the loop. */
+/* A truncated normal prepared for one type, by isodrop_truncation_f32 or its siblings. `first` and
+ * `last` are the smallest and the largest finite value of the type in [lo, hi), and first > last
+ * means that there is none. Making one takes microseconds, so do it once, outside the loop. */
 typedef struct isodrop_truncation32 {
     float mean, std, first, last;
     isodrop_window_ window_;
@@ -130,8 +130,9 @@ typedef struct isodrop_truncation64 {
     isodrop_window_ window_;
 } isodrop_truncation64;
 
-/* The last number whose quantile is below (end - mean) / std, by bisection. The operands are hidden
- * so that no compiler sees an infinity, or multiplies both ends by one rounded 1 / std. */
+/* The largest 64-bit number whose quantile is below (end - mean) / std, found by bisection. The
+ * operands are hidden so that no compiler sees an infinity, or multiplies both ends by one rounded
+ * 1 / std. */
 ISODROP_INLINE isodrop_u64 isodrop_last_below_(double end, double mean, double std) {
     const isodrop_i64 bound = isodrop_place_(isodrop_hidden_(
         isodrop_over_(isodrop_minus64_(isodrop_hidden_(end), mean), isodrop_hidden_(std))));
@@ -149,14 +150,15 @@ ISODROP_INLINE isodrop_window_ isodrop_window_of_(double mean, double std, doubl
     return window;
 }
 
-/* start + (high:low * (extent + 1) >> 64). */
+/* Maps the random number high:low into the window: start + (high:low * (extent + 1) >> 64). */
 ISODROP_INLINE isodrop_u64 isodrop_within_(isodrop_window_ window, isodrop_u32 high,
                                            isodrop_u32 low) {
     const isodrop_u64 carry = isodrop_carry_(window.extent, low, low);
     return window.start + isodrop_carry_(window.extent, high, carry + high);
 }
 
-/* The places of the first and the last double in [lo, hi) that are no larger in size than `top`. */
+/* The places (see isodrop_place_) of the first and the last double that lie both in [lo, hi) and in
+ * [-top, top]. */
 typedef struct isodrop_ends_ {
     isodrop_i64 first, last;
 } isodrop_ends_;
@@ -177,7 +179,8 @@ ISODROP_INLINE isodrop_truncation64 isodrop_truncation_f64(double mean, double s
     return made;
 }
 
-/* The format is given as for isodrop_floor_to_, with its largest value. */
+/* `fraction` and `lowest` describe the format as for isodrop_floor_to_. `top` is its largest finite
+ * value. */
 ISODROP_INLINE isodrop_truncation32 isodrop_truncation_narrow_(double mean, double std, double lo,
                                                                double hi, int fraction, int lowest,
                                                                float top) {
@@ -206,7 +209,7 @@ ISODROP_INLINE isodrop_truncation32 isodrop_truncation_bf16(double mean, double 
     return isodrop_truncation_narrow_(mean, std, lo, hi, 7, -126, isodrop_f32_from_bf16(0x7f7f));
 }
 
-/* The value from an element's words. A 16-bit type narrows the result. */
+/* The truncated normal value, from an element's words. For a 16-bit type, narrow the result. */
 ISODROP_INLINE float isodrop_truncated32(isodrop_truncation32 t, isodrop_u32 w0) {
     const float z = isodrop_quantile32_(isodrop_within_(t.window_, w0, isodrop_low32_(0)));
     return isodrop_clamp32_(isodrop_fma32_(z, t.std, t.mean), t.first, t.last);
@@ -217,7 +220,8 @@ ISODROP_INLINE double isodrop_truncated64(isodrop_truncation64 t, isodrop_u32 w0
     return isodrop_clamp64_(isodrop_fma64_(z, t.std, t.mean), t.first, t.last);
 }
 
-/* Give each the truncation made for its type. */
+/* Each function needs the truncation that was made for its type: isodrop_truncated_normal_f16 needs
+ * that of isodrop_truncation_f16, for example. */
 ISODROP_INLINE float isodrop_truncated_normal_f32(isodrop_key key, isodrop_u64 index,
                                                   isodrop_truncation32 truncation) {
     return isodrop_truncated32(truncation, isodrop_word(key, index, 0));

@@ -9,9 +9,9 @@
 #include <dlpack/dlpack.h>
 #endif
 
-/* A view of the same memory. Booleans become ISODROP_U8. A type that isodrop lacks becomes 0, which
- * every operation refuses, as it does a rank above 8. The caller picks the context that suits
- * from->device. */
+/* Returns a view of the same memory. Booleans become ISODROP_U8. A type that isodrop lacks becomes
+ * the dtype 0. Every operation refuses such a tensor, and one whose rank is above 8. The caller
+ * must pick the context that suits from->device. */
 static inline isodrop_tensor isodrop_from_dlpack(const DLTensor *from) {
     enum { boolean = 6 }; /* kDLBool, which DLPack before 0.8 lacks */
     static const struct {

@@ -1,14 +1,17 @@
-/* Private to <isodrop/streams.h>: how an element's own stream hands out its words. */
+/* Private to <isodrop/streams.h>: how an element's own stream hands out its words.
+ *
+ * Block b of an element is the Philox block whose counter is the element's position, under the seed
+ * key.seed + b * ISODROP_SEED_STEP_. */
 #ifndef ISODROP_OWN_WORDS_H
 #define ISODROP_OWN_WORDS_H
 
 #include "philox.h"
 
-/* What each block adds to the seed. Up to 2^32 of these steps bring no seed within 2^31 of itself.
- */
+/* What each block adds to the seed. Up to 2^32 such steps never bring a seed back to within 2^31 of
+ * where it started, so the streams of nearby seeds do not meet. */
 #define ISODROP_SEED_STEP_ ((isodrop_u64)0x59f355c1 << 32 | 0x1d75bda7)
 
-/* The blocks of an element. */
+/* Block 1 of an element makes its child key, and its stream starts at block 2. */
 enum { ISODROP_CHILD_BLOCK_ = 1, ISODROP_FIRST_BLOCK_ = 2 };
 
 /* 48 bytes of plain data, whose layout is the same in every release. */
@@ -31,8 +34,8 @@ ISODROP_INLINE isodrop_stream isodrop_stream_from_(isodrop_key key, isodrop_u64 
     return s;
 }
 
-/* The next `count` words, 1 to 4, as the first entries of the result. It holds only one copy of
- * Philox, which keeps the code of a sampler short. */
+/* Takes the next `count` words, 1 to 4, and returns them as the first entries of the result. Philox
+ * is called in only one place, which keeps the inlined code of a sampler short. */
 ISODROP_INLINE isodrop_words isodrop_next_words_(isodrop_stream *s, isodrop_u32 count) {
     const isodrop_u32 left = (isodrop_u32)s->left_;
     const isodrop_words before = s->block_;

@@ -1,12 +1,16 @@
 /* The definition of isodrop's numbers. Every backend is built from it; include it to get the same
- * masks and values inside kernels of your own. <isodrop/distributions.h> adds normals and their
- * kin.
+ * masks and values inside kernels of your own. <isodrop/distributions.h> adds the normal
+ * distribution and related ones.
  *
- * It stands alone, as C99, C++, CUDA and HIP, and under NVRTC, and gives the same bits with fast
- * math as without. Floats need the default rounding mode. Where the processor is set to flush
- * subnormals, a subnormal parameter or result may count as zero. Nothing here checks its arguments.
- * Names that end in an underscore are private.
- */
+ * A *word* is 32 random bits, and a *block* is the four words of one Philox call. `index` is an
+ * element's row-major index in the global tensor, and key.offset + index is its *position* in the
+ * random stream. Each position has four words, numbered 0 to 3, and each comes from a different
+ * block. Four neighbouring positions share those blocks.
+ *
+ * This header needs no other part of isodrop. It compiles as C99, C++, CUDA and HIP, and under
+ * NVRTC, and gives the same bits with fast math as without. Floats need the default rounding mode.
+ * Where the processor is set to flush subnormals, a subnormal parameter or result may count as
+ * zero. Nothing here checks its arguments. Names that end in an underscore are private. */
 #ifndef ISODROP_PHILOX_H
 #define ISODROP_PHILOX_H
 
@@ -33,15 +37,16 @@ typedef int64_t isodrop_i64;
 #elif defined(_OPENACC) /* GCC 12 crashes on a device's function that returns a small struct */
 #define ISODROP_INLINE _Pragma("acc routine seq") static inline __attribute__((always_inline))
 #elif defined(__clang__) || defined(ISODROP_IN_LOOPS_) || (defined(__GNUC__) && defined(_OPENMP))
-/* A call left in a loop would keep it scalar. In a simd loop on a GPU, it would also overflow the
- * small stack that GCC gives each lane. */
+/* A loop that still contains a call is not vectorised. In a simd loop on a GPU, the call would also
+ * overflow the small stack that GCC gives each lane. */
 #define ISODROP_INLINE static inline __attribute__((always_inline))
 #else
 #define ISODROP_INLINE static inline
 #endif
 
-/* Whose GPU this pass compiles for. Neither vendor's macro says so alone: clang 14 and 15 define
- * __CUDA_ARCH__ under OpenMP offload to AMD, and HIP defines __AMDGCN__ in its host pass too. */
+/* Which vendor's GPU this compiler pass is for. The vendors' own macros do not tell: clang 14 and
+ * 15 define __CUDA_ARCH__ under OpenMP offload to AMD, and HIP defines __AMDGCN__ in its host pass
+ * too. */
 #if defined(__AMDGCN__) && (!defined(__HIP__) || defined(__HIP_DEVICE_COMPILE__))
 #define ISODROP_AMD_DEVICE_
 #elif defined(__CUDA_ARCH__)
@@ -65,7 +70,7 @@ typedef struct isodrop_key {
 } isodrop_key;
 #endif
 
-/* How a draw's device_key joins its key. */
+/* Adds two keys, field by field. This is how a draw's device_key is added to its key. */
 ISODROP_INLINE isodrop_key isodrop_key_add(isodrop_key a, isodrop_key b) {
     isodrop_key sum = {a.seed + b.seed, a.subsequence + b.subsequence, a.offset + b.offset};
     return sum;
@@ -83,7 +88,7 @@ typedef struct isodrop_words {
     isodrop_u32 w[4];
 } isodrop_words;
 
-/* The halves of a * m. */
+/* The high and low 32 bits of a * m. */
 ISODROP_INLINE void isodrop_multiply_(isodrop_u32 a, isodrop_u32 m, isodrop_u32 *high,
                                       isodrop_u32 *low) {
 #ifdef ISODROP_NVIDIA_DEVICE_ /* given the C below, nvcc adds an instruction to each product */
@@ -102,7 +107,8 @@ ISODROP_INLINE void isodrop_multiply_(isodrop_u32 a, isodrop_u32 m, isodrop_u32 
 #endif
 }
 
-/* The key of each round. The GPU kernels take it as a parameter, which costs them nothing. */
+/* The key of each round. The GPU kernels get these as a parameter, so that they need not compute
+ * them. */
 typedef struct isodrop_schedule_ {
     isodrop_u32 k[ISODROP_PHILOX_ROUNDS_][2];
 } isodrop_schedule_;
@@ -117,8 +123,10 @@ ISODROP_INLINE isodrop_schedule_ isodrop_schedule_of_(isodrop_u64 seed) {
     return schedule;
 }
 
-/* The rounds for a block number, given by its high half and by the halves of its low half times
- * ISODROP_PHILOX_M0_. From one block to the next, a GPU gets that product by an addition. */
+/* Philox's rounds for one block. `high` is the high half of the block's number. p_high and p_low
+ * are the halves of the first round's product, which is the low half of that number times
+ * ISODROP_PHILOX_M0_. The caller supplies it, since a GPU gets it from the previous block's product
+ * by one addition. */
 ISODROP_INLINE isodrop_words isodrop_rounds_(const isodrop_schedule_ *schedule,
                                              isodrop_u64 subsequence, isodrop_u32 high,
                                              isodrop_u32 p_high, isodrop_u32 p_low) {
@@ -146,7 +154,8 @@ ISODROP_INLINE isodrop_words isodrop_philox(isodrop_u64 seed, isodrop_u64 subseq
     return isodrop_rounds_(&schedule, subsequence, (isodrop_u32)(block >> 32), p_high, p_low);
 }
 
-/* The block that holds word k (0 to 3) of element `index`, at entry (key.offset + index) % 4. */
+/* The number of the block that holds word k (0 to 3) of element `index`. The word is entry
+ * (key.offset + index) % 4 of that block. */
 ISODROP_INLINE isodrop_u64 isodrop_block_of(isodrop_key key, isodrop_u64 index, int k) {
     return ((key.offset + index) >> 2) + ((isodrop_u64)k << 62);
 }
@@ -156,13 +165,14 @@ ISODROP_INLINE isodrop_words isodrop_block(isodrop_key key, isodrop_u64 index, i
     return isodrop_philox(key.seed, key.subsequence, isodrop_block_of(key, index, k));
 }
 
-/* Entry i of a block, by selection: indexing would put the block in a GPU's slow local memory. */
+/* b.w[i % 4]. It selects, since a variable subscript would put b in a GPU's slow local memory. */
 ISODROP_INLINE isodrop_u32 isodrop_pick_(isodrop_words b, isodrop_u32 i) {
     const isodrop_u32 low = i & 1 ? b.w[1] : b.w[0], high = i & 1 ? b.w[3] : b.w[2];
     return i & 2 ? high : low;
 }
 
-/* The four words that start at entry `phase` (0 to 3) of block a and run on into block b. */
+/* Four consecutive words, from entry `phase` (0 to 3) of block a on into block b. For phase 1, they
+ * are a.w[1], a.w[2], a.w[3] and b.w[0]. */
 ISODROP_INLINE isodrop_words isodrop_straddle_(isodrop_words a, isodrop_words b,
                                                isodrop_u32 phase) {
     if (phase & 2) {
@@ -177,8 +187,8 @@ ISODROP_INLINE isodrop_words isodrop_straddle_(isodrop_words a, isodrop_words b,
     return a;
 }
 
-/* Word k of element `index`. Word 0 is the standard stream; 1 to 3 are further digits of the same
- * number, which only wide types read. */
+/* Word k of element `index`. Word 0 is the standard Philox stream. f64 values and integers read
+ * words 1 to 3 as lower digits of the same number, and normal values read words 2 and 3. */
 ISODROP_INLINE isodrop_u32 isodrop_word(isodrop_key key, isodrop_u64 index, int k) {
     return isodrop_pick_(isodrop_block(key, index, k), (isodrop_u32)(key.offset + index));
 }
@@ -225,7 +235,7 @@ ISODROP_INLINE double isodrop_f64_of_(isodrop_u64 bits) {
     return pun.real;
 }
 
-/* bits / 2^places, to nearest even. */
+/* bits / 2^places, rounded to nearest even. */
 ISODROP_INLINE isodrop_u32 isodrop_round_off_(isodrop_u32 bits, isodrop_u32 places) {
     return (bits + (1U << (places - 1)) - 1 + (bits >> places & 1)) >> places;
 }
@@ -267,14 +277,16 @@ ISODROP_INLINE float isodrop_f32_from_f16(isodrop_u16 x) {
 /* ---- Arithmetic that fast math leaves alone ----
  *
  * Every sum, product and quotient that rounds goes through these functions, or through those at the
- * top of pieces.h. What is written with plain operators is exact however it is grouped. */
+ * top of pieces.h. Expressions that use plain operators are exact, however a compiler regroups
+ * them. */
 
 /* Clang, and Intel's compiler that is built on it, may use fast math and define no macro to say so.
- * So ISODROP_AS_WRITTEN_ always turns it off, up to the end of the block. GPUs and some other
- * targets ignore the first pragma, and obey the second.
+ * So ISODROP_AS_WRITTEN_ always turns fast math off, up to the end of the enclosing scope. GPUs and
+ * some other targets ignore the float_control pragma, and obey the `clang fp` one.
  *
- * GCC's pragma would keep these functions from being inlined. But GCC does say when it may depart
- * from IEEE arithmetic, and then ISODROP_FENCES_ hides each operand from it. */
+ * GCC's pragma would keep these functions from being inlined. But GCC does define a macro when it
+ * may depart from IEEE arithmetic. Then ISODROP_FENCES_ is defined, and each operand passes through
+ * a volatile variable, so that GCC cannot rewrite the expression. */
 #if defined(__clang__) && __clang_major__ >= 13 && !(defined(__NVCC__) && defined(__CUDA_ARCH__))
 /* clang-format off */
 #define ISODROP_AS_WRITTEN_                                                                        \
@@ -291,7 +303,8 @@ ISODROP_INLINE float isodrop_f32_from_f16(isodrop_u16 x) {
 #endif
 #endif
 
-/* In C++, GCC 12 does not say so after `#pragma GCC optimize`. Its own barrier costs nothing. */
+/* In C++, GCC 12 defines no such macro when `#pragma GCC optimize` turns fast math on. So there the
+ * operands always pass through GCC's own barrier, which costs nothing. */
 #if defined(__GNUC__) && __GNUC__ == 12 && defined(__cplusplus) && !defined(__clang__) &&          \
     !defined(__CUDACC__) && !defined(__NVCOMPILER)
 #define ISODROP_BARRIER_(x) __builtin_assoc_barrier(x)
@@ -299,7 +312,7 @@ ISODROP_INLINE float isodrop_f32_from_f16(isodrop_u16 x) {
 #define ISODROP_BARRIER_(x) (x)
 #endif
 
-/* x, of which the compiler then knows nothing. */
+/* Returns x, and hides its value and origin from the optimiser. */
 ISODROP_INLINE double isodrop_hidden_(double x) {
 #ifdef ISODROP_AMD_DEVICE_ /* where a volatile would give the kernel a stack */
     __asm__("" : "+v"(x));
@@ -335,7 +348,7 @@ ISODROP_INLINE double isodrop_minus64_(double a, double b) {
     return isodrop_fenced64_(isodrop_fenced64_(a) - isodrop_fenced64_(b));
 }
 
-/* a / b, for b of +0 or more. */
+/* a / b, where b is +0 or positive. */
 ISODROP_INLINE double isodrop_over_(double a, double b) {
     ISODROP_AS_WRITTEN_
     const double quotient = isodrop_fenced64_(isodrop_fenced64_(a) / isodrop_fenced64_(b));
@@ -349,10 +362,11 @@ ISODROP_INLINE double isodrop_over_(double a, double b) {
     return quotient;
 }
 
-/* Calls a function of <math.h> for its exactly rounded result. Older clangs apply the pragmas to a
- * call only inside a conversion, so the result is cast to long double and back, which changes
- * nothing. Without that they round fma twice where the processor has no such instruction. GCC's
- * library for GPUs rounds fmaf twice too, and GCC calls it at -O0 unless asked for the builtin. */
+/* Calls a function of <math.h> so that its result is exactly rounded. Older clangs apply the
+ * pragmas of ISODROP_AS_WRITTEN_ to a call only if it is inside a conversion. So the result is cast
+ * to long double and back, which does not change it. Without the cast, they round fma twice on a
+ * processor that has no fma instruction. GCC's library for GPUs also rounds fmaf twice, and GCC
+ * calls that library at -O0 unless the builtin is named. */
 #if defined(__clang__) && defined(__x86_64__) && !defined(__CUDA_ARCH__) &&                        \
     !defined(ISODROP_AMD_DEVICE_) && !defined(__SPIR__) && !defined(__NVPTX__)
 #define ISODROP_CALL_(type, function, ...) ((type)(long double)function(__VA_ARGS__))
@@ -375,17 +389,18 @@ ISODROP_INLINE double isodrop_fma64_(double a, double b, double c) {
 
 /* ---- Dropout ---- */
 
-/* ceil(p * 2^24), for p in [0, 1]. */
+/* The `threshold` for the functions below: ceil(p * 2^24), for a chance p in [0, 1] of being
+ * dropped. An element is kept if the top 24 bits of its word 0 are at least this. */
 ISODROP_INLINE isodrop_u32 isodrop_keep_threshold(double p) {
     const double scaled = p * 16777216;
     const isodrop_u32 whole = (isodrop_u32)scaled;
-    if (whole == 0) /* by its bits, since a flush mode would read a subnormal p as 0 */
+    if (whole == 0) /* test p > 0 on its bits: a flush mode would read a subnormal p as 0 */
         return (isodrop_i64)isodrop_f64_bits_(p) > 0;
     return whole + (whole < scaled);
 }
 
-/* What a kept element is multiplied by in inverted training, and every element in the classic
- * test. Cast them to float for every type but f64. */
+/* 1 / (1 - p) scales the kept elements in inverted training, and 1 - p scales every element in the
+ * classic test. Cast them to float for every type but f64. */
 ISODROP_INLINE double isodrop_inverted_scale(double p) {
     return isodrop_over_(1, isodrop_minus64_(1, p));
 }
@@ -395,21 +410,25 @@ ISODROP_INLINE double isodrop_classic_scale(double p) {
 
 /* Whether the element whose word 0 is w0 is kept. */
 ISODROP_INLINE int isodrop_word_keeps(isodrop_u32 w0, isodrop_u32 threshold) {
-#ifdef ISODROP_NVIDIA_DEVICE_ /* one instruction, as the rest is the same for every element */
+#ifdef ISODROP_NVIDIA_DEVICE_
+    /* This takes one instruction for each element, since the rest depends only on the threshold. */
     return (w0 > (threshold << 8) - 1) | (threshold == 0);
 #else
-    return (int)(w0 >> 8) >= (int)threshold; /* both fit, and more vector units compare signed */
+    /* Both fit in an int, and more vector units have a signed comparison than an unsigned one. */
+    return (int)(w0 >> 8) >= (int)threshold;
 #endif
 }
 
-/* Shifts `bits` up by four, and makes bit i say whether the element with word w0.w[i] is kept. */
+/* Shifts `bits` up by four, and sets bit i (0 to 3) if the element with word w0.w[i] is kept. Pass
+ * the final result through isodrop_appended_keeps_. */
 ISODROP_INLINE isodrop_u32 isodrop_append_keeps_(isodrop_u32 bits, isodrop_words w0,
                                                  isodrop_u32 threshold) {
     ISODROP_UNROLL_
     for (int i = 3; i >= 0; i--) {
 #ifdef ISODROP_NVIDIA_DEVICE_
-        /* The comparison as the carry of a sum, which saves Philox's busy integer unit an
-         * instruction. No sum carries for a threshold of 0, which keeps everything. */
+        /* The comparison is done as the carry of a sum. That saves an instruction on the integer
+         * unit, which Philox keeps busy. For a threshold of 0 no sum carries, although everything
+         * is kept: isodrop_appended_keeps_ corrects that. */
         asm("{ .reg .u32 t; add.cc.u32 t, %1, %2; madc.lo.u32 %0, %0, 2, 0; }"
             : "+r"(bits)
             : "r"(w0.w[i]), "r"(0 - (threshold << 8)));
@@ -420,7 +439,8 @@ ISODROP_INLINE isodrop_u32 isodrop_append_keeps_(isodrop_u32 bits, isodrop_words
     return bits;
 }
 
-/* Completes bits that were appended, where `all` has a 1 for each. */
+/* Corrects the bits of isodrop_append_keeps_ for a threshold of 0, which keeps everything. `all`
+ * has a 1 for each bit that was appended. */
 ISODROP_INLINE isodrop_u32 isodrop_appended_keeps_(isodrop_u32 bits, isodrop_u32 all,
                                                    isodrop_u32 threshold) {
     return threshold ? bits : all;
@@ -431,6 +451,7 @@ ISODROP_INLINE isodrop_u32 isodrop_words_keep(isodrop_words w0, isodrop_u32 thre
     return isodrop_appended_keeps_(isodrop_append_keeps_(0, w0, threshold), 15, threshold);
 }
 
+/* Whether element `index` is kept. */
 ISODROP_INLINE int isodrop_keep(isodrop_key key, isodrop_u64 index, isodrop_u32 threshold) {
     return isodrop_word_keeps(isodrop_word(key, index, 0), threshold);
 }
@@ -443,8 +464,9 @@ ISODROP_INLINE isodrop_u32 isodrop_keep4(isodrop_key key, isodrop_u64 index,
 
 /* ---- Stochastic rounding ---- */
 
-/* x as one of its two neighbours in the type, given an element's word 0: the one farther from zero
- * with a chance equal to the share of the gap that x has covered. Every NaN gives 0x7fff. */
+/* Rounds x to one of its two neighbours in the 16-bit type, given an element's word 0. If |x| lies
+ * a quarter of the way from the smaller neighbour to the larger, for example, it becomes the larger
+ * with the chance 1/4. Every NaN gives 0x7fff. */
 ISODROP_INLINE isodrop_u16 isodrop_word_rounds_bf16(isodrop_u32 w0, float x) {
     const isodrop_u32 bits = isodrop_f32_bits_(x);
     const isodrop_u32 rounded = (bits >> 16) + (w0 < bits << 16);
@@ -453,7 +475,8 @@ ISODROP_INLINE isodrop_u16 isodrop_word_rounds_bf16(isodrop_u32 w0, float x) {
 
 ISODROP_INLINE isodrop_u16 isodrop_word_rounds_f16(isodrop_u32 w0, float x) {
     const isodrop_u32 bits = isodrop_f32_bits_(x), size = bits & 0x7fffffff;
-    /* The size as an f16 pattern with 32 bits after the point. Subnormals shift further. */
+    /* `fixed` is |x| as an f16 bit pattern, followed by 32 more bits of fraction. A value that is
+     * subnormal in f16 needs a longer shift. */
     const isodrop_u32 exponent = size >> 23 < 127 - 14 ? size >> 23 : 127 - 14;
     const isodrop_u32 shift = exponent > 126 - 63 ? 126 - exponent : 63;
     const isodrop_u64 fixed = (isodrop_u64)(size - ((exponent - 1) << 23)) << 32 >> shift;
@@ -475,8 +498,9 @@ ISODROP_INLINE isodrop_u16 isodrop_stochastic_round_f16(isodrop_key key, isodrop
 
 /* ---- Uniform floats ---- */
 
-/* A range [lo, hi) made ready for one type: first and last are its smallest and largest value in
- * the range. first > last means that it has none. Make it once, outside the loop. */
+/* A range [lo, hi) prepared for one type, by isodrop_range_f32 or its siblings. `span` is hi - lo.
+ * `first` and `last` are the smallest and the largest value of the type in the range, and first >
+ * last means that there is none. Make it once, outside the loop. */
 typedef struct isodrop_range32 {
     float lo, span, first, last;
 } isodrop_range32;
@@ -485,9 +509,10 @@ typedef struct isodrop_range64 {
     double lo, span, first, last;
 } isodrop_range64;
 
-/* A double's place in the order of all doubles: both zeros have 0, and the next one up has 1. The
- * ends of a range are worked out as places, because fast math mistakes infinities and the sign of
- * zero, and a flush mode would take the double just below 0 for 0. */
+/* A double's *place* is its rank among all doubles: 0 for both zeros, 1 for the smallest positive
+ * double, -1 for its negative, and so on. The ends of a range are worked out on places, because
+ * fast math mishandles infinities and the sign of zero, and a flush mode would read the double just
+ * below 0 as 0. */
 ISODROP_INLINE isodrop_i64 isodrop_place_(double x) {
     const isodrop_u64 bits = isodrop_f64_bits_(x);
     const isodrop_i64 size = (isodrop_i64)(bits << 1 >> 1);
@@ -500,7 +525,8 @@ ISODROP_INLINE double isodrop_f64_at_(isodrop_i64 place) {
                                      : (isodrop_u64)place);
 }
 
-/* The same as a float, which must hold it exactly, or overflow. */
+/* The double at a place, as a float. It must be exact as a float, or else so large that it becomes
+ * infinite. */
 ISODROP_INLINE float isodrop_f32_at_(isodrop_i64 place) {
     const isodrop_u64 size = (isodrop_u64)(place < 0 ? -place : place);
     const isodrop_u64 one = (isodrop_u64)1 << 52, exponent = size >> 52;
@@ -511,12 +537,13 @@ ISODROP_INLINE float isodrop_f32_at_(isodrop_i64 place) {
     return isodrop_f32_of_((isodrop_u32)bits | (place < 0 ? 0x80000000U : 0));
 }
 
-/* Rounds a place down to a value of the format with `fraction` bits after the point and 2^`lowest`
- * as its smallest normal number, but no largest. */
+/* Rounds a place down to that of a value in a narrower float format. The format has `fraction` bits
+ * after the point, and 2^lowest is its smallest normal number: 23 and -126 for f32. It is taken to
+ * have no largest number. */
 ISODROP_INLINE isodrop_i64 isodrop_floor_to_(isodrop_i64 place, int fraction, int lowest) {
     const int exponent = (int)((place < 0 ? -place : place) >> 52) - 1023;
     const int dropped = 52 - fraction + (exponent < lowest ? lowest - exponent : 0);
-    if (dropped > 52) /* it is smaller in size than every value but 0 */
+    if (dropped > 52) /* the value lies between 0 and the format's nearest subnormal */
         return place < 0 ? -((isodrop_i64)(1023 + lowest - fraction) << 52) : 0;
     return place & -((isodrop_i64)1 << dropped);
 }
@@ -567,7 +594,8 @@ ISODROP_INLINE isodrop_range32 isodrop_range_bf16(double lo, double hi) {
 /* The top 24 bits of w0, times 2^-24. */
 ISODROP_INLINE float isodrop_unit_(isodrop_u32 w0) {
 #ifdef ISODROP_NVIDIA_DEVICE_
-    /* As a float's bits they count steps of 2^-149, which saves a conversion. */
+    /* Read as a float's bit pattern, the 24 bits are that integer times 2^-149. So a multiplication
+     * by 2^125 gives the result, with no conversion from an integer. */
     float unit;
     asm("mul.rn.f32 %0, %1, 0f7E000000;" : "=f"(unit) : "f"(isodrop_f32_of_(w0 >> 8)));
     return unit;
@@ -576,9 +604,9 @@ ISODROP_INLINE float isodrop_unit_(isodrop_u32 w0) {
 #endif
 }
 
-/* Comparing floats is fastest, but fast math may then swap the two zeros, and the flush mode that
- * comes with it reads an end next to 0 as 0. Where either is to be expected, places are compared.
- */
+/* Comparing floats is fastest. But fast math may then swap the two zeros, and the flush mode that
+ * comes with it reads a subnormal end of the range as 0. So under fast math, places are
+ * compared. */
 #if defined(ISODROP_FENCES_) || defined(__FAST_MATH__) || defined(__INTEL_LLVM_COMPILER)
 ISODROP_INLINE int isodrop_place32_(float x) {
     const isodrop_u32 bits = isodrop_f32_bits_(x);
@@ -592,11 +620,11 @@ ISODROP_INLINE int isodrop_place32_(float x) {
 #define ISODROP_BELOW64_(a, b) ((a) < (b))
 #endif
 
-/* x, held between first and last. */
+/* x, clamped to [first, last]. */
 ISODROP_INLINE float isodrop_clamp32_(float x, float first, float last) {
     ISODROP_AS_WRITTEN_
     const float raised = ISODROP_BELOW32_(x, first) ? first : x;
-#ifdef ISODROP_NVIDIA_DEVICE_ /* one instruction for two, and the same: there -0 is below +0 */
+#ifdef ISODROP_NVIDIA_DEVICE_ /* one instruction, not two; the same result, as -0 < +0 there */
     return fminf(raised, last);
 #else
     return ISODROP_BELOW32_(last, raised) ? last : raised;
@@ -609,7 +637,7 @@ ISODROP_INLINE double isodrop_clamp64_(double x, double first, double last) {
     return ISODROP_BELOW64_(last, raised) ? last : raised;
 }
 
-/* The value in a range from an element's words. A 16-bit type narrows the result. */
+/* The uniform value in a range, from an element's words. For a 16-bit type, narrow the result. */
 ISODROP_INLINE float isodrop_ranged32(isodrop_range32 range, isodrop_u32 w0) {
     const float r = isodrop_fma32_(isodrop_unit_(w0), range.span, range.lo);
     return isodrop_clamp32_(r, range.first, range.last);
@@ -622,7 +650,8 @@ ISODROP_INLINE double isodrop_ranged64(isodrop_range64 range, isodrop_u32 w0, is
     return isodrop_clamp64_(isodrop_fma64_(unit, range.span, range.lo), range.first, range.last);
 }
 
-/* What isodrop_uniform writes at element `index`. Give each the range made for its type. */
+/* What isodrop_uniform writes at element `index`. Each function needs the range that was made for
+ * its type: isodrop_uniform_f16 needs that of isodrop_range_f16, for example. */
 ISODROP_INLINE float isodrop_uniform_f32(isodrop_key key, isodrop_u64 index,
                                          isodrop_range32 range) {
     return isodrop_ranged32(range, isodrop_word(key, index, 0));
@@ -645,13 +674,14 @@ ISODROP_INLINE isodrop_u16 isodrop_uniform_bf16(isodrop_key key, isodrop_u64 ind
 
 /* ---- Uniform integers ---- */
 
-/* How many of an element's words a span reads. A span is the number of integers in a range, and 0
- * stands for all 2^64. */
+/* How many of an element's words a uniform integer reads. `span` is the number of integers in the
+ * range, and 0 stands for all 2^64. */
 ISODROP_INLINE int isodrop_span_words(isodrop_u64 span) {
     return span - 1 < (isodrop_u64)1 << 32 ? 2 : 4;
 }
 
-/* w0:w1 * span >> 64, for a span up to 2^32. */
+/* A uniform integer below a span of up to 2^32: w0:w1 * span >> 64, where w0:w1 is the 64-bit
+ * number whose high half is w0. */
 ISODROP_INLINE isodrop_u64 isodrop_below32(isodrop_u64 span, isodrop_u32 w0, isodrop_u32 w1) {
     return (w0 * span + (w1 * span >> 32)) >> 32;
 }
@@ -662,7 +692,7 @@ ISODROP_INLINE isodrop_u64 isodrop_carry_(isodrop_u64 span, isodrop_u32 word, is
     return word * (span >> 32) + (carry >> 32) + (low >> 32);
 }
 
-/* w0:w1:w2:w3 * span >> 128, for a span above 2^32. */
+/* A uniform integer below a span of more than 2^32: w0:w1:w2:w3 * span >> 128. */
 ISODROP_INLINE isodrop_u64 isodrop_below64(isodrop_u64 span, isodrop_u32 w0, isodrop_u32 w1,
                                            isodrop_u32 w2, isodrop_u32 w3) {
     const isodrop_u64 low = isodrop_carry_(span, w2, isodrop_carry_(span, w3, 0));

@@ -1,15 +1,16 @@
 /* Private to <isodrop/distributions.h>: the logarithm, root, sine and quantile that it is made of.
  *
- * A platform's own would differ from one processor to the next. These use only integer operations,
- * conversions, sums, products, fma and a correctly rounded root, so their bits are the same
- * anywhere.
+ * A platform's own functions would differ from one processor to the next. These use only integer
+ * operations, conversions, sums, products, fma and a correctly rounded root, so their bits are the
+ * same anywhere.
  *
- * This text is included once for float and once for double: ISODROP_WIDTH_ is 32 or 64, and ends
- * the name of every function. A "number" is 64 random bits, passed as a high and a low word. */
+ * This file is included once for float and once for double. ISODROP_WIDTH_ is 32 or 64, and ends
+ * the name of every function: ISODROP_OWN_(root) is isodrop_root32_ or isodrop_root64_. A "random
+ * number" here is 64 random bits, passed as a high and a low word. */
 
 #include "width.h"
 
-/* a * b, whatever the flags. */
+/* a * b, rounded as IEEE says, whatever the compiler's flags. */
 ISODROP_INLINE ISODROP_REAL_ ISODROP_OWN_(times)(ISODROP_REAL_ a, ISODROP_REAL_ b) {
     ISODROP_AS_WRITTEN_
     return ISODROP_OWN_(fenced)(ISODROP_OWN_(fenced)(a) * b);
@@ -24,8 +25,8 @@ ISODROP_INLINE ISODROP_REAL_ ISODROP_OWN_(horner)(const ISODROP_REAL_ *c, int co
     return sum;
 }
 
-/* The correctly rounded root of x, from a guess within one step of it. Exact remainders say whether
- * a neighbour is nearer. */
+/* The correctly rounded square root of x, from a guess within one ulp of it. Exact remainders say
+ * whether a neighbour of the guess is nearer. */
 ISODROP_INLINE ISODROP_REAL_ ISODROP_OWN_(nearest_root)(ISODROP_REAL_ x, ISODROP_REAL_ guess) {
     const ISODROP_REAL_ below = ISODROP_OF_BITS_(ISODROP_TO_BITS_(guess) - 1);
     const ISODROP_REAL_ above = ISODROP_OF_BITS_(ISODROP_TO_BITS_(guess) + 1);
@@ -38,7 +39,7 @@ ISODROP_INLINE ISODROP_REAL_ ISODROP_OWN_(nearest_root)(ISODROP_REAL_ x, ISODROP
 ISODROP_INLINE ISODROP_REAL_ ISODROP_OWN_(root)(ISODROP_REAL_ x) {
     ISODROP_AS_WRITTEN_
 #if defined(ISODROP_NVIDIA_DEVICE_) && ISODROP_WIDTH_ == 32
-    /* The steps of sqrt.rn, less its branch for values outside that range. */
+    /* The instructions of sqrt.rn, without its branch for values outside that range. */
     float inverse;
     asm("rsqrt.approx.ftz.f32 %0, %1;" : "=f"(inverse) : "f"(x));
     const float guess = x * inverse;
@@ -69,8 +70,8 @@ ISODROP_INLINE ISODROP_REAL_ ISODROP_OWN_(real)(ISODROP_REAL_ high, isodrop_u32 
     return ISODROP_FMA_(high, step, ISODROP_FMA_((ISODROP_REAL_)low, step * step, step * step / 2));
 }
 
-/* The low word of a drawn number. A float reads only the high word, and takes the middle of the
- * interval that it leaves. */
+/* The low word of a random number. A float reads only the high word, and uses 0x80000000 for the
+ * low one: the middle of its possible values. */
 ISODROP_INLINE isodrop_u32 ISODROP_OWN_(low)(isodrop_u32 word) {
     return ISODROP_WIDTH_ == 32 ? 0x80000000U : word;
 }
@@ -85,8 +86,9 @@ ISODROP_INLINE int ISODROP_OWN_(exponent)(ISODROP_REAL_ t) {
     const ISODROP_BITS_ above = ISODROP_TO_BITS_(t) - ISODROP_TO_BITS_((ISODROP_REAL_)181 / 256);
     int e = (int)(isodrop_u32)(above >> (ISODROP_WIDTH_ - 32)) >>
             (ISODROP_FRACTION_ + 32 - ISODROP_WIDTH_);
-#ifdef ISODROP_NVIDIA_DEVICE_ /* nvcc would turn the shift back into a mask, one instruction more  \
-                               */
+#ifdef ISODROP_NVIDIA_DEVICE_
+    /* Hides e, or nvcc would combine this shift and the caller's into a mask, which takes one
+     * instruction more. */
     asm("" : "+r"(e));
 #endif
     return e;
@@ -103,14 +105,15 @@ ISODROP_INLINE ISODROP_REAL_ ISODROP_OWN_(logarithm)(ISODROP_REAL_ t) {
     return ISODROP_OWN_(split_logarithm)(e, ISODROP_OWN_(shifted)(t, -e) - 1);
 }
 
-/* log2(t), given also t - 1 with more digits than t has. Near 1 it starts from that. */
+/* log2(t), given also less_one = t - 1 with more digits than t has. Near t = 1 it uses less_one. */
 ISODROP_INLINE ISODROP_REAL_ ISODROP_OWN_(close_logarithm)(ISODROP_REAL_ t,
                                                            ISODROP_REAL_ less_one) {
     const int e = ISODROP_OWN_(exponent)(t);
     return ISODROP_OWN_(split_logarithm)(e, e ? ISODROP_OWN_(shifted)(t, -e) - 1 : less_one);
 }
 
-/* -log2 of a drawn number's real. It is never 0, and small results keep their digits. */
+/* -log2(u), where u is the random number scaled into (0, 1). It is never 0, and small results keep
+ * their digits. */
 ISODROP_INLINE ISODROP_REAL_ ISODROP_OWN_(depth)(isodrop_u32 high, isodrop_u32 low_word) {
     const isodrop_u32 low = ISODROP_OWN_(low)(low_word);
     const ISODROP_REAL_ t = ISODROP_OWN_(real)((ISODROP_REAL_)high, low);
@@ -118,7 +121,8 @@ ISODROP_INLINE ISODROP_REAL_ ISODROP_OWN_(depth)(isodrop_u32 high, isodrop_u32 l
     return -ISODROP_OWN_(close_logarithm)(t, near_one);
 }
 
-/* A point at the distance size * sqrt(2 ln 2) from 0, whose angle comes from the drawn number b. */
+/* The two coordinates of a point at the distance size * sqrt(2 ln 2) from 0, whose angle comes from
+ * the random number b. */
 ISODROP_INLINE void ISODROP_OWN_(turn)(ISODROP_REAL_ size, isodrop_u32 b_high, isodrop_u32 b_low,
                                        ISODROP_REAL_ *even, ISODROP_REAL_ *odd) {
     ISODROP_COEFFICIENTS_(sine, SIN);
@@ -133,7 +137,7 @@ ISODROP_INLINE void ISODROP_OWN_(turn)(ISODROP_REAL_ size, isodrop_u32 b_high, i
     *odd = ISODROP_OWN_(times)(radius, ISODROP_POLYNOMIAL_(cosine, square));
 }
 
-/* Two standard normal values, by Box and Muller's method: the drawn number a gives the radius, and
+/* Two standard normal values, by Box and Muller's method: the random number a gives the radius, and
  * b the angle. */
 ISODROP_INLINE void ISODROP_OWN_(pair)(isodrop_u32 a_high, isodrop_u32 a_low, isodrop_u32 b_high,
                                        isodrop_u32 b_low, ISODROP_REAL_ *even, ISODROP_REAL_ *odd) {
@@ -141,8 +145,10 @@ ISODROP_INLINE void ISODROP_OWN_(pair)(isodrop_u32 a_high, isodrop_u32 a_low, is
     ISODROP_OWN_(turn)(size, b_high, b_low, even, odd);
 }
 
-/* The standard normal value of element `index`. Positions 2k and 2k + 1 make a pair from their
- * words 2 and 3, which no uniform float reads: the next draw of a generator stays independent. */
+/* The standard normal value of element `index`. Positions 2k and 2k + 1 make a pair of values from
+ * the words 2 and 3 of both. So a value depends on its neighbour's words, and that neighbour may
+ * belong to a generator's next draw. No uniform float reads words 2 and 3, so uniform floats from
+ * that draw stay independent of it. */
 ISODROP_INLINE ISODROP_REAL_ ISODROP_OWN_(standard)(isodrop_key key, isodrop_u64 index) {
     const isodrop_u32 entry = (isodrop_u32)(key.offset + index);
     const isodrop_words high = isodrop_block(key, index, 2);
@@ -154,7 +160,7 @@ ISODROP_INLINE ISODROP_REAL_ ISODROP_OWN_(standard)(isodrop_key key, isodrop_u64
     return entry & 1 ? odd : even;
 }
 
-/* 2^(y - k), where *k is set to the integer nearest to y. y is less than 2^22 in size. */
+/* 2^(y - k), where *k is set to the integer nearest to y. |y| must be less than 2^22. */
 ISODROP_INLINE ISODROP_REAL_ ISODROP_OWN_(split_power)(ISODROP_REAL_ y, int *k) {
     ISODROP_COEFFICIENTS_(c, EXP);
     /* Adding this rounds to an integer, and leaves it in the low bits of the sum. */
@@ -164,7 +170,8 @@ ISODROP_INLINE ISODROP_REAL_ ISODROP_OWN_(split_power)(ISODROP_REAL_ y, int *k) 
     return ISODROP_POLYNOMIAL_(c, ISODROP_MINUS_(y, ISODROP_MINUS_(sum, large)));
 }
 
-/* 2^y. `moderate` promises that y is less than ISODROP_MOST_ - 2 in size, which saves steps. */
+/* 2^y. With `moderate`, the caller promises that |y| < ISODROP_MOST_ - 2, which saves
+ * instructions. */
 ISODROP_INLINE ISODROP_REAL_ ISODROP_OWN_(power)(ISODROP_REAL_ y, int moderate) {
     const ISODROP_REAL_ bound = 2 * (ISODROP_MOST_ - 2); /* beyond it the result is 0 or infinite */
     const ISODROP_REAL_ held = moderate ? y : ISODROP_OWN_(clamp)(y, -bound, bound);
@@ -172,16 +179,17 @@ ISODROP_INLINE ISODROP_REAL_ ISODROP_OWN_(power)(ISODROP_REAL_ y, int moderate) 
     const ISODROP_REAL_ rest = ISODROP_OWN_(split_power)(held, &k);
     if (moderate)
         return ISODROP_OWN_(shifted)(rest, k);
-    /* In two halves, so that only the product rounds. */
+    /* 2^k is applied in two exact halves, so that an underflow or overflow rounds only once. */
     return ISODROP_OWN_(times)(ISODROP_OWN_(shifted)(rest, k >> 1),
                                ISODROP_OWN_(shifted)(1, k - (k >> 1)));
 }
 
-/* An exponential value from a drawn number. `least` is the type's smallest positive value. */
+/* An exponential value from a random number. `least` is the type's smallest positive value. */
 ISODROP_INLINE ISODROP_REAL_ ISODROP_OWN_(exponential)(isodrop_u32 high, isodrop_u32 low,
                                                        ISODROP_REAL_ scale, ISODROP_REAL_ least) {
     const ISODROP_REAL_ value = ISODROP_OWN_(times)(ISODROP_OWN_(depth)(high, low), scale);
-    /* Both are positive or +0, so their patterns compare as they do, in one instruction. */
+    /* Both are positive or +0, so comparing their bit patterns compares their values, in one
+     * instruction. */
     const ISODROP_BITS_ bits = ISODROP_TO_BITS_(value), lowest = ISODROP_TO_BITS_(least);
     return ISODROP_OF_BITS_(bits < lowest ? lowest : bits);
 }

@@ -1,6 +1,6 @@
-/* Private to the inline headers: the coefficients of their polynomials, lowest first.
- * They are part of the definition of the numbers, and never change. Each decimal names exactly one
- * float or double; hexadecimal would need C++17. */
+/* Private to the inline headers: the coefficients of their polynomials, lowest power first. They
+ * are part of the definition of the numbers, and never change. Each decimal names exactly one float
+ * or double; hexadecimal floats would need C++17. */
 #ifndef ISODROP_POLYNOMIALS_H
 #define ISODROP_POLYNOMIALS_H
 
@@ -15,21 +15,22 @@
         0.11105872988431054, -0.10327360020126751, 0.09546291952321595, -0.08729436764453664,      \
         0.08668522912883218, -0.09782415657062764, 0.08974818914520949, -0.0395650885110946
 
-/* sqrt(2 ln 2) sin(pi t) / t, in t^2 from 0 to 0.25. */
+/* sqrt(2 ln 2) sin(pi t) / t, as a polynomial in t^2, for t^2 from 0 to 0.25. */
 #define ISODROP_SIN32_ 3.6989427F, -6.084513F, 3.0024767F, -0.70436805F, 0.09130246F
 #define ISODROP_SIN64_                                                                             \
     3.6989426769976084, -6.084516820712147, 3.002588699610405, -0.7055800629658949,                \
         0.096719390260039, -0.008678019489306164, 0.0005490292035531404, -2.5796411279235452e-05,  \
         9.128437478268068e-07
 
-/* sqrt(2 ln 2) cos(pi t), in t^2 from 0 to 0.25. */
+/* sqrt(2 ln 2) cos(pi t), as a polynomial in t^2, for t^2 from 0 to 0.25. */
 #define ISODROP_COS32_ 1.17741F, -5.8102765F, 4.778442F, -1.5683106F, 0.25892177F
 #define ISODROP_COS64_                                                                             \
     1.1774100225154747, -5.810285570052717, 4.778768336147621, -1.5721517667215408,                \
         0.27708064243240144, -0.030385288789044455, 0.002271876046028549, -0.00012311118782142507, \
         4.879594717164747e-06
 
-/* The normal quantile of u, divided by 2u - 1, in l = log2(64 u (1 - u)) from -7 to 4. */
+/* The normal quantile of u, divided by 2u - 1, as a polynomial in l = log2(64 u (1 - u)), for l
+ * from -7 to 4. */
 #define ISODROP_CENTRE32_                                                                          \
     2.2179198F, -0.23928238F, -0.003469201F, 0.00048043963F, 6.791725e-05F, 2.1870728e-06F,        \
         -3.9586763e-07F, -4.9167646e-08F, -2.400468e-10F, 3.1097983e-10F, 1.6931893e-11F
@@ -44,7 +45,7 @@
         -4.288987925499787e-24, -1.866607088660561e-24, -1.179604903869712e-25,                    \
         -2.6226182667696668e-27
 
-/* The same where l is below -7, in log2((4 - l) / 32). */
+/* The same ratio where l is below -7, as a polynomial in log2((4 - l) / 32). */
 #define ISODROP_TAIL32_                                                                            \
     6.4439344F, 2.3321502F, 0.40447623F, 0.04482085F, 0.0041743726F, 0.00029055236F,               \
         -1.5993208e-05F, -3.2332537e-05F, 2.9254954e-05F, 7.3846445e-06F
@@ -68,8 +69,8 @@
         1.3215435001110848e-06, 1.0178086773687693e-07, 7.073826046303358e-09,                     \
         4.449955477539561e-10
 
-/* n (n ln n - n + ln(2 pi) / 2 - ln k!), in 1 / n^2, where n is k + 1/2. It is fitted at the
- * integers k from 0 on, and holds only there. */
+/* n (n ln n - n + ln(2 pi) / 2 - ln k!), as a polynomial in 1 / n^2, where n is k + 1/2. It is
+ * fitted at the integers k from 0 on, and holds only there. */
 #define ISODROP_STIRLING64_                                                                        \
     0.04166666666665589, -0.0024305555412306398, 0.0007688458500285703, -0.0005902938284786331,    \
         0.0008278958870745769, -0.001649144153978788, 0.0030907609769418435,                       \

@@ -8,8 +8,8 @@
 
 #define ISODROP_PRODUCT_ ISODROP_OWN_(product)
 
-/* A number takes one word of the stream for a float, and two for a double. These give the halves of
- * number i of a block. */
+/* A random number takes one word of the stream for a float, and two for a double. These macros give
+ * the high and the low word of random number i in a block. */
 #define ISODROP_HIGH_(words, i) ((words).w[(i) * (ISODROP_WIDTH_ / 32)])
 #define ISODROP_LOW_(words, i) ISODROP_OWN_(low)((words).w[((i) + 1) * (ISODROP_WIDTH_ / 32) - 1])
 
@@ -37,7 +37,7 @@ ISODROP_INLINE void ISODROP_OWN_(pair_of)(isodrop_words n, ISODROP_REAL_ *even,
     (ISODROP_HIGH_(n, 0), ISODROP_LOW_(n, 0), ISODROP_HIGH_(n, 1), ISODROP_LOW_(n, 1), even, odd);
 }
 
-/* A uniform height, and an angle around the axis. */
+/* A point on the unit sphere, from a uniform z and a uniform angle around the z axis. */
 ISODROP_INLINE void ISODROP_OWN_(next_direction)(isodrop_stream *s, ISODROP_REAL_ v[3]) {
     const isodrop_words n = ISODROP_OWN_(next_numbers)(s, 2);
     const isodrop_u32 high = ISODROP_HIGH_(n, 0), low = ISODROP_LOW_(n, 0);
@@ -51,13 +51,14 @@ ISODROP_INLINE void ISODROP_OWN_(next_direction)(isodrop_stream *s, ISODROP_REAL
 
 /* ---- Gamma, by Marsaglia and Tsang's method ---- */
 
-/* What one try reads: a normal value, and a number that decides whether it is accepted. */
+/* An *offer* is what one try of a gamma value reads: a normal value, and a random number that
+ * decides whether the try is accepted. */
 typedef struct {
     ISODROP_REAL_ z;
     isodrop_u32 high, low;
 } ISODROP_OWN_(offer);
 
-/* Four numbers make two offers. For a float they all lie in the first block. */
+/* Makes two offers from four random numbers. For a float, all four are in `first`. */
 ISODROP_INLINE void ISODROP_OWN_(offers)(isodrop_words first, isodrop_words second,
                                          ISODROP_OWN_(offer) * even, ISODROP_OWN_(offer) * odd) {
     const isodrop_words judges = ISODROP_WIDTH_ == 32 ? isodrop_straddle_(first, first, 2) : second;
@@ -75,9 +76,10 @@ ISODROP_INLINE void ISODROP_OWN_(next_offers)(isodrop_stream *s, ISODROP_OWN_(of
     (first, ISODROP_WIDTH_ == 32 ? first : isodrop_next_words_(s, 4), even, odd);
 }
 
-/* A gamma value is the result times 2^*power. A shape below 1 is drawn as the shape plus 1, and
- * then shrunk by a power that may be far beyond the type's range. `may_be_small` is 0 where the
- * shape is known to be 1 or more. */
+/* One try of a gamma value. It returns -1 if the try is rejected. Otherwise the value is the result
+ * times 2^power, where `power` is an output. For a shape below 1, the result is a gamma value of
+ * the shape plus 1, and the power shrinks it. The two are kept apart because their product may be
+ * far below the type's range. Pass 0 for `may_be_small` if the shape is known to be 1 or more. */
 ISODROP_INLINE ISODROP_REAL_ ISODROP_OWN_(split_gamma)(ISODROP_OWN_(offer) offer,
                                                        ISODROP_REAL_ alpha, int may_be_small,
                                                        ISODROP_REAL_ *power) {
@@ -87,7 +89,7 @@ ISODROP_INLINE ISODROP_REAL_ ISODROP_OWN_(split_gamma)(ISODROP_OWN_(offer) offer
     const ISODROP_REAL_ t =
         ISODROP_PRODUCT_(ISODROP_PRODUCT_(ISODROP_OWN_(inverse_root)(d), third), offer.z);
     const ISODROP_REAL_ s = ISODROP_MINUS_(t, -1), zt = ISODROP_PRODUCT_(offer.z, t);
-    /* d s^3, in the form that keeps more digits. */
+    /* The value is d s^3. Unless s is small, expanding it in t = s - 1 keeps more digits. */
     const ISODROP_REAL_ near_d =
         ISODROP_FMA_(d, ISODROP_PRODUCT_(t, ISODROP_FMA_(t, ISODROP_MINUS_(t, -3), 3)), d);
     const ISODROP_REAL_ value =
@@ -95,7 +97,8 @@ ISODROP_INLINE ISODROP_REAL_ ISODROP_OWN_(split_gamma)(ISODROP_OWN_(offer) offer
                                : near_d;
     *power = 0;
 
-    /* A bound with no logarithm, which the larger shapes nearly always meet. */
+    /* A quick test for acceptance that needs no logarithm. For larger shapes it nearly always
+     * passes. */
     const ISODROP_REAL_ rest = ISODROP_OWN_(real)((ISODROP_REAL_)~offer.high, ~offer.low);
     const ISODROP_REAL_ room = ISODROP_PRODUCT_(ISODROP_PRODUCT_(rest, 12), s < 1 ? s : 1);
     if (!is_small & (room > ISODROP_PRODUCT_(zt, zt)))
@@ -109,7 +112,8 @@ ISODROP_INLINE ISODROP_REAL_ ISODROP_OWN_(split_gamma)(ISODROP_OWN_(offer) offer
         ISODROP_FMA_(series, -(ISODROP_REAL_)ISODROP_LOG2E_, ISODROP_OWN_(close_logarithm)(s, t));
     const ISODROP_REAL_ excess =
         ISODROP_FMA_(ISODROP_PRODUCT_(gap, 3), d, ISODROP_OWN_(depth)(offer.high, offer.low));
-    /* Where the try is accepted, its excess is a fresh exponential value. */
+    /* If the try is accepted, `excess` is an exponential value that is independent of `value`. So
+     * it gives the power, and no further random number is needed. */
     const ISODROP_REAL_ least = ISODROP_OWN_(two_to)(7 - ISODROP_MOST_);
     if (is_small & (excess > 0))
         *power = -ISODROP_PRODUCT_(excess, ISODROP_OWN_(inverse)(alpha < least ? least : alpha));
@@ -137,12 +141,13 @@ ISODROP_INLINE ISODROP_REAL_ ISODROP_OWN_(try_gamma)(ISODROP_OWN_(offer) offer, 
                                         : ISODROP_PRODUCT_(value, scale);
 }
 
-/* `first` is the pattern of the least value that it may give. */
+/* `first` is the bit pattern of the least value that it may return. */
 ISODROP_INLINE ISODROP_REAL_ ISODROP_OWN_(next_gamma)(isodrop_stream *s, ISODROP_REAL_ alpha,
                                                       ISODROP_REAL_ scale, ISODROP_BITS_ first) {
     if (!ISODROP_OWN_(is_positive)(alpha))
         return ISODROP_OF_BITS_(ISODROP_OWN_(nan_bits)());
-    /* The first offers are drawn outside the loop, where a GPU's threads share their key. */
+    /* The first offers are drawn before the loop. There all threads of a GPU still have the same
+     * Philox key, so they share its round keys. */
     ISODROP_OWN_(offer) offer, spare;
     ISODROP_OWN_(next_offers)(s, &offer, &spare);
     ISODROP_REAL_ value;
@@ -161,7 +166,8 @@ ISODROP_INLINE ISODROP_REAL_ ISODROP_OWN_(next_gamma)(isodrop_stream *s, ISODROP
 ISODROP_INLINE ISODROP_REAL_ ISODROP_OWN_(try_beta)(ISODROP_OWN_(offer) even,
                                                     ISODROP_OWN_(offer) odd, ISODROP_REAL_ a,
                                                     ISODROP_REAL_ b) {
-    /* Of two tiny shapes only the ratio matters, which the bound in split_gamma would lose. */
+    /* split_gamma raises a tiny shape to a lower bound. If both shapes are tiny, only their ratio
+     * matters, and that bound would lose it. So both are first multiplied by `lift`. */
     const ISODROP_REAL_ larger = a < b ? b : a;
     const ISODROP_REAL_ lift = larger < ISODROP_OWN_(two_to)(-2 * (ISODROP_MOST_ / 3))
                                    ? ISODROP_OWN_(two_to)(ISODROP_MOST_ / 3)
@@ -172,8 +178,9 @@ ISODROP_INLINE ISODROP_REAL_ ISODROP_OWN_(try_beta)(ISODROP_OWN_(offer) even,
     if ((x < 0) | (y < 0))
         return -1;
 
-    /* The one with the lower power is shrunk by the difference. Both are scaled alike, away from
-     * the end of the type's range that they are nearer to. */
+    /* Of x and y, the one with the lower power is shrunk by the difference of the powers. Both are
+     * also multiplied by `scale`, which moves them away from underflow, or for huge shapes from
+     * overflow. */
     const ISODROP_REAL_ scale =
         larger < ISODROP_OWN_(two_to)(64) ? ISODROP_OWN_(two_to)(50) : ISODROP_OWN_(two_to)(-8);
     const ISODROP_REAL_ lead = ISODROP_MINUS_(x_power, y_power);
@@ -185,7 +192,8 @@ ISODROP_INLINE ISODROP_REAL_ ISODROP_OWN_(try_beta)(ISODROP_OWN_(offer) even,
     return own < other ? ISODROP_PRODUCT_(own, share) : ISODROP_FMA_(-other, share, 1);
 }
 
-/* `first` and `last` are the patterns of the least and the greatest value that it may give. */
+/* `first` and `last` are the bit patterns of the least and the greatest value that it may
+ * return. */
 ISODROP_INLINE ISODROP_REAL_ ISODROP_OWN_(next_beta)(isodrop_stream *s, ISODROP_REAL_ a,
                                                      ISODROP_REAL_ b, ISODROP_BITS_ first,
                                                      ISODROP_BITS_ last) {

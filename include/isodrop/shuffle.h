@@ -1,18 +1,19 @@
 /* Private to <isodrop/streams.h>: the Feistel network behind isodrop_permuted.
  *
- * The numbers below n fill a grid whose width is a power of two near sqrt(n), all but part of its
- * last row. Rounds take turns to rotate each row and each column, by an amount that a hash gives.
- * Rotations of an even width can be odd permutations, which xor cannot make. */
+ * The integers below n are laid out in a grid whose width is a power of two near sqrt(n). They may
+ * leave part of its last row empty. Even rounds rotate each row, and odd rounds each column, by an
+ * amount that a hash gives. The rounds rotate, where most such networks use xor, because xor would
+ * make only even permutations. A rotation of an even length can be an odd one. */
 #ifndef ISODROP_SHUFFLE_H
 #define ISODROP_SHUFFLE_H
 
 #include "philox.h"
 
 typedef struct isodrop_grid_ {
-    isodrop_u32 bits; /* of a column's number: 1 to 32 */
+    isodrop_u32 bits; /* the grid has 2^bits columns; bits is 1 to 32 */
     isodrop_u32 rows;
     isodrop_u32 rounds; /* more for a small grid, which mixes slowly */
-    isodrop_u32 salt;   /* from n, so that sizes with one grid have unrelated orders */
+    isodrop_u32 salt;   /* a hash of n, so that two n with the same grid get unrelated orders */
 } isodrop_grid_;
 
 /* For n from 1 to 2^63. */
@@ -51,14 +52,14 @@ ISODROP_INLINE isodrop_u32 isodrop_round_hash_(isodrop_grid_ grid, isodrop_u32 r
     return ((t ^ t >> 15) + next) * ISODROP_PHILOX_M1_;
 }
 
-/* An even round moves a column by the hash of the row. */
+/* An even round: a cell's new column, given the hash of its row. */
 ISODROP_INLINE isodrop_u32 isodrop_moved_column_(isodrop_grid_ grid, isodrop_u32 column,
                                                  isodrop_u32 hash) {
     const isodrop_u32 unused = 32 - grid.bits;
     return (column + (hash >> unused)) & 0xffffffffU >> unused;
 }
 
-/* An odd round moves a row by the hash of the column. */
+/* An odd round: a cell's new row, given the hash of its column. */
 ISODROP_INLINE isodrop_u32 isodrop_moved_row_(isodrop_grid_ grid, isodrop_u32 row,
                                               isodrop_u32 hash) {
     isodrop_u32 step, fraction;
@@ -67,7 +68,7 @@ ISODROP_INLINE isodrop_u32 isodrop_moved_row_(isodrop_grid_ grid, isodrop_u32 ro
     return wrapped < sum ? wrapped : sum;
 }
 
-/* A permutation of the grid. */
+/* Where the key's permutation of the whole grid sends x. The result may be n or more. */
 ISODROP_INLINE isodrop_u64 isodrop_shuffle_(isodrop_grid_ grid, isodrop_words key, isodrop_u64 x) {
     isodrop_cell_ c = isodrop_cell_of_(grid, x);
     for (isodrop_u32 first = 0; first < grid.rounds; first += 4) {

@@ -33,8 +33,9 @@
 
 /* ---- Keys and streams ---- */
 
-/* A new key that belongs to element `index`, which may be any 64-bit id: for a particle's children,
- * say. That of an unordered pair is isodrop_child(isodrop_child(key, lower), higher). */
+/* A new key that belongs to element `index`, which may be any 64-bit id. Use it for the children of
+ * a particle, for example. For an unordered pair of ids, use isodrop_child(isodrop_child(key,
+ * lower), higher). */
 ISODROP_PUBLIC_ isodrop_key isodrop_child(isodrop_key key, isodrop_u64 index) {
     isodrop_stream s = isodrop_stream_from_(key, index, ISODROP_CHILD_BLOCK_);
     const isodrop_words b = isodrop_next_words_(&s, 4);
@@ -73,7 +74,7 @@ ISODROP_PUBLIC_ double isodrop_next_uniform_f64(isodrop_stream *s) {
     return isodrop_next_uniform64_(s);
 }
 
-/* Two independent standard normal values, for little more than the price of one. */
+/* Two independent standard normal values, for little more than the cost of one. */
 ISODROP_PUBLIC_ void isodrop_next_normal_pair_f32(isodrop_stream *s, float z[2]) {
     isodrop_pair_of32_(isodrop_next_numbers32_(s, 2), &z[0], &z[1]);
 }
@@ -82,7 +83,7 @@ ISODROP_PUBLIC_ void isodrop_next_normal_pair_f64(isodrop_stream *s, double z[2]
     isodrop_pair_of64_(isodrop_next_numbers64_(s, 2), &z[0], &z[1]);
 }
 
-/* The first of such a pair. */
+/* A standard normal value. It makes a pair, and discards the second value. */
 ISODROP_PUBLIC_ float isodrop_next_normal_f32(isodrop_stream *s) {
     float z[2];
     isodrop_next_normal_pair_f32(s, z);
@@ -104,7 +105,7 @@ ISODROP_PUBLIC_ double isodrop_next_exponential_f64(isodrop_stream *s) {
     return isodrop_next_exponential64_(s);
 }
 
-/* A vector of length 1, to rounding, that is equally likely to point anywhere in space. */
+/* A unit vector, up to rounding, that is equally likely to point in any direction in space. */
 ISODROP_PUBLIC_ void isodrop_next_direction_f32(isodrop_stream *s, float v[3]) {
     isodrop_next_direction32_(s, v);
 }
@@ -134,12 +135,12 @@ ISODROP_PUBLIC_ double isodrop_next_beta_f64(isodrop_stream *s, double a, double
 
 /* ---- Counts ---- */
 
-/* For a rate from 0 to 2^51. */
+/* A Poisson count, for a rate from 0 to 2^51. */
 ISODROP_PUBLIC_ isodrop_i64 isodrop_next_poisson(isodrop_stream *s, double rate) {
     return (isodrop_i64)isodrop_next_count_(s, 0, rate, 0);
 }
 
-/* The successes in up to 2^51 trials, each with the chance p. */
+/* A binomial count: the successes in `count` trials (0 to 2^51), each with the chance p. */
 ISODROP_PUBLIC_ isodrop_i64 isodrop_next_binomial(isodrop_stream *s, isodrop_i64 count, double p) {
     return (isodrop_i64)isodrop_next_count_(s, 1, (double)count, p);
 }
@@ -147,7 +148,7 @@ ISODROP_PUBLIC_ isodrop_i64 isodrop_next_binomial(isodrop_stream *s, isodrop_i64
 /* ---- Permutations ---- */
 
 /* Entry k of the key's permutation of 0 to n - 1, for n up to 2^63 - 1. It is -1 unless 0 <= k < n.
- * For row r of isodrop_permutation, add r * n to the key's offset. */
+ * To get row r of isodrop_permutation, add r * n to the key's offset. */
 ISODROP_PUBLIC_ isodrop_i64 isodrop_permuted(isodrop_key key, isodrop_i64 n, isodrop_i64 k) {
     if (k < 0 || k >= n)
         return -1;
@@ -155,7 +156,7 @@ ISODROP_PUBLIC_ isodrop_i64 isodrop_permuted(isodrop_key key, isodrop_i64 n, iso
     const isodrop_words words = isodrop_next_words_(&s, 4);
     const isodrop_grid_ grid = isodrop_grid_of_((isodrop_u64)n);
     isodrop_u64 x = (isodrop_u64)k;
-    do /* on along the cycle, past the places that the last row lacks */
+    do /* the grid may have cells from n on: repeat until x is not one of them */
         x = isodrop_shuffle_(grid, words, x);
     while (x >= (isodrop_u64)n);
     return (isodrop_i64)x;

@@ -1,5 +1,5 @@
-/* Private to the inline headers: the names with which one text serves both float and double.
- * ISODROP_WIDTH_ is 32 or 64, and each inclusion replaces the names of the one before. */
+/* Private to the inline headers: the macros with which one file serves both float and double.
+ * ISODROP_WIDTH_ is 32 or 64, and each inclusion replaces the macros of the one before. */
 
 #undef ISODROP_REAL_
 #undef ISODROP_BITS_
@@ -14,8 +14,8 @@
 #undef ISODROP_SQRT_
 #undef ISODROP_POLYNOMIAL_
 
-/* REAL_ is the type, and BITS_ its pattern, of which FRACTION_ bits follow the point. MOST_ is the
- * largest exponent. */
+/* REAL_ is the float type, and BITS_ the integer type of its bit pattern. FRACTION_ is the number
+ * of bits after the point, and MOST_ the largest exponent. OWN_ makes a function's name. */
 #if ISODROP_WIDTH_ == 32
 #define ISODROP_REAL_ float
 #define ISODROP_BITS_ isodrop_u32

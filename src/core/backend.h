@@ -5,8 +5,8 @@
 #include "failure.h"
 #include "plan.h"
 
-/* A module serves the release that it was built with. Within a release, raise the last byte with
- * any change to this file, or to plan.h and what it includes. */
+/* The core loads only a module with the same number, so only one of the same release. Within a
+ * release, raise the last byte with any change to this file, or to plan.h and what it includes. */
 #define BACKEND_ABI                                                                                \
     (ISODROP_VERSION_MAJOR << 24 | ISODROP_VERSION_MINOR << 16 | ISODROP_VERSION_PATCH << 8 | 3U)
 
@@ -20,9 +20,9 @@ typedef struct target {
 } target;
 
 typedef struct backend {
-    uint32_t abi; /* first in every release */
+    uint32_t abi; /* must stay the first field, so that any release can read it */
     isodrop_status (*count)(int *devices, failure *why);
-    /* Sets the device, name and state. */
+    /* Sets the target's device, name and state. */
     isodrop_status (*open)(int device, target *target, failure *why);
     isodrop_status (*run)(const target *target, const plan *plan, failure *why);
     isodrop_status (*advance)(const target *target, isodrop_key *generator, uint64_t count,

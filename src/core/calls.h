@@ -1,11 +1,13 @@
-/* The public operations, each described once. Made from this table are their definitions
- * (operations.c), the calls of the Python extension and of the tools and tests, and the Fortran
- * procedures. fortran/calls.awk reads it as text.
+/* The table of the public calls. The C functions (operations.c), the calls of the Python extension
+ * and of the tools and tests, and the Fortran procedures are all made from it. fortran/calls.awk
+ * reads it as text.
  *
- * A row is CALL(TAG, name, operation, preparation, parameter...). The function is isodrop_<name>.
- * It runs a row of table.h, after isodrop_prepare_<preparation> has checked its numbers.
+ * A row is CALL(TAG, name, operation, preparation, parameter...), and describes the function
+ * isodrop_<name>. That function checks its scalar arguments with isodrop_prepare_<preparation>, and
+ * then runs `operation`, which is a row of table.h.
  *
- * The parameters follow the context, in order. Each is (KIND, name, place):
+ * The parameters are those after the context, in order. Each is (KIND, name, place), where `place`
+ * says where the argument is stored:
  *
  *   KIND        C type                   place
  *   DRAW        const isodrop_draw *     draw
@@ -19,7 +21,7 @@
  *   MAY_WRITE   the same, or NULL
  *   BROADCASTS  as MAY_READ, and its shape may be smaller
  *
- * The draw places the first tensor that may not be NULL. */
+ * The draw's global shape, origin and ids refer to the row's first READS or WRITES tensor. */
 #ifndef ISODROP_CORE_CALLS_H
 #define ISODROP_CORE_CALLS_H
 
@@ -85,13 +87,14 @@
          (DRAW, draw, draw), (WRITES, out, OUT))
 /* clang-format on */
 
-/* The fields of a struct that can hold the numbers of any call. */
+/* The fields of a struct that can hold the scalar arguments of any call. */
 #define CALL_NUMBERS                                                                               \
     double p, lo, hi, mean, std, threshold, a, b;                                                  \
     int64_t int_lo, int_hi, count;                                                                 \
     uint32_t flags
 
-/* EACH_PARAMETER(DO_, ...) is DO_KIND(name, place) for each of a row's parameters, up to 8. */
+/* EACH_PARAMETER(DO_, ...) expands to DO_<KIND>(name, place) for each of a row's parameters, up to
+ * 8. For example, (REAL, p, p) becomes DO_REAL(p, p). */
 #define EACH_PARAMETER(prefix, ...)                                                                \
     NINTH_(__VA_ARGS__, EACH_8_, EACH_7_, EACH_6_, EACH_5_, EACH_4_, EACH_3_, EACH_2_, EACH_1_, _) \
     (prefix, __VA_ARGS__)

@@ -1,15 +1,15 @@
 /* Whether two strided views share a byte.
  *
- * Start at the lowest byte of one view and step up along its axes; start at the highest byte of
- * the other and step down. The views share a byte if the two paths can meet, that is, if the
- * distance between the starts is a sum of strides, each taken no more often than its axis allows.
+ * Start at the lowest byte of one view and step up along its axes; start at the highest byte of the
+ * other and step down. The views share a byte if the two paths can meet, that is, if the distance
+ * between the starts is a sum of strides, each taken no more often than its axis allows.
  *
  * That is a knapsack problem, and the order of the strides decides how long its search takes. The
- * first search tries the largest stride first, which for most slices of one array leaves a choice
- * or two at each axis, or one for each row if their steps differ. For other views it could try
- * every pair of elements, so it gives way to a second search, which takes the output's strides
- * last. They leave next to no choice, so at worst that search visits each element of the other
- * view. */
+ * first search tries the largest stride first. For most slices of one array, that leaves one or two
+ * choices at each axis, or one for each row if the slices have different steps. For other views it
+ * could try every pair of elements, so it gives up after a number of steps. The second search takes
+ * the output's strides last. An output does not overlap itself, so its strides leave almost no
+ * choice, and at worst this search visits each element of the other view once. */
 #include "config.h"
 
 #include "collision.h"
@@ -19,8 +19,8 @@ enum { MOST_TERMS = 2 * ISODROP_MAX_RANK + 1 };
 typedef enum search_order { LARGEST_FIRST, OUTPUT_LAST } search_order;
 
 typedef struct term {
-    uint64_t stride, most; /* in bytes, and how often it may be taken */
-    uint64_t rest;         /* the furthest that all later terms reach */
+    uint64_t stride, most; /* the stride in bytes, and how often it may be taken */
+    uint64_t rest;         /* the largest sum that the later terms can make */
     int axis, sign;        /* taking it once adds `sign` to search.apart[axis] */
 } term;
 
@@ -49,12 +49,12 @@ static void add_stride(search *search, int axis, int64_t stride, uint64_t most) 
         return;
     if (stride)
         add_term(search, (term){stride_size((uint64_t)stride), most, 0, axis, stride < 0 ? -1 : 1});
-    else /* every index along the axis has this memory, so some index differs */
+    else /* the view repeats along this axis, so any shared byte also has another index */
         search->in_place = false;
 }
 
 /* Adds the strides of the other view, and then those of the output. In LARGEST_FIRST they are all
- * sorted together, and two equal strides of one axis make one term. */
+ * sorted together, and where both views have the same stride on an axis, the two make one term. */
 static void add_axes(search *search, const view *output, const view *other, search_order order) {
     const view *shaped = output->rank ? output : other;
     bool joined[ISODROP_MAX_RANK];
@@ -81,8 +81,9 @@ static uint64_t common_divisor(uint64_t a, uint64_t b) {
     return a;
 }
 
-/* Any leading terms sum to a multiple of their common divisor, so the terms after them must reach
- * the remainder. This alone tells apart the halves of a matrix, or its even and odd columns. */
+/* A quick test that rules a distance out. The first few terms always sum to a multiple of their
+ * greatest common divisor, so the later terms must be able to make up the remainder. This test
+ * alone shows that the halves of a matrix do not collide, nor its even and odd columns. */
 static bool remainders_fit(const search *search, int first, uint64_t distance) {
     uint64_t divisor = 0;
     for (const term *term = search->terms + first; term < search->terms + search->count; term++) {
@@ -100,7 +101,8 @@ static bool indices_differ(const search *search) {
     return any != 0;
 }
 
-/* Whether the terms from `first` on sum to the distance. */
+/* Whether some multiples of the terms from `first` on sum to the distance. In place, a sum that
+ * pairs an element with the one of the same index does not count. */
 static bool reaches(search *search, int first, uint64_t distance) { /* NOLINT(misc-no-recursion) */
     if (first == search->count)
         return !search->in_place || indices_differ(search);
@@ -124,7 +126,7 @@ static bool reaches(search *search, int first, uint64_t distance) { /* NOLINT(mi
 
 typedef enum finding { APART, SHARED, GAVE_UP } finding;
 
-/* A small share of what the second search may take. */
+/* The first search's limit: a small share of the steps that the second may take. */
 static uint64_t steps_of_first_search(const view *output) {
     uint64_t elements = 1;
     for (int axis = 0; axis < output->rank; axis++)
@@ -137,7 +139,7 @@ static finding search_in(search_order order, const view *output, const view *oth
                          order == LARGEST_FIRST ? steps_of_first_search(output) : UINT64_MAX,
                      .in_place = in_place};
     add_axes(&search, output, other, order);
-    /* The bytes within the two elements. */
+    /* The paths may meet at any byte of an element, in either view. */
     add_term(&search, (term){.stride = 1, .most = output->size + other->size - 2});
 
     /* No sum overflows: each view spans fewer than 2^63 bytes. */

@@ -5,16 +5,19 @@
 #include "plan.h"
 
 typedef struct view {
-    uint64_t begin, bytes; /* from its lowest byte to its highest */
-    size_t size;           /* of an element */
-    int rank;              /* 0: one piece of memory, whose `size` is `bytes` */
+    uint64_t begin, bytes; /* its lowest address, and the bytes up to its highest */
+    size_t size;           /* bytes in an element */
+    int rank;              /* 0 for a plain range of memory, whose `size` is then `bytes` */
     const plan_axis *axes;
     int operand; /* whose strides in `axes` apply */
 } view;
 
-/* For views whose spans meet, and which have the same axes unless one has rank 0. Each stride of
- * the output must clear all that its smaller strides reach. With `in_place`, an element may share
- * memory with the other view's element of the same index. The answer is exact. */
+/* Returns the exact answer. The caller must see to it that:
+ * - the address ranges of the two views overlap;
+ * - they have the same axes, unless one has rank 0;
+ * - each stride of the output steps past all the elements that its smaller strides reach.
+ *
+ * With `in_place`, two elements of the same index may share memory, and that is no collision. */
 bool isodrop_views_collide(const view *output, const view *other, bool in_place);
 
 #endif

@@ -1,5 +1,5 @@
-/* What the core's files call in each other. Every global name starts with isodrop_, so that the
- * static library clashes with no program; only those of the public header are exported. */
+/* The functions that the core's files share. Every global name starts with isodrop_, so that the
+ * static library clashes with no program. The shared library exports only the public ones. */
 #ifndef ISODROP_CORE_CORE_H
 #define ISODROP_CORE_CORE_H
 
@@ -19,13 +19,13 @@ typedef struct tensor_argument {
     bool optional, broadcasts;
 } tensor_argument;
 
-/* An operation as its caller gave it. */
+/* A public call, with its arguments as the caller gave them. */
 typedef struct call {
     operation_name op;
     tensor_argument tensors[TENSORS];
     const isodrop_draw *draw;
     const isodrop_key *keys;
-    /* Checks the numbers below, and turns them into the plan's constants. */
+    /* Checks the scalar arguments below, and turns them into the plan's constants. */
     isodrop_status (*prepare)(const struct call *call, plan *plan, failure *why);
     CALL_NUMBERS;
 } call;
@@ -41,27 +41,29 @@ extern const backend isodrop_cpu_backend;
 
 /* tensors.c: sets the plan's types, data, count, and its axes in the tensors' own order. */
 isodrop_status isodrop_plan_tensors(const call *call, plan *plan, failure *why);
-/* The same for a plan whose only operand is X, which may have these types. */
+/* The same for a plan whose only operand is X. `dtypes` is the set of types that X may have. */
 isodrop_status isodrop_plan_input(const tensor_argument *x, unsigned dtypes, plan *plan,
                                   failure *why);
 const char *isodrop_dtype_name(int dtype);
 
 /* overlap.c */
 isodrop_status isodrop_check_overlap(const plan *plan, failure *why);
-/* `rows` has the operands of a categorical draw that have one element for each row of `logits`. */
+/* For a categorical call. `rows` is the plan of the operands that have one element for each row of
+ * the logits, and `logits` is the plan of the whole call. */
 isodrop_status isodrop_check_row_overlap(const plan *rows, const plan *logits, failure *why);
 
-/* draw.c: sets the plan's keys, INDEX strides and ids. The axes of `shared` count as shared too. */
+/* draw.c: checks the draw, and sets the plan's keys, INDEX strides and ids. `shared` has a bit for
+ * each axis to treat as shared, besides the draw's own shared_axes. */
 isodrop_status isodrop_plan_draw(const isodrop_draw *draw, uint32_t shared, plan *plan,
                                  failure *why);
 isodrop_status isodrop_check_key(const isodrop_key *key, const char *name, failure *why);
 
-/* The choices for call.prepare, in values.c and rows.c. */
+/* The functions that call.prepare may point to. They are in values.c and rows.c. */
 #define DECLARE_PREPARATION(tag, name, operation, preparation, ...)                                \
     isodrop_status isodrop_prepare_##preparation(const call *call, plan *plan, failure *why);
 CALL_TABLE(DECLARE_PREPARATION)
 
-/* values.c: refuses a number as "name: value cause", or as NaN. */
+/* values.c: refuses a number with the message "<name>: <value> <cause>", or "<name>: is NaN". */
 isodrop_status isodrop_refuse_number(const char *name, double value, const char *cause,
                                      failure *why);
 

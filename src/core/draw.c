@@ -11,7 +11,8 @@ isodrop_status isodrop_check_key(const isodrop_key *key, const char *name, failu
     return ISODROP_OK;
 }
 
-/* How many of a draw's bytes this version reads: all that it knows, or those of version 1.0. */
+/* How many bytes of a draw to read: the whole struct, or for a smaller `size`, the fields of
+ * version 1.0. */
 static size_t known_size(const isodrop_draw *draw) {
     return draw->size < sizeof *draw ? offsetof(isodrop_draw, ids) : sizeof *draw;
 }
@@ -20,7 +21,8 @@ static const int64_t *ids_of(const isodrop_draw *draw, int axis) {
     return known_size(draw) == sizeof *draw ? draw->ids[axis] : NULL;
 }
 
-/* A caller built against a later header may pass more fields, as long as it uses none. */
+/* A caller built against a later header may pass a larger struct, if its further fields are
+ * zero. */
 static isodrop_status check_size(const isodrop_draw *draw, failure *why) {
     enum { plausible = 4096 }; /* beyond it the size is garbage, and reading on would crash */
     if (draw->size < known_size(draw) || draw->size > plausible)
@@ -69,7 +71,8 @@ static isodrop_status check_shard(const isodrop_draw *draw, const plan *plan, bo
         if (global < 0)
             return REFUSE(why, "draw: length %" PRId64 " of axis %d in global_shape is negative",
                           global, axis);
-        /* An empty piece may have NULL where the others have ids, so it need not fit as a block. */
+        /* An empty shard may have NULL ids where the other shards have ids, so its origin and
+         * lengths need not fit the global shape. */
         if (ids_of(draw, axis))
             TRY(check_ids(draw, plan, axis, *sharded, why));
         else if (*sharded && plan->count &&

@@ -7,7 +7,7 @@
 
 #include <stdbool.h>
 
-/* The Makefile turns fast math off. This is for a build that does not use it. */
+/* The Makefile turns fast math off. This check is for builds that bypass the Makefile. */
 #if defined(__FAST_MATH__) || __FINITE_MATH_ONLY__ || defined(__NO_SIGNED_ZEROS__)
 #error "isodrop's results need IEEE arithmetic: put -fno-fast-math after the other flags"
 #endif
@@ -19,7 +19,7 @@
 #define ELEMENT_INLINE ISODROP_INLINE __attribute__((always_inline))
 #endif
 
-/* What stands in for an absent input that is added: adding it changes nothing, not even a zero. */
+/* The value of an absent bias, residual or addend. x + -0 is x for every x, even for -0. */
 #define ELEMENT_ABSENT (-0.0F)
 
 #define REAL float

@@ -7,8 +7,9 @@
 #include <isodrop/isodrop.h>
 #include <isodrop/streams.h>
 
-/* The same with the result stored, so that Fortran can call them as pure subroutines. Its pure
- * functions may not change a stream: gfortran drops their calls where the value is not used. */
+/* Defines isodrop_<name>_into, which stores the result through a pointer, so that Fortran can call
+ * it as a pure subroutine. A pure function would not do: it may not change a stream, and gfortran
+ * drops a call of one whose value is unused. */
 #define STORING(name, type, call, ...)                                                             \
     void isodrop_##name##_into(__VA_ARGS__, type result[]) {                                       \
         *result = isodrop_##name call;                                                             \
@@ -29,7 +30,8 @@ STORING(next_beta_f64, double, (s, a, b), isodrop_stream *s, double a, double b)
 STORING(next_poisson, int64_t, (s, rate), isodrop_stream *s, double rate)
 STORING(next_binomial, int64_t, (s, count, p), isodrop_stream *s, int64_t count, double p)
 
-/* These pass no structure by value, which is new or missing in some Fortran compilers. */
+/* These take the key by pointer, since passing a structure by value is new or missing in some
+ * Fortran compilers. */
 STORING(child, isodrop_key, (*key, index), const isodrop_key *key, uint64_t index)
 STORING(stream_at, isodrop_stream, (*key, index), const isodrop_key *key, uint64_t index)
 STORING(permuted, int64_t, (*key, n, k), const isodrop_key *key, int64_t n, int64_t k)

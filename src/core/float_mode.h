@@ -1,6 +1,7 @@
-/* Shields arithmetic from the caller's rounding, flush and trap modes, and the caller's exception
- * flags from the arithmetic. <fenv.h> also saves the x87 state, which takes longer than a small
- * call, so the two main processors have their one register set directly. */
+/* Shields the library's arithmetic from the caller's rounding, flush and trap modes, and keeps it
+ * from changing the caller's exception flags. float_mode_enter saves the caller's mode and sets the
+ * default one; float_mode_leave restores the caller's. <fenv.h> also saves the x87 state, which
+ * takes longer than a small call, so on x86-64 and AArch64 the registers are set directly. */
 #ifndef ISODROP_CORE_FLOAT_MODE_H
 #define ISODROP_CORE_FLOAT_MODE_H
 

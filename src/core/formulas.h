@@ -1,8 +1,8 @@
-/* What each operation makes of one element, for every backend. The CPU vectorises these functions,
+/* The formula of each operation: its result for one element. The CPU vectorises these functions,
  * and the GPU calls them from its generic kernels.
  *
- * element.h includes this text once for each compute type: REAL is float or double, and NAMED
- * appends 32 or 64 to a name. Operations on integers use the float one. */
+ * element.h includes this file once for each compute type: REAL is float or double, and NAMED
+ * appends 32 or 64 to a name. Operations on integers use the float copy. */
 
 /* What the core works out once for a call. */
 typedef union NAMED(constants) {
@@ -12,32 +12,35 @@ typedef union NAMED(constants) {
     NAMED(isodrop_range) uniform;
     struct {
         REAL mean, std;
-    } normal; /* for a log-normal, those of the base 2 logarithm */
+    } normal; /* for a log-normal, the mean and std of log2 of the value */
     struct {
         REAL scale, least;
     } exponential;
     NAMED(isodrop_truncation) truncated;
     struct {
         REAL scale;
-        REAL zero; /* adding it leaves a residual as it is, and makes an absent one +0 */
+        /* Added to the residual of a dropped element. It is -0, which changes nothing, or +0 if
+         * there is no residual, which turns ELEMENT_ABSENT into +0. */
+        REAL zero;
     } dropout;
     struct {
         REAL limit, low, high;
     } threshold;
-    REAL value; /* of a scale or a fill */
+    REAL value; /* the factor of `scale`, or the value of `fill` */
 } NAMED(constants);
 
 /* One element's arguments. Only those that the operation's row names are set. */
 typedef struct NAMED(element) {
     isodrop_dtype dtype; /* of OUT */
-    REAL x, a, b;        /* ELEMENT_ABSENT where the operand is */
+    REAL x, a, b;        /* ELEMENT_ABSENT for an operand that was not given */
     uint64_t pattern;    /* x as it is stored */
     bool kept;
     uint32_t w0, w1, w2, w3;
     REAL z; /* a standard normal value */
 } NAMED(element);
 
-/* Backends pass a constant for `variant`: one branch is cheaper than a choice in every element. */
+/* Some formulas have two variants, and plan.variant picks one for the whole call. Backends branch
+ * on it once and pass a constant, which is cheaper than a test in every element. */
 #define FORMULA(result, name)                                                                      \
     ELEMENT_INLINE result NAMED(formula_##name)(ELEMENT_UNUSED const NAMED(constants) * c,         \
                                                 ELEMENT_UNUSED NAMED(element) e,                   \
@@ -55,7 +58,8 @@ FORMULA(uint64_t, wide_integer) {
     return c->integer.lo + isodrop_below64(c->integer.span, e.w0, e.w1, e.w2, e.w3);
 }
 
-/* The variant: lo is in the range, so nothing falls below it, and a bound of -infinity is free. */
+/* The variant is for a range whose rounded lo is at least `first`. Then no value falls below
+ * `first`, and a lower bound of -infinity lets the compiler remove that test. */
 FORMULA(REAL, uniform) {
     NAMED(isodrop_range) range = c->uniform;
     if (variant)
@@ -67,7 +71,7 @@ FORMULA(REAL, normal) {
     return PIECE(fma)(e.z, c->normal.std, c->normal.mean);
 }
 
-/* The variant: no result is near an end of the compute type's range. */
+/* The variant is for parameters with which no result is near overflow or underflow. */
 FORMULA(REAL, log_normal) {
     return PIECE(power)(NAMED(formula_normal)(c, e, false), variant);
 }
@@ -86,12 +90,13 @@ FORMULA(uint64_t, stochastic_round) {
                                   : isodrop_word_rounds_bf16(e.w0, sum);
 }
 
-/* It has no OUT: backends write MASK from `kept`, as they do for dropout. */
+/* This operation has no OUT, so the result is unused. Backends write MASK from `kept`, as they do
+ * for dropout. */
 FORMULA(uint64_t, mask) {
     return 0;
 }
 
-/* The variant of the three dropouts is ISODROP_MULTIPLY. */
+/* In the three dropout formulas, the variant is ISODROP_MULTIPLY. */
 FORMULA(REAL, dropout) {
     if (variant)
         return e.x * (e.kept ? c->dropout.scale : 0);

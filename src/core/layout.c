@@ -10,7 +10,8 @@ static bool continues(const plan_axis *outer, const plan_axis *inner) {
     return !outer->ids && !inner->ids;
 }
 
-/* Drops axes of length 1 that have no ids, and joins neighbours that every operand walks as one. */
+/* Drops axes of length 1 that have no ids. Joins two neighbouring axes if, in every operand, the
+ * outer stride is the inner stride times the inner length. */
 static void merge_axes(plan *plan) {
     int kept = 0;
     for (int i = 0; i < plan->rank; i++) {
@@ -31,7 +32,8 @@ static void move_axis(plan *plan, int from, int to) {
     plan->axes[to] = moved;
 }
 
-/* An axis of length 1 that has ids only adds a number to INDEX, so it goes out of the way. */
+/* An axis of length 1 that has ids only adds a constant to INDEX. It is moved to the front, so that
+ * it does not keep its neighbours from merging. */
 static void put_single_ids_first(plan *plan) {
     for (int axis = 1; axis < plan->rank; axis++)
         if (plan->axes[axis].length == 1 && plan->axes[axis].ids)
@@ -52,7 +54,7 @@ static void sort_axes(plan *plan, int operand) {
     }
 }
 
-/* The axis along which an operand moves least without standing still; the last one on a tie. */
+/* The axis along which an operand has its smallest stride other than 0; the last one on a tie. */
 static int nearest_axis(const plan *plan, int operand) {
     int nearest = plan->rank - 1;
     for (int axis = nearest - 1; axis >= 0; axis--)
@@ -76,7 +78,8 @@ static int find_row_axis(const plan *plan) {
     return axis;
 }
 
-/* Nothing moves along an axis of length 1, so it may pass for contiguous in every operand. */
+/* Appends a row axis of length 1. Its strides are never used, so they are set to 1, which makes it
+ * look contiguous in every operand. */
 static void append_row_axis(plan *plan) {
     plan_axis *row = &plan->axes[plan->rank++];
     *row = (plan_axis){.length = 1};
@@ -84,7 +87,8 @@ static void append_row_axis(plan *plan) {
         row->strides[operand] = 1;
 }
 
-/* In the tensors' own order, a bit mask is dense along the last axis. */
+/* Whether a byte of a written bit mask may hold bits of several rows. The axes must still be in the
+ * tensors' own order, in which a bit mask is dense along the last axis. */
 static bool bytes_span_rows(const plan *plan) {
     if (!plan_writes_bits(plan) || plan->rank == 0)
         return false;

@@ -1,4 +1,4 @@
-/* Loads the GPU backends, each once and for good. */
+/* Loads the GPU backends. Each is loaded at most once, and never unloaded. */
 #include "config.h"
 
 #include "core.h"
@@ -20,7 +20,7 @@ typedef struct module {
     const char *name;
     bool built;
     const backend *table;
-    failure why; /* where there is no table */
+    failure why; /* why the module did not load, if `table` is NULL */
 } module;
 
 static module cuda = {.name = "cuda",
@@ -39,7 +39,8 @@ static module hip = {.name = "hip",
 static const char *library_folder;
 
 #ifdef PIC
-/* At load, because the loader may know this library by a path that a later chdir would break. */
+/* Runs when the library is loaded, because the loader may know it by a relative path, which a later
+ * chdir would break. */
 __attribute__((constructor)) static void find_library_folder(void) {
     static char path[PATH_MAX];
     Dl_info self;
@@ -48,7 +49,7 @@ __attribute__((constructor)) static void find_library_folder(void) {
 }
 #endif
 
-/* Where an installed library has its modules, from its own folder. */
+/* The folder of an installed library's modules, relative to the library's own folder. */
 #define RELEASE_FOLDER "/" PACKAGE "-" PACKAGE_VERSION
 
 static bool find_in(const char *folder, const char *subfolder, const module *module,
@@ -86,8 +87,9 @@ static isodrop_status find(const module *module, char path[PATH_MAX], failure *w
                        library_folder ? RELEASE_FOLDER ", its parent and " : "", MODULE_DIR);
 }
 
-/* The loader shares a HIP runtime of the module's soname. One of another soname would get a second
- * beside it, to which the application's streams and pointers mean nothing. */
+/* If the process holds a HIP runtime with the soname that the module needs, the module shares it.
+ * If it holds one with another soname, loading the module would bring in a second runtime, to which
+ * the application's streams and pointers mean nothing. */
 static isodrop_status check_one_runtime(const module *module, failure *why) {
 #ifdef HIP_RUNTIME
     if (module != &hip || dlopen(HIP_RUNTIME, RTLD_LAZY | RTLD_NOLOAD))

@@ -20,7 +20,7 @@ __attribute__((noinline)) static isodrop_status plan_and_run(const isodrop_conte
     plan.op = call->op;
     plan.variant = false;
     plan.threshold = 0;
-    plan.constants.f64 = (constants64){.truncated = {0}}; /* the largest member */
+    plan.constants.f64 = (constants64){.truncated = {0}}; /* clears the largest member */
     plan.key = (isodrop_key){0};
     plan.device_key = NULL;
 
@@ -32,7 +32,7 @@ __attribute__((noinline)) static isodrop_status plan_and_run(const isodrop_conte
         return ISODROP_OK;
     if (!chooses)
         isodrop_plan_layout(&plan);
-    if (context->kind == ISODROP_CPU) /* it starts its threads in the caller's mode: cpu/team.c */
+    if (context->kind == ISODROP_CPU) /* workers must inherit the caller's mode: see cpu/team.c */
         float_mode_leave(callers);
     return context->backend->run(&context->target, &plan, why);
 }

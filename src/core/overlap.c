@@ -90,7 +90,7 @@ static bool writes_over(const footprint *output, const void *data, uint64_t byte
     return collide(output, &read);
 }
 
-/* Against itself, and against the memory that the draw points at. */
+/* Refuses an output that overlaps itself, or the draw's device_key or ids. */
 static isodrop_status check_output(const plan *plan, const footprint *print, int output,
                                    failure *why) {
     if (!print->unique)
@@ -122,7 +122,8 @@ isodrop_status isodrop_check_overlap(const plan *plan, failure *why) {
     return ISODROP_OK;
 }
 
-/* A GPU keeps its work in the choices, so not even an input of the same view may be there. */
+/* A GPU uses `choices` for intermediate results, so here an output may not share memory even with
+ * an input of exactly the same view. */
 isodrop_status isodrop_check_row_overlap(const plan *rows, const plan *logits, failure *why) {
     footprint prints[TENSORS];
     bool given[TENSORS];

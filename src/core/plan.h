@@ -1,4 +1,5 @@
-/* A plan is a checked call, reduced to what a backend needs to walk it. */
+/* A plan is a checked call, reduced to what a backend needs to walk it. docs/architecture.md
+ * defines the terms that the sources use. */
 #ifndef ISODROP_CORE_PLAN_H
 #define ISODROP_CORE_PLAN_H
 
@@ -7,26 +8,29 @@
 
 typedef enum plan_mask { MASK_NONE, MASK_BIT, MASK_BYTE, MASK_FLOAT } plan_mask;
 
-/* Strides count elements (bits in a bit mask) modulo 2^64, as the stream's positions do. Those of
- * an absent operand mean nothing. */
+/* Strides count elements (bits in a bit mask) modulo 2^64, as the stream's positions do. The
+ * strides of an absent operand mean nothing. */
 typedef struct plan_axis {
     uint64_t length;
     uint64_t strides[OPERANDS];
-    /* With ids, point k of the axis adds ids[k] * id_stride to INDEX, whose stride is then 0. */
+    /* If the axis has ids, coordinate k adds ids[k] * id_stride to INDEX, and strides[INDEX] is
+     * 0. */
     const int64_t *ids;
     uint64_t id_stride;
 } plan_axis;
 
-/* The last axis of a plan is its row axis. It has no ids. Along it INDEX steps by 1 or 0, so that a
- * Philox block serves neighbours, and a bit mask steps by 1. The axis before it is the cross axis.
- */
+/* The last axis of a plan is its *row axis*. It has no ids. Along it INDEX steps by 1 or 0, so that
+ * one Philox block serves neighbouring elements, and a bit mask steps by 1. The axis before it is
+ * the *cross axis*. */
 typedef enum plan_layout {
-    /* Memory, too, is nearest along the row axis. */
+    /* The row axis is also the one along which memory is closest together. */
     LAYOUT_ROWS,
-    /* OUT or X is nearest along the cross axis, as in channels-last and transposed data. */
+    /* OUT or X has its smallest stride along the cross axis, as in channels-last and transposed
+     * data. */
     LAYOUT_CROSSED,
-    /* A bit mask is written whose bytes span rows, so the axes stay in the mask's order. In the
-     * other layouts every row of a written bit mask starts a byte. */
+    /* The call writes a bit mask in which one byte may hold bits of several rows, so the axes stay
+     * in the mask's order. In the other layouts, every row of a written bit mask starts a new
+     * byte. */
     LAYOUT_PACKED
 } plan_layout;
 
@@ -34,26 +38,27 @@ typedef union plan_constants {
     constants32 f32;
     constants64 f64; /* where OUT is F64 */
     struct {
-        double a, b; /* where those operands are absent; gamma's scale is b */
-        /* The least and the greatest result, as patterns of the compute type. */
+        double a, b; /* used where A or B is absent; b is also gamma's scale */
+        /* The least and the greatest result, as bit patterns of the compute type. */
         uint64_t first, last;
     } sampler;
     struct {
-        uint64_t length, origin; /* on the global tensor's last axis */
+        uint64_t length, origin; /* of the global last axis, and the shard's start on it */
         uint64_t first;          /* what the shard's origin has added to the key's offset */
         double temperature;
     } rows;
 } plan_constants;
 
-/* One more than a tensor's, for a row axis of length 1 where no other will do. */
+/* One more than a tensor's rank: if no axis can be the row axis, one of length 1 is appended. */
 enum { PLAN_MAX_RANK = ISODROP_MAX_RANK + 1 };
 
-/* That of a categorical draw has no layout. Its last axis is that of the logits, of any length and
- * maybe with ids, and only X and INDEX move along it. Its operand B is the row keys. */
+/* The plan of a categorical call is special. Its `layout` is not set. Its last axis is that of the
+ * logits, which may have any length, and may have ids. Only X and INDEX have strides along that
+ * axis. Operand B holds the row keys, and MASK the scores. */
 typedef struct plan {
     operation_name op;
-    bool variant;       /* of the formula */
-    uint32_t threshold; /* of isodrop_word_keeps */
+    bool variant;       /* which variant of the formula to use: see formulas.h */
+    uint32_t threshold; /* for isodrop_word_keeps */
     plan_constants constants;
     isodrop_key key; /* its offset includes the shard's origin */
     const isodrop_key *device_key;
@@ -78,12 +83,12 @@ TABLE_FUNCTION uint64_t divide_up(uint64_t n, uint64_t d) {
     return (n + d - 1) / d;
 }
 
-/* The operand whose layout the walk follows. */
+/* The *lead* operand, whose layout the walk follows: OUT, or MASK if there is no OUT. */
 static inline int plan_lead(const plan *plan) {
     return operations[plan->op].result == NO_RESULT ? MASK : OUT;
 }
 
-/* How many of its words an element draws. */
+/* How many random words each element needs. */
 static inline int plan_words(const plan *plan) {
     return source_words(operations[plan->op].source, plan->dtypes[OUT]);
 }
@@ -92,7 +97,7 @@ static inline bool plan_has_draw(const plan *plan) {
     return operations[plan->op].source >= DRAWN_KEEP;
 }
 
-/* Of a categorical draw. */
+/* The number of rows in a categorical call. */
 static inline uint64_t plan_rows(const plan *plan) {
     const uint64_t length = plan->axes[plan->rank - 1].length;
     return length ? plan->count / length : plan->count;

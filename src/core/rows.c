@@ -11,7 +11,7 @@ static isodrop_status check_has_row(const plan *plan, int operand, failure *why)
                       : REFUSE(why, "%s: has rank 0, and so no row", plan->names[operand]);
 }
 
-/* Sets the plan's constants from the draw, which has been planned. The rank is not 0. */
+/* Sets plan->constants.rows. isodrop_plan_draw must have run, and the rank must not be 0. */
 static isodrop_status prepare_rows(const call *call, plan *plan, failure *why) {
     const isodrop_draw *draw = call->draw;
     const int last = plan->rank - 1;
@@ -57,8 +57,9 @@ static isodrop_status check_one_choice_a_row(const plan *logits, const plan *row
     return ISODROP_OK;
 }
 
-/* The operands with one element a row stand still along the last axis. The keys become operand B,
- * whose strides count keys. */
+/* Adds the operands of `rows`, which have one element for each row, to the plan of the logits.
+ * Their stride along the last axis is 0. The row keys become operand B, whose strides count
+ * keys. */
 static void join_rows(const call *call, const plan *rows, plan *plan) {
     uint64_t keys = 1;
     for (int axis = rows->rank - 1; axis >= 0; keys *= rows->axes[axis--].length) {

@@ -1,11 +1,12 @@
-/* What every backend does around a sampler of <isodrop/streams.h>: it reads parameters of any type,
- * and stores the result in any. Elements go in and out as bit patterns. */
+/* The conversions that every backend makes around a sampler of <isodrop/streams.h>: they read
+ * parameters of any type, and store the result in any type. Elements go in and out as bit
+ * patterns. */
 #ifndef ISODROP_CORE_SAMPLED_H
 #define ISODROP_CORE_SAMPLED_H
 
 #include "element.h"
 
-/* For a float type. */
+/* The value of an element of any float type. */
 ELEMENT_INLINE float real32_of(uint64_t pattern, isodrop_dtype dtype) {
     return dtype == ISODROP_F32    ? isodrop_f32_of_((uint32_t)pattern)
            : dtype == ISODROP_BF16 ? isodrop_f32_from_bf16((uint16_t)pattern)
@@ -13,7 +14,8 @@ ELEMENT_INLINE float real32_of(uint64_t pattern, isodrop_dtype dtype) {
                                    : (float)isodrop_f64_of_(pattern);
 }
 
-/* Also for I32 and I64. An integer that rounds is too large for a count either way. */
+/* The value of an element of a float type, I32 or I64. An integer that rounds here is above 2^53,
+ * and so is too large for a count before and after rounding. */
 ELEMENT_INLINE double real64_of(uint64_t pattern, isodrop_dtype dtype) {
     return dtype == ISODROP_F64   ? isodrop_f64_of_(pattern)
            : dtype == ISODROP_I32 ? (double)(int32_t)pattern
@@ -21,7 +23,7 @@ ELEMENT_INLINE double real64_of(uint64_t pattern, isodrop_dtype dtype) {
                                   : (double)real32_of(pattern, dtype);
 }
 
-/* For F32, F16 and BF16. A NaN is canonical already. */
+/* For F32, F16 and BF16. If the value is a NaN, it must be the canonical one. */
 ELEMENT_INLINE uint32_t pattern_of_real32(float value, isodrop_dtype dtype) {
     return dtype == ISODROP_F32    ? isodrop_f32_bits_(value)
            : dtype == ISODROP_BF16 ? isodrop_bf16_from_f32(value)

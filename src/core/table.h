@@ -8,11 +8,12 @@
 
 #include <stdbool.h>
 
-/* The operands. X, A and B are inputs, of which A and B may be absent. The element's index in the
- * random stream is one more, with strides but no memory. */
+/* The operands. X, A and B are inputs, of which A and B may be absent. INDEX is the element's index
+ * in the global tensor. It has strides like the others, but no memory. */
 enum { OUT, X, A, B, MASK, TENSORS, INDEX = TENSORS, OPERANDS };
 
-/* What a formula is given besides its inputs. Those after DRAWN_KEEP make values. */
+/* What a formula is given besides its inputs. W0 to W3 are the element's four random words. The
+ * order matters: operations whose source comes after DRAWN_KEEP make random values. */
 typedef enum operation_source {
     NOTHING,
     STORED_KEEP, /* `kept`, read from MASK */
@@ -24,7 +25,7 @@ typedef enum operation_source {
     NORMAL,      /* a standard normal value, from W2, and in f64 also W3 */
     OWN_STREAM,  /* the element's own stream */
     OWN_INDEX,   /* its index in the global tensor, and the key */
-    WHOLE_ROW    /* W0 of every element of X's row; MASK is then a second result, the score */
+    WHOLE_ROW    /* W0 of every element of X's row; MASK then holds the scores */
 } operation_source;
 
 /* Sets of inputs. */
@@ -50,21 +51,21 @@ enum {
     MASKS = FLOATS | 1 << ISODROP_U8 | 1 << ISODROP_BIT
 };
 
-/* The types of an input, given that of OUT. */
+/* Which types an input may have, given the type of OUT. */
 typedef enum input_rule {
     NONE, /* the operation has no such input */
     SAME,
-    MIXED,  /* the same, or one is F32 and the other has 16 bits */
+    MIXED,  /* OUT's type, or one of the two is F32 and the other F16 or BF16 */
     SINGLE, /* F32 */
     FLOAT,  /* any float type */
-    WHOLE   /* those, I32 or I64 */
+    WHOLE   /* any float type, I32 or I64 */
 } input_rule;
 
-/* Every operation has kernels for every layout. A TUNED one is worth more of them, for speed. */
+/* Every operation has GPU kernels for every layout. A TUNED one gets further kernels, for speed. */
 typedef enum operation_tuning { PLAIN, TUNED } operation_tuning;
 
-/* A row is: name, source, the rules of X, A and B, result, types, tuning, and whether its formula
- * has two variants, of which plan.variant picks one. */
+/* A row is: name, source, the type rules of X, A and B, result, the types of OUT, tuning, and
+ * whether the formula has two variants, of which plan.variant picks one. */
 /* clang-format off */
 #define OPERATION_TABLE(ROW)                                                                       \
     ROW(bits,             ONE_WORD,    NONE,   NONE,  NONE,  PATTERN,   WORDS,    PLAIN, false)    \
@@ -85,8 +86,9 @@ typedef enum operation_tuning { PLAIN, TUNED } operation_tuning;
     ROW(threshold,        NOTHING,     SAME,   NONE,  NONE,  ANY_REAL,  FLOATS,   PLAIN, false)    \
     ROW(fill,             NOTHING,     NONE,   NONE,  NONE,  ANY_REAL,  FLOATS,   PLAIN, false)
 
-/* These are bound by arithmetic, and not by memory. So one kernel serves all their layouts, and
- * reads the types when it runs. Their formulas are in <isodrop/streams.h> and scores.h. */
+/* The speed of these operations is limited by arithmetic, and not by memory. So one kernel serves
+ * all their layouts, and looks at the types when it runs. Their formulas are in <isodrop/streams.h>
+ * and scores.h. */
 #define SAMPLER_TABLE(ROW)                                                                         \
     ROW(gamma,            OWN_STREAM,  NONE,   FLOAT, NONE,  ANY_REAL,  FLOATS,   PLAIN, false)    \
     ROW(beta,             OWN_STREAM,  NONE,   FLOAT, FLOAT, ANY_REAL,  FLOATS,   PLAIN, false)    \
@@ -103,7 +105,7 @@ typedef enum operation_name {
 
 typedef struct operation {
     operation_source source;
-    unsigned inputs; /* the set of those whose rule is not NONE */
+    unsigned inputs; /* the set of inputs whose rule is not NONE */
     input_rule x, a, b;
     operation_result result;
     unsigned types; /* of OUT; of MASK where there is no OUT */
@@ -111,7 +113,7 @@ typedef struct operation {
     bool variants;
 } operation;
 
-/* C++ picks its templates by these at compile time, also in device code. */
+/* C++ reads the table at compile time to pick its templates, also in device code. */
 #if defined(__CUDACC__) || defined(__HIP__)
 #define TABLE_DATA constexpr
 #define TABLE_FUNCTION __attribute__((host)) __attribute__((device)) constexpr
@@ -128,7 +130,7 @@ TABLE_FUNCTION bool is_sampler(operation row) {
     return row.source >= OWN_STREAM;
 }
 
-/* In bytes; 1 for ISODROP_BIT, which is its alignment. */
+/* The bytes in an element. For ISODROP_BIT it is 1, the alignment of a bit mask. */
 TABLE_FUNCTION size_t dtype_size(int dtype) {
     const unsigned type = 1U << dtype;
     return type & (LONGS | 1 << ISODROP_F64)             ? 8
@@ -137,8 +139,8 @@ TABLE_FUNCTION size_t dtype_size(int dtype) {
                                                          : 4;
 }
 
-/* The set of types that an input may have beside an OUT of this one. An absent X counts as of
- * OUT's type. */
+/* The set of types that an input with this rule may have, if OUT has the type `out`. For the rule
+ * NONE it is OUT's own type, which the GPU's templates then use for the absent X. */
 TABLE_FUNCTION unsigned paired_types(input_rule rule, int out) {
     if (rule == FLOAT || rule == WHOLE)
         return FLOATS | (rule == WHOLE ? (unsigned)INDICES : 0);

@@ -25,7 +25,8 @@ static isodrop_status refuse_dtype(const tensor_argument *argument, unsigned dty
                   isodrop_dtype_name(argument->tensor->dtype), beside, list);
 }
 
-/* `beside` names what limits the tensor to `dtypes`. */
+/* Checks a tensor's fields, but not its memory. `beside` is for the message: it names what limits
+ * the tensor to `dtypes`, which is "the call" or the output. */
 static isodrop_status check_header(const tensor_argument *argument, unsigned dtypes,
                                    const char *beside, failure *why) {
     const isodrop_tensor *tensor = argument->tensor;
@@ -62,7 +63,8 @@ static isodrop_status take_shape(const tensor_argument *argument, plan *plan, fa
     return ISODROP_OK;
 }
 
-/* An axis of length 1 keeps stride 0, which is also how it broadcasts. */
+/* Checks a tensor's shape against the plan's, and enters its strides. An axis of length 1 keeps the
+ * stride 0, which also makes it broadcast. */
 static isodrop_status take_strides(const tensor_argument *argument, int operand, const char *other,
                                    plan *plan, failure *why) {
     const isodrop_tensor *tensor = argument->tensor;
@@ -97,7 +99,7 @@ static isodrop_status check_bit_strides(const tensor_argument *argument, failure
     return ISODROP_OK;
 }
 
-/* For a tensor that is not empty. */
+/* Checks a tensor's address and extent. The tensor must not be empty. */
 static isodrop_status check_memory(const tensor_argument *argument, failure *why) {
     const isodrop_tensor *tensor = argument->tensor;
     const size_t size = dtype_size(tensor->dtype);
@@ -130,7 +132,7 @@ static unsigned types_beside(const plan *plan, int operand) {
                                     : 1U << out | 1U << ISODROP_BIT | 1U << ISODROP_U8;
 }
 
-/* `other` names the tensor whose shape it must fit. */
+/* `other` is for messages: it names the tensor whose shape this one must fit. */
 static isodrop_status take_operand(const tensor_argument *argument, int operand, const char *other,
                                    plan *plan, failure *why) {
     TRY(take_strides(argument, operand, other, plan, why));

@@ -7,7 +7,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-/* The precision for %g that gives the value back, so that 0.1 reads as the caller wrote it. */
+/* The precision for %g: 15 digits if they identify the value, and else 17. So 0.1 is printed as the
+ * caller wrote it. */
 static int digits_of(double value) {
     char text[32];
     (void)snprintf(text, sizeof text, "%.*g", DBL_DIG, value);
@@ -34,7 +35,8 @@ static isodrop_dtype compute_type(const plan *plan) {
     return plan->dtypes[OUT] == ISODROP_F64 ? ISODROP_F64 : ISODROP_F32;
 }
 
-/* Whether a value rounds to a finite one of the type: the bound is half a step past the largest. */
+/* Whether a value is finite after rounding to the type. Each bound is half an ulp above the type's
+ * largest value. */
 static bool fits(isodrop_dtype dtype, double value) {
     static const double bounds[] = {[ISODROP_F32] = 0x1.ffffffp127,
                                     [ISODROP_F64] = INFINITY,
@@ -74,7 +76,7 @@ isodrop_status isodrop_prepare_uniform(const call *call, plan *plan, failure *wh
 
 typedef enum parameter_sign { ANY_SIGN, NOT_NEGATIVE, POSITIVE } parameter_sign;
 
-/* For a parameter that the formula uses times `factor`. */
+/* Checks a parameter's sign, and that value * factor, which the formula uses, is finite. */
 static isodrop_status check_parameter(const plan *plan, const char *name, double value,
                                       double factor, parameter_sign sign, failure *why) {
     if (isnan(value) || (sign == NOT_NEGATIVE && value < 0) || (sign == POSITIVE && value <= 0))
@@ -100,7 +102,8 @@ isodrop_status isodrop_prepare_normal(const call *call, plan *plan, failure *why
 }
 
 isodrop_status isodrop_prepare_log_normal(const call *call, plan *plan, failure *why) {
-    /* No normal value reaches 10, and 2^120 is well inside either compute type. */
+    /* A standard normal value is always below 10 in size, and 2^120 and 2^-120 are well inside
+     * either compute type. */
     plan->variant = (fabs(call->mean) + 10 * call->std) * ISODROP_LOG2E_ < 120;
     return prepare_scaled_normal(call, ISODROP_LOG2E_, plan, why);
 }
@@ -200,8 +203,9 @@ isodrop_status isodrop_prepare_dropout(const call *call, plan *plan, failure *wh
     SET(plan, dropout.zero, plan->data[B] ? -0.0 : 0.0);
     if (plan->op == OP_bias_dropout_add && !plan->dtypes[A] && !plan->dtypes[B])
         plan->op = OP_dropout;
-    if (plan->op == OP_masked_dropout &&
-        call->p == 1) { /* no draw keeps anything, so any will do */
+    if (plan->op == OP_masked_dropout && call->p == 1) {
+        /* p = 1 drops every element, whatever the stored mask says. Plain dropout does that with
+         * any key, so it is run instead, without the mask. */
         plan->op = OP_dropout;
         plan->data[MASK] = NULL;
         plan->dtypes[MASK] = 0;
@@ -215,7 +219,7 @@ isodrop_status isodrop_prepare_test(const call *call, plan *plan, failure *why) 
     if (!(call->flags & ISODROP_CLASSIC))
         plan->op = OP_copy;
     const bool in_place = plan->op == OP_copy && plan->data[X] == plan->data[OUT];
-    if (in_place) /* the overlap check has refused any other view of the same address */
+    if (in_place) /* nothing to do: the overlap check has shown that x and y are one view */
         plan->count = 0;
     return ISODROP_OK;
 }

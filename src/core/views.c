@@ -15,7 +15,7 @@ isodrop_tensor isodrop_matrix(const void *data, isodrop_dtype dtype, int64_t row
 isodrop_tensor isodrop_dense(const void *data, isodrop_dtype dtype, int rank,
                              const int64_t *shape) {
     isodrop_tensor tensor = {.data = (void *)data, .dtype = dtype, .rank = rank};
-    uint64_t stride = 1; /* may wrap, for a shape that every operation then refuses */
+    uint64_t stride = 1; /* may wrap, but only for a shape that every operation refuses */
     for (int axis = rank <= ISODROP_MAX_RANK ? rank : 0; axis > 0; axis--) {
         tensor.shape[axis - 1] = shape ? shape[axis - 1] : -1;
         tensor.strides[axis - 1] = (int64_t)stride;
