@@ -1,5 +1,6 @@
-/* Philox's primitives where each word of a block is in a vector of its own. rounds.h says what they
- * must do. The including file gives the simpler ones that portable.c describes. */
+/* The primitives of rounds.h, for instruction sets that keep each word of a block in a separate
+ * vector. rounds.h says what they must do. They are built from the simpler ones that portable.c
+ * describes, which the including file must define. */
 
 typedef struct pair {
     vec first, second;
@@ -16,14 +17,15 @@ static inline product multiply(pair a, uint32_t m, int step, const product *shel
     return multiply_words(a.first, m);
 }
 
-/* The product comes last, so it waits for one operation and not two. */
+/* The product is xored in last, since it is ready last. The result then follows it by one
+ * operation, and not two. */
 static inline pair mix(product p, pair other, vec key, int step, const product *shelf) {
     (void)step, (void)shelf;
     return (pair){high_of(p) ^ (other.second ^ key), low_of(p)};
 }
 
-/* The back pair always comes from one more multiplication than the front one. So it alone has the
- * lanes in a product's order. */
+/* high_of and low_of may swap lanes, and a second multiplication swaps them back. After the last
+ * round only the back pair is left with swapped lanes, so only it needs unswap. */
 static inline void split_blocks(vec words[4], pair front, pair back) {
     words[0] = front.first;
     words[1] = front.second;

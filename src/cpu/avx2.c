@@ -23,7 +23,8 @@ static inline product multiply_words(vec a, uint32_t m) {
     return (product){{MULTIPLY_EVEN(a, m), MULTIPLY_EVEN((wide)a >> 32, m)}};
 }
 
-/* One shuffle for each half, at the price of exchanging the middle two of every four lanes. */
+/* Each half takes only one shuffle, but the middle two of every four lanes come out swapped. unswap
+ * undoes that. */
 static inline vec high_of(product p) {
     return SHUFFLE(p.half[0], p.half[1], 0xdd);
 }
@@ -36,7 +37,8 @@ static inline vec unswap(vec a) {
     return SHUFFLE(a, a, 0xd8);
 }
 
-/* A 4x4 transposition in each group. lane_blocks makes that enough. */
+/* A 4x4 transposition within each group of four lanes. lane_blocks assigns the blocks to lanes so
+ * that no words need to move between groups. */
 static inline void store_words(uint32_t *to, const vec c[4]) {
     const vec ab01 = SHUFFLE(c[0], c[1], 0x44), ab23 = SHUFFLE(c[0], c[1], 0xee);
     const vec cd01 = SHUFFLE(c[2], c[3], 0x88), cd23 = SHUFFLE(c[2], c[3], 0xdd);

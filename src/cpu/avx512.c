@@ -7,8 +7,9 @@
 
 #define WALK isodrop_walk_avx512
 
-/* A product is never taken apart: a masked XOR makes it the next pair. One exchange moves both
- * words to where the next round wants them, so multiply and mix share it. */
+/* A pair has the form of a product, so a product is never split into halves: a masked XOR turns it
+ * into the next pair. One exchange of the two words puts the first where multiply needs it and the
+ * second where mix does, so the compiler computes it once for both. */
 typedef product pair;
 
 #define PIN_PAIR(p) __asm__ volatile("" : "+v"((p).half[0]), "+v"((p).half[1]))

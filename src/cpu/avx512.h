@@ -1,7 +1,8 @@
 /* What the two forms of Philox for AVX-512 share: avx512.c and avx512_intel.c.
  *
- * A pair's two words share a 64-bit lane, and lie as in the product that they come from: the first
- * word on top. Of every four lanes of a vec, half[0] has the first two and half[1] the others. */
+ * A pair's two words share a 64-bit lane, and lie as they do in the product that they come from:
+ * the first word is the high half ("on top"). Of every four lanes of a vec, half[0] has the first
+ * two and half[1] the other two. */
 #include <immintrin.h>
 
 typedef uint32_t vec __attribute__((vector_size(64)));
@@ -31,7 +32,8 @@ static inline wide multiply_bottom(wide words, uint32_t m) {
 
 enum { XOR_OF_THREE = 0x96 };
 
-/* Makes a product the next pair. The other pair's second words are on top in `seconds`. */
+/* Turns a product into the next pair. `seconds` has the other pair's second words in the high half
+ * of each lane. */
 static inline wide mix_on_top(wide p, wide seconds, vec key) {
     enum { top_words = 0xaaaa };
     return (wide)_mm512_mask_ternarylogic_epi32((__m512i)p, top_words, (__m512i)seconds,

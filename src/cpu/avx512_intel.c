@@ -1,9 +1,10 @@
 /* Philox's primitives for AVX-512 on Intel's cores. The walks are those of avx512.c.
  *
- * These cores have two ports for 512-bit arithmetic, and a shuffle takes one of them. A store and a
- * duplicating load take neither, and also bring a product's high half down. Stores are scarce too,
- * so three products in four go through memory, and the fourth through a shuffle. rounds.h explains
- * `step` and `shelf`. */
+ * Each round must move a product's high half down to the low half of its lane. A shuffle does that,
+ * but it takes one of the two ports that these cores have for 512-bit arithmetic. A store followed
+ * by a duplicating load does the same, and takes neither port. Stores are limited too, so three
+ * products in four go through memory, and the fourth through a shuffle. rounds.h explains `step`
+ * and `shelf`. */
 #include "config.h"
 
 #include "cpu.h"
@@ -11,14 +12,17 @@
 #include "avx512.h"
 #include "body.h"
 
-/* Where half of a product waits. The next round reads its high words, and the one after its low. */
+/* Where half of a product is kept: in a register, in memory (the shelf), or in both. The next round
+ * reads its high words, and the round after that its low words. */
 typedef enum place { IN_REGISTER, IN_BOTH, ON_SHELF } place;
 
-/* Two rounds' products of all chains would fill every register, so half of them give theirs up. */
+/* Keeping two rounds' products of all chains would fill every register, so half[1] of each is kept
+ * only on the shelf. */
 ALWAYS_INLINE place place_of(int step, int h) {
     static const place front_and_back[2][2] = {{IN_REGISTER, ON_SHELF}, {IN_BOTH, ON_SHELF}};
-    /* Steps 0 and 3 are the same for consecutive blocks, and assembly would not be hoisted. Step 1
-     * has its product before the rounds begin. */
+    /* The products of steps 0 and 3 are the same for consecutive blocks, so the compiler moves them
+     * out of the loop, which it would not do with assembly. The product of step 1 is made before
+     * the rounds begin. */
     return step < 2 || step == 3 ? IN_REGISTER : front_and_back[step % 2][h];
 }
 
@@ -39,15 +43,16 @@ ALWAYS_INLINE wide load_low_twice(const wide *from) {
     return words;
 }
 
-/* The arguments of the mix that made it, whose XOR is left to the next multiply. So a round passes
- * between a product's store and its load. `other` is the product of two steps earlier.
- * Before the first round and after the last, `own` is the whole pair. */
+/* A pair whose XOR has not been done yet: it holds the arguments of the mix that made it, and the
+ * next multiply does the XOR. That puts a round of other work between a product's store and its
+ * load. `other` is the product of two steps earlier. Before the first round and after the last,
+ * `own` alone is the finished pair. */
 typedef struct pair {
     product own, other;
     vec key;
 } pair;
 
-#define PIN_PAIR(p) (void)(p) /* the assembly keeps its order */
+#define PIN_PAIR(p) (void)(p) /* not needed: volatile assembly keeps its order */
 
 ALWAYS_INLINE pair pair_of(vec first, vec second) {
     return (pair){.own = interleaved(first, second)};

@@ -13,8 +13,8 @@
 typedef struct isa {
     const char *name;
     cpu_walk *walk;
-    bool (*present)(void); /* NULL: not for this processor */
-    bool (*suits)(void);   /* where this says no, it runs only if it is asked for by name */
+    bool (*present)(void); /* NULL if this build is for another architecture */
+    bool (*suits)(void);   /* if false, it is used only when asked for by name */
 } isa;
 
 static bool always(void) {

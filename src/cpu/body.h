@@ -1,8 +1,9 @@
-/* What the parts of the shared body have in common. The including file gives the primitives.
+/* What the parts of the shared body have in common. The *body* is the code that is the same for
+ * every instruction set. The file that includes it must first define the primitives of portable.c.
  *
- * A walk (walks.h) cuts a thread's share of the work into segments. A segment is a small box of
- * the tensor, which may span many rows. Its words (draw.h) and inputs (transfer.h) are brought into
- * one order in the L1 cache, where one flat loop (loops.h) applies the formula. */
+ * A walk (walks.h) cuts a thread's share of the work into segments. A *segment* is a small box of
+ * the tensor, which may cover many rows. Its words (draw.h) and inputs (transfer.h) are put into
+ * the same order in the L1 cache, and then one flat loop (loops.h) applies the formula. */
 #ifndef ISODROP_CPU_BODY_H
 #define ISODROP_CPU_BODY_H
 
@@ -16,11 +17,12 @@
 
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
 #define NO_INLINE __attribute__((noinline))
-#define MAYBE_UNUSED __attribute__((unused)) /* where `inline` would slow the callers */
-#define FLATTEN __attribute__((flatten))     /* a call left in a loop would keep it scalar */
+#define MAYBE_UNUSED __attribute__((unused)) /* used where `inline` would slow the callers */
+#define FLATTEN __attribute__((flatten))     /* a loop with a call in it is not vectorised */
 
-/* For a loop of up to 16 turns, whose count is constant only after inlining. Given a number, clang
- * would unroll it before that, and then keep its arrays in memory. */
+/* Unrolls a loop of up to 16 iterations, whose count is constant only after inlining. If its pragma
+ * gave a number, clang would unroll the loop before inlining, and then keep its arrays in
+ * memory. */
 #ifdef __clang__
 #define UNROLLED _Pragma("clang loop unroll(full)")
 #else
@@ -34,18 +36,20 @@
          rest &= rest - 1)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
-/* Its iterations are independent, also where an output is exactly an input. */
+/* A loop to be vectorised. Its iterations must be independent, which they are even if an output is
+ * exactly an input. */
 /* NOLINTNEXTLINE(bugprone-macro-parentheses): i is declared here */
 #define EACH(i, n) _Pragma("omp simd") for (size_t i = 0; i < (n); i++)
 
 enum {
     LINE = 64,      /* bytes in a cache line */
     SEGMENT = 1024, /* the most elements in a segment that needs buffers */
-    LONGER = 2,     /* one that needs only its words may be this many times as long */
+    LONGER = 2,     /* one that buffers only its words may be this many times as long */
     MOST_WORDS = 4  /* of an element */
 };
 
-/* Holds one operand of a segment, or all its words. So wide elements make segments shorter. */
+/* Holds one operand of a segment, or all its words. Its size is fixed, so segments of wider
+ * elements are shorter. */
 typedef union buffer {
     _Alignas(LINE) uint32_t u32[SEGMENT];
     float f32[SEGMENT];
@@ -53,26 +57,26 @@ typedef union buffer {
     uint8_t u8[4 * SEGMENT];
 } buffer;
 
-/* A segment as runs of consecutive indices, for draw.h. A step along an axis moves this far within
- * a run, or this many runs on. */
+/* A segment, seen as `count` *index runs* of `length` elements each: see draw.h. One step along
+ * axis a moves within[a] elements along an index run, or between[a] index runs further. */
 typedef struct runs {
     size_t count, length;
     size_t within[PLAN_MAX_RANK], between[PLAN_MAX_RANK];
 } runs;
 
-/* Unlike a plan's, its axes go from the innermost outwards. In a buffer its elements lie in that
- * order, with no gaps. */
+/* Its axes go from the innermost outwards, which is the reverse of a plan's order. In a buffer its
+ * elements lie in that order, with no gaps. */
 typedef struct segment {
     /* Its shape, which most segments of a walk have in common. */
     size_t count;
     int rank;
     plan_axis axes[PLAN_MAX_RANK];
-    unsigned dense; /* the set of operands that lie as in a buffer */
+    unsigned dense; /* the set of operands that are contiguous in the segment's order */
     runs runs;
     /* Its place. */
-    uint64_t at[OPERANDS]; /* each operand's offset of the first element, less the axes' ids */
+    uint64_t at[OPERANDS]; /* offsets of the first element, without the ids of these axes */
     char *addresses[TENSORS];
-    unsigned repeats; /* the set of operands that are the same as in the previous segment */
+    unsigned repeats; /* the set of operands whose elements are those of the previous segment */
 } segment;
 
 static inline uint64_t least(uint64_t a, uint64_t b) {

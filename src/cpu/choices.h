@@ -1,5 +1,6 @@
-/* The walk of a categorical draw. A thread takes whole rows, and each row in chunks. A vector loop
- * sieves a group of entries, and only a group in which some pass is looked at one by one. */
+/* The walk of isodrop_categorical. A thread takes whole rows, and each row in chunks. A vector loop
+ * puts a group of entries through the sieve (see scores.h). Only if some of them pass is the group
+ * examined one entry at a time. */
 #include "../core/scores.h"
 #include "body.h"
 
@@ -9,18 +10,19 @@ typedef struct chooser {
     const plan *plan;
     const plan_axis *along; /* the last axis */
     generator generator;
-    /* Of the row. */
+    /* For the current row. */
     uint64_t at[OPERANDS];
     double factor;
     winner best;
     float slope, offset;
-    /* Of the chunk. */
+    /* For the current chunk. */
     _Alignas(LINE) float logits[CHUNK];
     _Alignas(LINE) uint32_t words[CHUNK + 4 * LANES + 4];
 } chooser;
 
-/* 2^y or up to 7% more, since a float's pattern joins the powers of two by straight lines. Above 1
- * all pass the sieve, as does a NaN. */
+/* An estimate of 2^y that is up to 7% too high, made by reading y as a float's bit pattern. That
+ * interpolates linearly between the powers of two. y is capped at 1, where every entry already
+ * passes the sieve. A NaN also becomes 1, and so passes. */
 ALWAYS_INLINE float power_bound(float y) {
     const float lowered = y < 1 ? y : 1, held = lowered > -100 ? lowered : -100;
     return isodrop_f32_of_((uint32_t)(int32_t)(held * 0x1p23F + 127 * 0x1p23F));
@@ -36,7 +38,8 @@ static inline double real_at(const plan *plan, int operand, uint64_t at) {
     return real64_of(pattern, plan->dtypes[operand]);
 }
 
-/* Only minus infinity itself stays so: a finite F64 logit may be beyond float's range. */
+/* Converts logits to float for the sieve. A finite F64 logit below float's range is clamped, since
+ * as minus infinity it would never be chosen. */
 ALWAYS_INLINE void narrow_logits(float *to, const void *from, uint64_t step, size_t count,
                                  isodrop_dtype dtype) {
     EACH(i, count) {

@@ -12,7 +12,7 @@ typedef struct arguments {
 
 typedef void loop(const plan *plan, const arguments *a, void *out);
 
-/* What is constant in a loop. */
+/* What is a compile-time constant in one copy of a loop. */
 typedef struct form {
     operation row;
     isodrop_dtype out;
@@ -20,7 +20,8 @@ typedef struct form {
     bool variant;
 } form;
 
-/* The type in which a loop reads or writes values of this one: F16 is converted outside it. */
+/* The type in which a loop reads or writes values of this dtype. F16 is converted to and from F32
+ * outside the loop. */
 ALWAYS_INLINE isodrop_dtype loop_type(isodrop_dtype dtype) {
     return dtype == ISODROP_F16 ? ISODROP_F32 : dtype;
 }
@@ -36,7 +37,8 @@ ALWAYS_INLINE bool reads_patterns(operation row) {
     return row.result == PATTERN && row.x == SAME;
 }
 
-/* The type that the plan's loop writes, and the set of those that a row's loops may. */
+/* made_type is the type that the plan's loop writes. MADE_TYPES is the set of types that an
+ * operation's loops may write. */
 ALWAYS_INLINE isodrop_dtype made_type(const plan *plan) {
     const isodrop_dtype out = plan->dtypes[OUT];
     return operations[plan->op].result == PATTERN ? out : loop_type(out);
@@ -63,7 +65,8 @@ ALWAYS_INLINE double load_real64(const void *from, size_t i, isodrop_dtype dtype
     return ((const double *)from)[i];
 }
 
-/* As isodrop_bf16_from_f32, but it narrows last, which takes vectors fewer operations. */
+/* Like isodrop_bf16_from_f32, but it narrows to 16 bits only at the end, which takes fewer vector
+ * instructions. */
 ALWAYS_INLINE uint16_t to_bf16(float value, bool may_be_nan) {
     const uint32_t bits = may_be_nan && value != value ? 0x7fffU << 16 : isodrop_f32_bits_(value);
     return (uint16_t)isodrop_round_off_(bits, 16);

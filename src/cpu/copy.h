@@ -1,18 +1,19 @@
 /* Copies a box of elements from one strided layout to another. This is how a segment's inputs are
  * gathered, its outputs scattered, and its words put in order.
  *
- * Two of the box's axes are given to the fastest of a few loops that suits their steps. The other
- * axes, if there are any, repeat that. */
+ * Two of the box's axes form a plane, which is copied by the fastest of a few loops that suits
+ * their strides. That is repeated along the other axes, if there are any. */
 #include "body.h"
 
-/* An axis of a copy. Its steps count elements. */
+/* An axis of a copy. `to` and `from` are its strides in the target and the source, in elements. */
 typedef struct copy_axis {
     ptrdiff_t length, to, from;
 } copy_axis;
 
-enum { PART = 16 }; /* bytes of a vector within which zip works */
+enum { PART = 16 }; /* zip works within each part of a vector of this many bytes */
 
-/* Rows of `width` bytes or more. The last move of a row overlaps the one before it. */
+/* Copies rows of `width` bytes or more, `width` bytes at a time. The last move of a row may overlap
+ * the one before it. */
 ALWAYS_INLINE void move_rows(char *to, const char *from, ptrdiff_t bytes, copy_axis rows,
                              ptrdiff_t size, ptrdiff_t width) {
     for (ptrdiff_t row = 0; row < rows.length; row++) {
@@ -40,7 +41,7 @@ static void copy_rows(char *to, const char *from, copy_axis row, copy_axis rows,
         move_rows(to, from, bytes, rows, size, 4);
 }
 
-/* Each contiguous `row` of PART bytes or more repeats one element. */
+/* Fills each contiguous `row`, of PART bytes or more, with copies of one source element. */
 ALWAYS_INLINE void fill_rows(char *to, const char *from, copy_axis row, copy_axis rows,
                              ptrdiff_t size) {
     typedef uint64_t part __attribute__((vector_size(PART)));
@@ -112,7 +113,7 @@ ALWAYS_INLINE void copy_singly(char *to, const char *from, copy_axis inner, copy
     }
 }
 
-/* The target is nearer along a than along b. */
+/* Copies a plane. In the target, axis a must have the smaller stride. */
 ALWAYS_INLINE void copy_plane(char *to, const char *from, copy_axis a, copy_axis b,
                               ptrdiff_t size) {
     const ptrdiff_t bytes = a.to == 1 ? a.length * size : 0; /* of a contiguous row */
@@ -152,12 +153,14 @@ static inline void swap_axes(copy_axis *a, copy_axis *b) {
     *b = kept;
 }
 
-/* How much an axis is worth as the second of a plane: most if it allows a transposition. */
+/* How good an axis is as the second axis of the plane. One that allows a transposition is best, and
+ * otherwise the longest. */
 static inline ptrdiff_t worth(copy_axis axis) {
     return axis.from == 1 && axis.length >= LANES ? PTRDIFF_MAX : axis.length;
 }
 
-/* The two sides do not overlap. `axes` has room for two at least, and is used up. */
+/* The target and the source must not overlap. `axes` must have room for at least two axes, and is
+ * overwritten. */
 static void copy_box(void *target, const void *source, copy_axis *axes, int rank, size_t size) {
     char *to = target;
     const char *from = source;

@@ -1,35 +1,39 @@
 /* Gives each element of a segment its words, in the segment's order.
  *
- * A run is a set of elements with consecutive indices, which therefore share Philox's blocks. Any
- * segment is a number of runs of one length, repeated along its shared axes. Long runs are drawn
- * along: one at a time, with neighbouring blocks in a vector's lanes. Short runs would leave most
- * lanes empty, so they are drawn across: each lane serves another run. That is also the order of
- * channels-last data. Where the order drawn is not the segment's, a copy rearranges the words.
+ * An *index run* is a set of elements with consecutive indices, which therefore share Philox
+ * blocks. In this file, "run" always means an index run. Any segment consists of runs of one
+ * length, repeated along its shared axes. There are two ways to draw them:
+ * - *Along*: one run at a time, with consecutive blocks in a vector's lanes. This suits long runs.
+ * - *Across*: each lane serves a different run. This suits short runs, which would leave most lanes
+ *   empty. It also gives the words in the order of channels-last data.
  *
- * A stored bit mask is a stream too, whose indices are the places of its bits. It is read the same
- * way, as words that keep or drop. */
+ * If the words are not drawn in the segment's order, a copy rearranges them.
+ *
+ * A stored bit mask is read by the same code. The places of its bits serve as the indices, and each
+ * bit becomes a word that keeps or drops. */
 #include "body.h"
 
 enum {
-    LONGEST_ACROSS = 32,            /* a run of a bit mask must fit one word */
-    SCRATCH = SEGMENT + SEGMENT / 4 /* runs start inside blocks, and vectors are written whole */
+    LONGEST_ACROSS = 32,            /* longest run drawn across: its mask bits must fit a word */
+    SCRATCH = SEGMENT + SEGMENT / 4 /* with room for partial blocks and whole vectors */
 };
 
 typedef struct drawer {
     generator generator;
     const uint8_t *stored; /* the bit mask that is read, or NULL */
-    int words, first;      /* an element has this many words, from this one on */
+    int words, first;      /* an element uses `words` words, from word `first` on */
     bool normal;
-    int operand; /* whose offsets are the indices: INDEX, or MASK for stored bits */
+    int operand; /* whose offsets are the indices: INDEX, or MASK for a stored bit mask */
     errands *errands;
-    /* Each word has an equal share of every array of words. */
+    /* If an element has several words, each array of words is divided into equal shares: one for
+     * the first word of all elements, one for the second, and so on. */
     union {
         struct {
             _Alignas(LINE) uint32_t scratch[SCRATCH]; /* whole blocks */
-            buffer joined, ordered;   /* all runs, as drawn and in the segment's order */
+            buffer joined, ordered;   /* all runs: as drawn, and in the segment's order */
             uint64_t starts[SEGMENT]; /* the first index of each run */
         };
-        uint32_t row[LONGER * SCRATCH]; /* whole blocks, for a piece of one row */
+        uint32_t row[LONGER * SCRATCH]; /* whole blocks, for a segment that is a single run */
     };
 } drawer;
 
@@ -49,19 +53,21 @@ static void drawer_start(drawer *d, const philox_loops *loops, const plan *plan,
     d->errands = errands;
 }
 
-/* Each word's share of an array. The number of words is a power of two. */
+/* The size of one word's share of an array of this length. The number of words is a power of
+ * two. */
 static inline size_t share_of(const drawer *d, size_t length) {
     return length >> __builtin_ctz(d->words);
 }
 
-/* Where the words of some runs lie. Each word is at the same place in its share of the array. */
+/* Where the words of some runs lie. Word k of element i of run r is at
+ * `first[k * share + i * within + r * between]`. */
 typedef struct drawn {
     const uint32_t *first;
-    size_t share;           /* from one word of an element to the next */
-    size_t within, between; /* to the next element of the run, and to the next run */
+    size_t share;
+    size_t within, between;
 } drawn;
 
-/* `to` has room for `size` words. */
+/* Draws one run into `to`, which has room for `size` words. */
 ALWAYS_INLINE drawn draw_one_run(drawer *d, uint64_t start, size_t length, uint32_t *to,
                                  size_t size) {
     const size_t share = share_of(d, size);
@@ -91,13 +97,13 @@ static drawn draw_along(drawer *d, size_t count, size_t length) {
 
 /* A run's phase is the entry of its first block at which it starts. */
 typedef struct phases {
-    size_t latest; /* none is above it */
+    size_t latest; /* no run's phase is above this */
     bool equal;
 } phases;
 
 static phases phases_of(const drawer *d, size_t count) {
     const uint64_t offset = d->generator.key.offset, *starts = d->starts;
-    uint64_t in_any = 0, in_all = 3; /* their bits */
+    uint64_t in_any = 0, in_all = 3; /* the bits set in any position, and in all */
 #pragma omp simd reduction(| : in_any) reduction(& : in_all)
     for (size_t run = 0; run < count; run++) {
         in_any |= offset + starts[run];
@@ -106,7 +112,8 @@ static phases phases_of(const drawer *d, size_t count) {
     return (phases){in_any % 4, in_any % 4 == in_all};
 }
 
-/* Moves each column up by its phase, in place, so that every run starts in the first row. */
+/* Each column of `rows` holds one run, which starts in the row given by its phase. This moves each
+ * column up by its phase, in place, so that every run starts in the first row. */
 static void level_runs(uint32_t *rows, const uint64_t *starts, uint32_t offset, size_t width,
                        size_t length, size_t latest) {
     const size_t one = least(1, latest) * width, two = least(2, latest) * width,
@@ -123,7 +130,7 @@ static void level_runs(uint32_t *rows, const uint64_t *starts, uint32_t offset, 
     }
 }
 
-/* Draws as many runs as the scratch holds, a multiple of LANES. */
+/* Draws `width` runs across. That must be a multiple of LANES, and must fit the scratch. */
 static drawn draw_group(drawer *d, const uint64_t *starts, size_t width, size_t length, phases p) {
     const size_t share = share_of(d, SCRATCH), depth = divide_up(p.latest + length, 4);
     for (int k = 0; k < d->words; k++)
@@ -166,12 +173,13 @@ NO_INLINE static drawn draw_across(drawer *d, size_t count, size_t length) {
     return all;
 }
 
-/* One vector of runs must fit the scratch, with a block's worth to spare at either end. */
+/* LANES runs must fit the scratch, with 3 spare words at either end of each for partial blocks. */
 static inline bool suits_across(const drawer *d, size_t count, size_t length) {
     return count > 1 && length <= LONGEST_ACROSS && (length + 6) * LANES <= share_of(d, SCRATCH);
 }
 
-/* Makes `count` starts into that many for each point of an axis. */
+/* Extends `starts` by one more axis: it repeats the first `count` starts for each coordinate of the
+ * axis, shifted by that coordinate's offset. */
 static void spread_starts(uint64_t *starts, size_t count, const plan_axis *axis, int operand) {
     const int64_t *ids = operand == INDEX ? axis->ids : NULL;
     const uint64_t stride = ids ? axis->id_stride : axis->strides[operand], start = starts[0];
@@ -224,7 +232,8 @@ NO_INLINE static void draw_runs(drawer *d, const segment *s, const uint32_t *wor
     }
 }
 
-/* Points words[k] at word k of the segment's elements. A piece of a row is in order as drawn. */
+/* Draws a segment, and points words[k] at word k of its elements. A segment that is one piece of a
+ * row is drawn in the right order, and needs no copy. */
 static inline void draw(drawer *d, const segment *s, const uint32_t *words[MOST_WORDS]) {
     if (s->rank > 1 || !s->runs.within[0]) {
         draw_runs(d, s, words);

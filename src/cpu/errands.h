@@ -1,8 +1,10 @@
-/* Memory work that is put off, to be done a line at a time among Philox's rounds.
+/* *Errands* are prefetches and streaming stores that are put off, and then done one cache line at a
+ * time between Philox's rounds.
  *
- * Philox needs no memory, and a core can have only a few lines on their way. Taken in turn, each
- * would leave the other idle. So while one segment's words are drawn, the output of the one before
- * leaves for memory, and the lines of the next one are asked for. */
+ * Philox needs no memory, and a core can have only a few lines in transit. If drawing and memory
+ * work took turns, each would leave the other's hardware idle. So while one segment's words are
+ * drawn, the previous segment's output is written to memory, and the next segment's lines are
+ * prefetched. */
 #ifndef ISODROP_CPU_ERRANDS_H
 #define ISODROP_CPU_ERRANDS_H
 
@@ -11,19 +13,21 @@
 
 enum { BUFFER_LINES = sizeof(buffer) / LINE, MOST_WANTED = 4 * BUFFER_LINES };
 
-/* Two queues. Each pair of pointers says which part of an array is still to do. */
+/* Two queues of lines: those to prefetch (`wanted`), and those to store (`due`). Each pair of
+ * pointers marks the part of an array that is still to do. */
 typedef struct errands {
-    uintptr_t *wanted, *wanted_end; /* integers, since a line may begin outside the tensor */
+    uintptr_t *wanted, *wanted_end; /* integers, as a line may begin outside the tensor */
     uintptr_t *due, *due_end;       /* whole lines of an output */
-    bool hurried;                   /* well over a buffer's worth of lines is wanted */
-    stretches *instead;             /* NULL, or what the rounds ask for in place of both queues */
+    bool hurried;                   /* far more than a buffer is wanted: prefetch twice as often */
+    /* If it is not NULL, the rounds prefetch these stretches, and skip both queues. */
+    stretches *instead;
 } errands;
 
 enum { MOST_DUE = 2 * BUFFER_LINES }; /* for OUT and MASK */
 
 typedef struct errand_room {
     uintptr_t wanted[MOST_WANTED];
-    uintptr_t due[2 * MOST_DUE]; /* each line's source is MOST_DUE places after it */
+    uintptr_t due[2 * MOST_DUE]; /* the source of due[i] is due[i + MOST_DUE] */
 } errand_room;
 
 static inline errands no_errands(errand_room *room) {
@@ -52,8 +56,9 @@ ALWAYS_INLINE void send_line(errands *e) {
 }
 /* NOLINTEND(performance-no-int-to-ptr) */
 
-/* With 16 lanes, Philox calls this twice for each line of words that it makes, once with `odd` set.
- * That spreads the errands over the whole draw: in a burst they would wait for each other. */
+/* With 16 lanes, Philox calls this twice for each cache line of words that it makes, once with
+ * `odd` set. That spreads the errands over all the rounds of a segment. In a burst they would wait
+ * for each other. */
 ALWAYS_INLINE void run_errands(errands *e, bool odd) {
     if (!odd || e->hurried)
         ask_for_line(e);
@@ -82,8 +87,9 @@ static inline void list_lines(uintptr_t *list, uintptr_t first, size_t lines, si
             *list++ = first + i * LINE;
 }
 
-/* Asks for the lines of an operand. It is only a hint, so it may leave some out: it takes the axes
- * that skip no line as one row, and repeats that along one of the others. */
+/* Queues an operand's lines for prefetching. That is only a hint, so it may leave some out. It
+ * treats the axes whose strides skip no line as one row, and repeats that row along only one of the
+ * other axes. */
 MAYBE_UNUSED static void want_lines(errands *e, errand_room *room, const segment *s, int operand,
                                     size_t size) {
     uintptr_t first = (uintptr_t)s->addresses[operand], bytes = size, rows = 1, step = 0;
@@ -107,8 +113,9 @@ MAYBE_UNUSED static void want_lines(errands *e, errand_room *room, const segment
     e->hurried = e->wanted_end - e->wanted > BUFFER_LINES + BUFFER_LINES / 4;
 }
 
-/* Copies contiguous bytes to rows that lie `step` apart, past the caches. Several rows must start
- * at the same place in their lines. `from` must stay as it is until the errands are finished. */
+/* Queues a copy of contiguous bytes to `rows` rows that lie `step` bytes apart, with stores that
+ * bypass the caches. Partial lines are copied at once. If there are several rows, all must start at
+ * the same offset within a cache line. `from` must not change until the errands are finished. */
 MAYBE_UNUSED static void send_rows(errands *e, char *to, const char *from, size_t bytes,
                                    size_t rows, ptrdiff_t step) {
     const size_t head = least(bytes, (0 - (uintptr_t)to) % LINE);

@@ -32,9 +32,9 @@ ALWAYS_INLINE NAMED(element) NAMED(element_at)(form f, const arguments *a, size_
 #define STORE(f, out, i, result)                                                                   \
     _Generic(result, REAL : NAMED(store_real), uint64_t : store_result)(f, out, i, result)
 
-/* A loop vectorises only if its form is constant, so each form that a row allows has its own copy.
- * These three choose among them. Their first conditions are constant, and remove all other forms.
- */
+/* A loop vectorises only if its form is constant, so each form that an operation allows has its own
+ * copy of the loop. These three macros choose among the copies. The first test in each is a
+ * compile-time constant, which removes the forms that the operation does not allow. */
 #define CHOOSE_VARIANT(name, type, mixed)                                                          \
     if (has_variants && plan->variant)                                                             \
         NAMED(each_##name)((form){operations[OP_##name], type, mixed, true}, &c, &own, out);       \
@@ -54,7 +54,8 @@ ALWAYS_INLINE NAMED(element) NAMED(element_at)(form f, const arguments *a, size_
         CHOOSE_MIXED(name, type)                                                                   \
     }
 
-/* It copies its arguments, so that the compiler sees that no store changes them. */
+/* The loop works on local copies of its arguments, so that the compiler sees that no store changes
+ * them. */
 #define DEFINE_LOOP(name, source, x, a_rule, b_rule, result, types, tuning, variants)              \
     ALWAYS_INLINE void NAMED(each_##name)(form f, const NAMED(constants) * c, const arguments *a,  \
                                           void *out) {                                             \

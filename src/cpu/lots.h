@@ -1,21 +1,23 @@
 /* Runs a sampler over a segment.
  *
- * All elements make their first try together. Those that were rejected are gathered into a smaller
- * *lot* for their second, and so on. Try n of every element reads the same block of its own stream,
- * so a lot shares Philox's key, and differs only in the counter. */
+ * A *lot* is a set of elements that make a try together. All elements make their first try as one
+ * lot. Those that were rejected are gathered into a smaller lot for their second, and so on. Try n
+ * of every element reads the same block number of its own stream. So the elements of a lot share
+ * Philox's key, and differ only in the counter. */
 #include "body.h"
 #include "tries.h"
 
-/* A segment's elements. Each array has room for LOT values, and `integers` and `reals` for twice
- * as many. All the memory is the worker's, which keeps the stack small. */
+/* A segment's elements. Each array has room for LOT values, and `integers` and `reals` for twice as
+ * many. The arrays are borrowed from the worker's buffers, which keeps the stack small. */
 typedef struct sampling {
     const plan *plan;
     size_t count;
-    uint64_t *indices; /* whose streams they read */
+    uint64_t *indices; /* each element's index, which names its own stream */
     double *a, *b;
     any64 *values;
     uint32_t *words[2];
-    /* For a lot that is gathered: its indices and what it has tried; its two parameters. */
+    /* Room for a gathered lot. `integers` holds its indices and then the results of its latest try.
+     * `reals` holds its a and then its b. */
     any64 *integers;
     double *reals;
     try_room *room;
@@ -25,11 +27,13 @@ typedef struct sampling {
 /* How a sampler reads its stream. */
 typedef struct method {
     try_loop *loop;
-    int blocks;     /* that a try reads */
-    uint64_t tries; /* that read the same blocks */
+    int blocks;     /* how many blocks a try reads */
+    uint64_t tries; /* how many consecutive tries read the same blocks */
 } method;
 
-#define PENDING ((uint64_t)1 << 63) /* a negative double, and one less is NaN */
+/* The value of an element that still needs a try. As a double it is -0, and all patterns from it up
+ * are negative, like the -1 of a rejected try. PENDING - 1 is a NaN, and marks bad parameters. */
+#define PENDING ((uint64_t)1 << 63)
 
 static void draw_own_blocks(const sampling *s, const any64 *indices, size_t count, uint64_t block,
                             uint32_t *rows) {
@@ -39,7 +43,7 @@ static void draw_own_blocks(const sampling *s, const any64 *indices, size_t coun
 #pragma omp simd reduction(| : differences)
     for (size_t i = 0; i < count; i++)
         differences |= indices[i] ^ indices[0];
-    if (!differences) { /* as within one row of a permutation */
+    if (!differences) { /* all read one stream, as within one row of a permutation */
         const isodrop_words one =
             isodrop_philox(key.seed, key.subsequence, key.offset + indices[0]);
         for (size_t k = 0; k < 4; k++)
@@ -55,7 +59,7 @@ static void draw_own_blocks(const sampling *s, const any64 *indices, size_t coun
     s->generator->loops->replace_blocks(s->generator, rows, count, 1, &none);
 }
 
-/* Keeps the slots whose values are `limit` or more, and returns how many they are. */
+/* Removes from `slots` the elements whose values are below `limit`, and returns how many remain. */
 static size_t still_pending(const any64 *values, uint64_t limit, uint16_t *slots, size_t count) {
     size_t kept = 0;
     for (size_t i = 0; i < count; i++) {
@@ -65,7 +69,8 @@ static size_t still_pending(const any64 *values, uint64_t limit, uint16_t *slots
     return kept;
 }
 
-/* The same for the whole segment. Often all of it is pending, or none. */
+/* Counts the segment's elements whose values are `limit` or more. It lists them in `slots`, except
+ * in the common cases that they are all of the elements or none. */
 static size_t pending(const sampling *s, uint64_t limit, uint16_t *slots) {
     size_t count = 0;
 #pragma omp simd reduction(+ : count)
@@ -77,7 +82,8 @@ static size_t pending(const sampling *s, uint64_t limit, uint16_t *slots) {
     return still_pending(s->values, limit, slots, s->count);
 }
 
-/* Tries until every value is below `limit`. With `all`, each has a first try whatever it is. */
+/* Repeats tries until every value is below `limit`. With `all`, every element gets a first try,
+ * whatever its value. */
 NO_INLINE static void try_until_below(const sampling *s, method m, uint64_t limit, bool all) {
     uint16_t slots[LOT];
     any64 *indices = s->integers, *tried = indices + LOT;
@@ -160,7 +166,9 @@ static void sample_reals(const sampling *s, void *out) {
 
 /* ---- Counts ---- */
 
-/* Marks the elements of one method as pending, and returns whether there are any. */
+/* Marks as pending the elements that use the search (`searched`) or the other method, and returns
+ * whether there are any. The search must come first: that call also marks all other elements as
+ * bad. */
 ALWAYS_INLINE bool mark_counts(const sampling *s, bool binomial, bool searched) {
     const double *a = s->a, *b = s->b;
     any64 *values = s->values;
@@ -201,7 +209,8 @@ ALWAYS_INLINE void store_values(const sampling *s, void *out, size_t size) {
     EACH(i, s->count) store_pattern(out, (ptrdiff_t)i, size, values[i]);
 }
 
-/* Each element starts from its column, and reads the stream of its row's first element. */
+/* Each element starts from its coordinate in its row, and reads the own stream of that row's first
+ * element. */
 static void sample_permutations(const sampling *s, void *out) {
     const uint64_t n = s->plan->constants.rows.length, first = s->plan->constants.rows.first;
     const size_t count = round_up(s->count, LANES);

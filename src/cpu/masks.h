@@ -24,8 +24,9 @@ static inline uint8_t pack_bits(const uint8_t *bytes) {
     return (uint8_t)(eight * (little ? 0x0102040810204080U : 0x8040201008040201U) >> 56);
 }
 
-/* Writes bytes of 0 or 1 as consecutive bits. One thread writes all bits of a byte, in rising
- * order, so the lowest clears the rest. `kept` has room for 8 more. */
+/* Writes bytes of 0 or 1 as consecutive bits, from bit `first` on. One thread writes all the bits
+ * of a byte, in rising order. So writing a byte's lowest bit clears the others, and later bits are
+ * ored in. `kept` must have room for 8 bytes beyond `count`. */
 static void write_bits(uint8_t *mask, uint64_t first, uint8_t *kept, size_t count) {
     const size_t head = (0 - first) % 8;
     uint8_t *to = mask + first / 8;
@@ -44,13 +45,14 @@ static inline uint32_t stored_word(bool kept) {
     return kept ? UINT32_MAX : 0;
 }
 
-/* Elements of more than a byte are floats, in which -0 drops too. */
+/* Mask elements of more than a byte are floats, in which -0 means dropped, as +0 does. */
 ALWAYS_INLINE void words_from_mask(uint32_t *words, const void *mask, size_t count, size_t size) {
     const uint64_t all_but_sign = UINT64_MAX >> (64 - 8 * size + (size > 1));
     EACH(i, count) words[i] = stored_word(load_pattern(mask, (ptrdiff_t)i, size) & all_but_sign);
 }
 
-/* Reads the whole bytes that hold a run of bits, and returns where the run starts. */
+/* Turns the whole bytes that hold an index run of bits into words, and returns the address of the
+ * run's first word. */
 static const uint32_t *bits_along(const uint8_t *mask, uint64_t start, size_t length,
                                   uint32_t *words) {
     static const uint32_t places[8] = {1, 2, 4, 8, 16, 32, 64, 128};
@@ -61,7 +63,8 @@ static const uint32_t *bits_along(const uint8_t *mask, uint64_t start, size_t le
     return words + start % 8;
 }
 
-/* Bit i of run r goes to words[i * count + r]. `runs` is room for the bits of each run. */
+/* Bit i of index run r goes to words[i * count + r]. `runs` is scratch memory, one word for each
+ * run. */
 static void bits_across(const uint8_t *mask, const uint64_t *starts, size_t count, size_t length,
                         uint32_t *runs, uint32_t *words) {
     for (size_t r = 0; r < count; r++) {

@@ -76,7 +76,7 @@ static inline void narrow_f16(uint16_t *to, const float *from) {
     vst1_u16(to, vreinterpret_u16_f16(vcvt_f16_f32(vld1q_f32(from))));
 }
 
-/* Neoverse cores notice long runs of stores, and stream them unasked. */
+/* Neoverse cores notice long sequences of stores, and bypass the caches for them on their own. */
 #define STREAMS 0
 
 #include "walks.h"

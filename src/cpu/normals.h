@@ -1,6 +1,7 @@
-/* Turns words into standard normal values, by whole pairs and in place. A value then stands where
- * its element's words stood, so the walks select among values just as among words: a float takes
- * the place of the first word, and the halves of a double those of the first and the second. */
+/* Turns words into standard normal values, in place and a pair at a time. Each value is stored
+ * where its element's words were, so the rest of the code can move values exactly as it moves
+ * words. A float replaces the element's first word. The high and low half of a double replace its
+ * first and second. */
 #include "body.h"
 
 ALWAYS_INLINE float normal_of32(uint32_t high, uint32_t low) {
@@ -28,7 +29,8 @@ ALWAYS_INLINE void make_pair64(uint32_t *high, uint32_t *low, size_t a, size_t b
     low[b] = (uint32_t)isodrop_f64_bits_(odd);
 }
 
-/* The words of pair i are at i * step, and `apart` further on. It works on whole vectors. */
+/* The two elements of pair i are at i * step and i * step + apart. The number of pairs is rounded
+ * up to whole vectors. */
 ALWAYS_INLINE void make_pairs(int words, uint32_t *high, uint32_t *low, size_t pairs, size_t step,
                               size_t apart) {
     const size_t n = round_up(pairs, LANES);
@@ -39,13 +41,13 @@ ALWAYS_INLINE void make_pairs(int words, uint32_t *high, uint32_t *low, size_t p
     }
 }
 
-/* For what blocks_along has written. A double is made of two `words`, and a float of one. */
+/* For words that blocks_along has written. `words` is 2 for double values, and 1 for float. */
 NO_INLINE FLATTEN static void normals_along(int words, uint32_t *high, uint32_t *low,
                                             size_t blocks) {
     make_pairs(words, high, low, 2 * blocks, 2, 1);
 }
 
-/* For what blocks_across has written. */
+/* For words that blocks_across has written. */
 NO_INLINE FLATTEN static void normals_across(int words, uint32_t *high, uint32_t *low, size_t width,
                                              size_t depth) {
     for (size_t row = 0; row < 4 * depth; row += 2)

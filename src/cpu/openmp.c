@@ -1,8 +1,9 @@
 /* Finds an OpenMP runtime when the CPU backend first wants threads.
  *
- * The library links none, because a second runtime harms a program by being loaded: it binds the
- * main thread to one core under OMP_PROC_BIND, and does not know when it is called from a region of
- * the first. So the program's runtime is used if there is one, and only otherwise is one loaded. */
+ * The library is not linked to one, because loading a second runtime harms a program. Under
+ * OMP_PROC_BIND the second one binds the main thread to one core, and it cannot tell when it is
+ * called from a parallel region of the first. So the program's runtime is used if there is one, and
+ * only otherwise is one loaded. */
 #include "config.h"
 
 #include "openmp.h"
@@ -13,9 +14,9 @@
 #include <stdio.h>
 #include <string.h>
 
-/* Guards `known`, and every scan of the loaded libraries: a fork in the middle of one would leave
- * the child's loader locked. It is never held across dlopen or dlsym, because a library's
- * constructor, which runs under their lock, may call isodrop. */
+/* Guards `known`, and every scan of the loaded libraries: a fork in the middle of a scan would
+ * leave the child's loader locked. It is never held across dlopen or dlsym. Those take the loader's
+ * lock, under which another library's constructor may call isodrop, and that would deadlock. */
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 
 static void lock(void) {
@@ -34,12 +35,12 @@ static bool is_complete(const openmp *runtime) {
     return runtime->parallel && runtime->team_size && runtime->thread_number;
 }
 
-/* Every function comes from one library: another's thread numbers would divide the work wrongly.
- * The library stays open for good. */
+/* Takes all the functions from one library, since another runtime's thread numbers would divide the
+ * work wrongly. The library is never closed. */
 static bool take_from(const char *name, int mode, openmp *runtime) {
     void *library = dlopen(name, RTLD_LAZY | RTLD_LOCAL | mode);
     if (!library) {
-        (void)dlerror(); /* or the program would find it */
+        (void)dlerror(); /* clears the error, which the program would otherwise see */
         return false;
     }
     *(void **)&runtime->parallel = dlsym(library, "GOMP_parallel");
@@ -103,8 +104,8 @@ static int note_runtime(struct dl_phdr_info *object, size_t size, void *data) {
     return 1;
 }
 
-/* A runtime that came with a library opened RTLD_LOCAL, as Python opens its extensions. Each is
- * opened after the scan, which holds a lock of the loader. */
+/* Finds a runtime that came with a library opened RTLD_LOCAL, as Python opens its extensions. Each
+ * candidate is opened only after the scan, since the scan holds a lock of the loader. */
 static bool take_local(const openmp *unwanted, openmp *runtime) {
     for (int passed = 0;; passed++) {
         scan scan = {.skip = passed};
@@ -131,9 +132,9 @@ static unsigned long long libraries_loaded(void) {
     return loads + 1;
 }
 
-/* A program linked with -static cannot safely load a library that starts threads. It has no
- * interpreter; nor has one that is started as an argument of the interpreter, but that one's
- * loader knows where this library is. */
+/* A program linked with -static cannot safely load a library that starts threads. In such a program
+ * AT_BASE is 0. It is also 0 in a dynamic program that was started as `ld.so program`, but there
+ * dladdr can find this library. */
 static bool can_load_libraries(void) {
     Dl_info self;
     return getauxval(AT_BASE) || dladdr(usual_names, &self);
@@ -191,8 +192,10 @@ static bool load_own(openmp *runtime) {
 
 /* What the searches have found. */
 static struct finding {
-    openmp shared, own;          /* `parallel` is NULL until one is found */
-    bool inherited;              /* `shared` may count on threads that were lost in a fork */
+    /* The program's runtime, and one that this file has loaded. In each, `parallel` is NULL until
+     * it is found. */
+    openmp shared, own;
+    bool inherited;              /* `shared` may wait for threads that were lost in a fork */
     unsigned long long searched; /* libraries_loaded() at the latest search; 0 before the first */
 } known;
 
@@ -200,15 +203,16 @@ static void search(struct finding *found) {
     openmp runtime;
     if (take_shared(&found->own, &runtime)) {
         found->shared = runtime;
-        /* One that appears after a search was not there at the fork. */
+        /* A runtime that an earlier search did not find was loaded after any fork, so it has lost
+         * no threads. */
         found->inherited = !found->searched && !runtime.survives_fork && born_of_fork();
     } else if (!found->searched && load_own(&runtime)) {
         found->own = runtime;
     }
 }
 
-/* A program may load its runtime late, as Python does with `import torch`, so the search is
- * repeated after each new library until it finds one. */
+/* A program may load its runtime late, as Python does with `import torch`. So until the program's
+ * own runtime is found, the search is repeated whenever a new library has been loaded. */
 bool isodrop_find_openmp(openmp *runtime) {
     lock();
     struct finding found = known;

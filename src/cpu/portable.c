@@ -7,7 +7,8 @@
 
 #define WALK isodrop_walk_portable
 
-/* One word from each of LANES Philox blocks. CHAINS of them are in flight, to hide latency. */
+/* A vec holds one word from each of LANES Philox blocks. CHAINS such sets of blocks go through the
+ * rounds together, to hide latency. */
 typedef uint32_t vec;
 enum { LANES = 1, CHAINS = 2 };
 
@@ -17,8 +18,8 @@ static const vec lane_blocks = 0;
 /* Keeps the compiler from finishing one chain before it starts the next. */
 #define PIN(v) (void)(v)
 
-/* The whole product of each word. Its halves may have pairs of lanes exchanged, as long as unswap
- * does the same. */
+/* The 64-bit product in each lane. high_of and low_of may return its halves with some pairs of
+ * lanes swapped, if unswap swaps the same pairs. */
 typedef uint64_t product;
 
 static inline product multiply_words(vec a, uint32_t m) {
@@ -41,7 +42,8 @@ static inline vec unswap(vec a) {
     return a;
 }
 
-/* Writes LANES blocks one after the other. c[2] and c[3] come in a product's order. */
+/* Writes LANES blocks one after the other. c[2] and c[3] have their lanes swapped as high_of swaps
+ * them. */
 static inline void store_words(uint32_t *to, const vec c[4]) {
     for (int i = 0; i < 4; i++)
         to[i] = c[i];
@@ -54,7 +56,7 @@ static inline void store_words(uint32_t *to, const vec c[4]) {
  * and the second into high. store_parts(to, apart, v) writes v's parts `apart` bytes apart. */
 #define ZIPS 0
 
-/* Convert LANES elements. A NaN to be narrowed is canonical already. */
+/* These convert LANES elements. Any NaN that narrow_f16 gets is already canonical. */
 static inline void widen_f16(float *to, const uint16_t *from) {
     *to = isodrop_f32_from_f16(*from);
 }
@@ -62,8 +64,8 @@ static inline void narrow_f16(uint16_t *to, const float *from) {
     *to = isodrop_f16_from_f32(*from);
 }
 
-/* Where STREAMS is 1, stream_line writes 64 aligned bytes past the caches, and stream_fence makes
- * them visible to other threads. */
+/* Where STREAMS is 1, the file also defines stream_line, which writes 64 aligned bytes and bypasses
+ * the caches, and stream_fence, which makes such writes visible to other threads. */
 #define STREAMS 0
 
 #include "walks.h"

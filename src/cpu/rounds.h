@@ -1,21 +1,20 @@
 /* Philox over many blocks at once: isodrop_philox, with vectors for words.
  *
  * A `pair` is the front two or the back two words of LANES blocks, in whatever form suits the
- * instruction set. apart.h has the usual one.
+ * instruction set. apart.h has the usual form. The including file defines these primitives:
  *
- *   pair_of(first, second)              makes one
+ *   pair_of(first, second)              makes a pair
  *   multiply(pair, m, step, shelf)      the 64-bit `product` of its first word and m
- *   add_to(product, term)               adds a 64-bit number to that
+ *   add_to(product, term)               adds a 64-bit number to a product
  *   mix(product, other, key,            the pair (high half ^ other's second word ^ key, low half)
  *       step, shelf)
- *   split_blocks(words, front, back)    gives each of the four words a vector
+ *   split_blocks(words, front, back)    puts each of the four words in a vector of its own
  *   store_blocks(to, front, back)       writes the blocks one after the other: see lane_blocks
- *   PIN_PAIR(pair)                      has the compiler compute it at this place
+ *   PIN_PAIR(pair)                      makes the compiler compute the pair at this place
  *
- * `step` and `shelf` are for a form that passes products through memory. Round i makes the front
- * pair in step 2i, and the back pair in step 2i + 1. multiply is told the step that made its pair,
- * or GIVEN. `shelf` has room for the products of the chain's last four steps.
- */
+ * `step` and `shelf` are for a form that passes products through memory (avx512_intel.c). Round i
+ * makes the front pair in step 2i, and the back pair in step 2i + 1. multiply is told the step that
+ * made its pair, or GIVEN. `shelf` has room for the products of the chain's last four steps. */
 #include "body.h"
 #include "errands.h"
 
@@ -29,8 +28,8 @@ typedef struct generator {
     const philox_loops *loops;
 } generator;
 
-/* The loops of this file. They are called through a table, so that the walks of one instruction set
- * can serve several forms of its primitives. */
+/* The loops of this file. They are called through a table, so that one compiled copy of the walks
+ * can use either form of AVX-512's primitives. */
 struct philox_loops {
     size_t (*batches)(const generator *g, uint64_t first, size_t count, uint32_t *to);
     size_t (*batches_with_stretches)(const generator *g, uint64_t first, size_t count, uint32_t *to,
@@ -45,14 +44,15 @@ static inline vec broadcast(uint32_t word) {
     return (vec){0} + word;
 }
 
-/* LANES blocks on their way through the rounds. */
+/* A *chain* is LANES blocks on their way through the rounds. */
 typedef struct chain {
-    product first; /* of the low halves of their numbers, for the first round */
+    product first; /* the first round's product, from the low halves of the block numbers */
     pair front, back;
 } chain;
 
-/* What all chains of a loop start with. The loop has a copy, which no store can change. So the
- * compiler computes just once the half of the first rounds that is the same for every block. */
+/* The values that all chains of a loop start with. The loop keeps a local copy, which no store can
+ * change. The compiler can then move out of the loop the parts of the first two rounds that are the
+ * same for every block. */
 enum { OPENING_ROUNDS = 2 };
 typedef struct opening {
     pair back;
@@ -67,17 +67,20 @@ static inline opening opening_of(const generator *g) {
         {{keys[0][0], keys[0][1]}, {keys[1][0], keys[1][1]}}};
 }
 
-/* It reads `first`, and the high halves of the blocks' numbers as the second word of `front`. */
+/* Runs all the rounds on each chain. On entry, a chain needs `first`, and the high halves of its
+ * block numbers as the second word of `front`. */
 ALWAYS_INLINE void philox_chains(const generator *g, const opening *o, chain c[], int chains,
                                  errands *e, const stretches *s) {
     product shelves[CHAINS][4];
-    /* Hidden from the compiler, which would hoist them too, and so copy them to the stack. */
+    /* The pointer is hidden from the compiler. It would otherwise move the loads of these keys out
+     * of the loop too, and have to copy them to the stack. */
     const vec(*later_keys)[2] = g->round_keys;
     __asm__ volatile("" : "+r"(later_keys));
     UNROLLED
     for (int i = 0; i < ISODROP_PHILOX_ROUNDS_; i++) {
         const vec *keys = i < OPENING_ROUNDS ? o->keys[i] : later_keys[i];
-        const vec front_key = keys[0], back_key = keys[1]; /* not read again after each store */
+        /* Local copies, so that the keys are not read again after each store. */
+        const vec front_key = keys[0], back_key = keys[1];
         UNROLLED
         for (int j = 0; j < chains; j++) {
             const pair back = i ? c[j].back : o->back;
@@ -105,13 +108,15 @@ static inline chain chain_from(uint64_t block) {
                    .front = pair_of(high, high)};
 }
 
-/* Whether that many chains are all needed. A single block more is drawn apart. */
+/* Whether the blocks that remain need that many more chains. A chain is not used for just one
+ * block: last_blocks draws that one in scalar code. */
 static inline bool fills(int chains, size_t done, size_t count) {
     return done + (size_t)(chains - 1) * LANES + 1 < count;
 }
 
-/* Draws consecutive blocks, `chains` at a time, and returns how many it has written. The blocks'
- * first products are evenly spaced, and come from an addition. */
+/* Draws consecutive blocks, `chains` chains at a time, and returns how many blocks it has written.
+ * The first round's products of consecutive blocks are evenly spaced, so an addition replaces that
+ * multiplication. */
 ALWAYS_INLINE size_t store_chains(const generator *restrict g, uint64_t first, size_t count,
                                   int chains, uint32_t *restrict to, errands *e, stretches *s) {
     const opening o = opening_of(g);
@@ -143,7 +148,7 @@ NO_INLINE static size_t batches(const generator *restrict g, uint64_t first, siz
 NO_INLINE static size_t batches_with_one_stretch(const generator *restrict g, uint64_t first,
                                                  size_t count, uint32_t *restrict to,
                                                  const stretches *s) {
-    stretches one = {{s->next[0]}, s->pace, 1}; /* in registers, and with a constant count */
+    stretches one = {{s->next[0]}, s->pace, 1}; /* a copy in registers, with a constant count */
     return store_chains(g, first, count, CHAINS, to, NULL, &one);
 }
 
@@ -166,20 +171,22 @@ static size_t batches_with_stretches(const generator *g, uint64_t first, size_t 
 NO_INLINE static size_t batches_with_errands(const generator *restrict g, uint64_t first,
                                              size_t count, uint32_t *restrict to,
                                              errands *pending) {
-    errands e = *pending; /* in registers */
+    errands e = *pending; /* a copy in registers */
     const size_t done = store_chains(g, first, count, CHAINS, to, &e, NULL);
     *pending = e;
     return done;
 }
 
-/* Blocks that are drawn across lie in rows of `width` words, a multiple of LANES. Each column is a
- * piece of the stream, so a block takes four rows. This is the next vector of blocks to make. */
+/* Blocks that are drawn across (see draw.h) lie in rows of `width` words, a multiple of LANES. Each
+ * column is a piece of the stream, so a block takes four rows. A cursor points at the next LANES
+ * blocks to make. */
 typedef struct cursor {
     uint32_t *rows;
     size_t column, width;
 } cursor;
 
-/* Replaces the halves of blocks' numbers, in the first two of their rows, by their words. */
+/* Replaces block numbers by the blocks' words. On entry, the first two of a block's four rows hold
+ * the low and the high half of its number. */
 ALWAYS_INLINE void replace_chains(const generator *restrict g, cursor *at, int chains, errands *e) {
     chain c[CHAINS];
     uint32_t *places[CHAINS];
@@ -195,7 +202,8 @@ ALWAYS_INLINE void replace_chains(const generator *restrict g, cursor *at, int c
         if (at->column == at->width)
             *at = (cursor){at->rows + 4 * at->width, 0, at->width};
     }
-    /* Kept across the loop, it would go to the stack, and wait there behind the output's stores. */
+    /* Made anew in each call. If it were kept across the caller's loop, it would be spilled to the
+     * stack, and its loads would wait behind the output's stores. */
     const opening o = opening_of(g);
     philox_chains(g, &o, c, chains, e, NULL);
     vec words[CHAINS][4];

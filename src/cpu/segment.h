@@ -15,14 +15,14 @@
 typedef struct worker {
     const plan *plan;
     loop *loop;   /* NULL for a sampler */
-    bool narrows; /* what the loop makes is not yet of OUT's type */
+    bool narrows; /* the loop writes F32, which must be narrowed to F16 */
     size_t sizes[TENSORS];
     /* Sets of operands. */
     unsigned given, inputs, outputs;
-    unsigned uncached;   /* outputs that should skip the caches */
-    unsigned expected;   /* those whose lines are worth asking for */
-    unsigned stretched;  /* those that are asked for as stretches instead */
-    arguments arguments; /* those of the last segment, which the next may repeat */
+    unsigned uncached;   /* outputs that should bypass the caches */
+    unsigned expected;   /* operands whose lines are worth prefetching as errands */
+    unsigned stretched;  /* operands that are prefetched as stretches instead */
+    arguments arguments; /* those of the previous segment, which the next may reuse */
     errands errands;
     stretches stretches;
     union { /* a sampler runs no errands */
@@ -70,8 +70,9 @@ static void sort_operands(worker *w, const plan *plan) {
     }
 }
 
-/* Which of OUT and X suit stretches: rows are longer than a segment, and lie in the stream's order.
- * The rounds do not also run errands, so there are none if any operand needs those. */
+/* Which of OUT and X to prefetch as stretches. That needs rows that are longer than a segment, and
+ * contiguous both in memory and in the stream. The rounds do either stretches or errands, so the
+ * set is empty if any other operand needs errands. */
 static unsigned stretched_operands(const worker *w, const plan_axis *inner) {
     enum { beyond_l1 = 1 << 13 }; /* elements */
     const plan *plan = w->plan;
@@ -86,8 +87,9 @@ static unsigned stretched_operands(const worker *w, const plan_axis *inner) {
     return w->uncached || w->expected & ~set ? 0 : set;
 }
 
-/* Whether the loop can run on the caller's memory for all of the plan, so that of the buffers it
- * needs only that of the words. Errands have lists of a fixed length too. */
+/* Whether the loop can work directly on the caller's memory for the whole plan. Only the words then
+ * need a buffer, so segments may be LONGER. Errands rule that out too, since their lists have a
+ * fixed length. */
 static bool is_direct(const worker *w) {
     const plan *plan = w->plan;
     const operation row = operations[plan->op];
@@ -113,7 +115,8 @@ static void worker_start(worker *w, const philox_loops *loops, const plan *plan,
     w->arguments = (arguments){0};
     w->arguments.threshold = row.source == STORED_KEEP ? STORED_THRESHOLD : plan->threshold;
     w->errands = no_errands(&w->errand_room);
-    /* Products that pass through memory would wait behind the stores that skip the caches. */
+    /* With stores that bypass the caches, use `own_loops`. The loops of avx512_intel.c pass
+     * products through memory, and would wait behind such stores. */
     drawer_start(&w->drawer, w->uncached ? &own_loops : loops, plan, &w->errands);
     for (int operand = A; operand <= B; operand++) {
         if (plan->data[operand] || !(row.inputs >> operand & 1) || is_sampler(row))
@@ -135,14 +138,15 @@ static inline bool streams(const worker *w, const segment *s, int operand) {
     return has(w->uncached, operand) && can_stream(s, operand, w->sizes[operand]);
 }
 
-/* Whether Philox's rounds for a segment leave room for its errands. */
+/* Whether a segment draws enough blocks that its errands can be spread over the rounds. */
 static inline bool draws_much(const worker *w, const segment *s) {
     return plan_words(w->plan) && !has(s->repeats, INDEX) &&
            2 * s->runs.count * s->runs.length > s->count;
 }
 
-/* Asks for the lines that a segment will read, or write through the caches. With no rounds to
- * spread the requests over, the processor's own guesses serve dense operands better. */
+/* Queues prefetches for the lines that a segment will read, or write through the caches. If there
+ * are too few rounds to spread them over, dense operands are left to the hardware's prefetcher,
+ * which then does better. */
 static inline void expect_segment(worker *w, const segment *s) {
     const unsigned guessed = w->expected && !draws_much(w, s) ? s->dense : 0;
     EACH_OPERAND(operand, w->expected & ~s->repeats & ~guessed) {
@@ -178,7 +182,8 @@ ALWAYS_INLINE void read_inputs(worker *w, const segment *s) {
     }
 }
 
-/* Makes OUT's or MASK's elements at `to`. A bit mask gets a byte for each. */
+/* Computes the elements of OUT or MASK into `to`. For a bit mask it writes one byte for each
+ * element. */
 ALWAYS_INLINE void make_output(worker *w, int operand, void *to) {
     const plan *plan = w->plan;
     const arguments *a = &w->arguments;
@@ -218,7 +223,7 @@ static double *read_parameters(worker *w, const segment *s, int operand, double 
     return own;
 }
 
-/* A sampler draws for itself, so it borrows the drawer's buffers. */
+/* A sampler draws its own words, so it can borrow the drawer's buffers. */
 NO_INLINE static void sample_segment(worker *w, const segment *s) {
     const plan *plan = w->plan;
     drawer *d = &w->drawer;
@@ -255,7 +260,7 @@ static void run_segment(worker *w, const segment *s) {
         start_stretches(w, s);
     if (has_stream(plan) && !has(s->repeats, w->drawer.operand))
         draw(&w->drawer, s, w->arguments.words);
-    finish_errands(&w->errands, &w->errand_room); /* which frees the outputs' buffers */
+    finish_errands(&w->errands, &w->errand_room); /* the outputs' buffers are then free again */
     read_inputs(w, s);
     EACH_OPERAND(operand, w->outputs) write_output(w, s, operand);
 }

@@ -1,19 +1,22 @@
-/* Brings a segment's own memory into L1 while its words are drawn, a line for each line of words.
+/* *Stretches* are the contiguous memory of the current segment's input and output. They are
+ * prefetched into L1 while the segment's words are drawn, one cache line for each line of words.
  *
- * Unlike errands, this needs no list and no test. So it pays even for lines that are in L2 already.
- * But it serves only contiguous operands, and only a long draw gives their lines time to arrive. */
+ * Unlike errands, this needs no list and no test at run time, so it pays even for lines that are
+ * already in L2. But it serves only contiguous operands, and only a long segment draws for long
+ * enough that the lines arrive in time. */
 #ifndef ISODROP_CPU_STRETCHES_H
 #define ISODROP_CPU_STRETCHES_H
 
 #include "body.h"
 
 typedef struct stretches {
-    uintptr_t next[2]; /* integers, since the last lines asked for may lie outside the tensor */
-    size_t pace;       /* the bytes of each for a block drawn: at most a block's own size */
+    uintptr_t next[2]; /* integers, since the last lines prefetched may lie outside the tensor */
+    size_t pace;       /* bytes that each stretch advances for a block drawn: at most 16 */
     int count;         /* 1 or 2 */
 } stretches;
 
-/* Philox takes 8 turns for each chain, which makes four vectors of words. */
+/* Philox calls this 8 times for each chain, with consecutive values of `turn`. A chain makes four
+ * vectors of words, so each of the two stretches gets one call for each vector. */
 ALWAYS_INLINE void ask_for_stretches(const stretches *s, int turn) {
     const size_t offset = (size_t)turn / 2 * sizeof(vec);
     if (turn % 2 < s->count && offset % LINE == 0)

@@ -1,8 +1,8 @@
 /* Divides a plan among OpenMP's threads, and keeps them from harming the program.
  *
- * The workers are the program's too, and a new one inherits the float mode of the thread that opens
- * the region. So the region is opened in the program's mode, and each thread leaves that mode only
- * for its part of the walk. */
+ * The program uses the same worker threads, and a new worker inherits the float mode of the thread
+ * that opens the region. So the region is opened in the program's float mode, and each thread
+ * switches to the library's mode only for its part of the walk. */
 #include "config.h"
 
 #include "../core/float_mode.h"
@@ -28,9 +28,10 @@ enum {
 
 /* ---- Forks ----
  *
- * libgomp keeps a pool of workers for each thread that has opened a region. They do not exist in a
- * forked child, whose next region would wait for them for ever. So a pool that isodrop has used is
- * ended before its thread forks, and the next region on either side starts a new one. */
+ * libgomp keeps a pool of workers for each thread that has opened a region. Those workers do not
+ * exist in a forked child, whose next region would wait for them for ever. So before a thread
+ * forks, isodrop ends any pool that it has used on that thread. The next region, in the parent or
+ * the child, starts a new pool. */
 
 static _Thread_local int (*end_pool)(int kind); /* NULL: this thread has none to end */
 static bool forked;
@@ -41,7 +42,8 @@ static void before_fork(void) {
     end_pool = NULL;
 }
 
-/* The child may also have inherited a pool that only the program has used. */
+/* A child stays on one thread, since it may also have inherited a pool that only the program has
+ * used. */
 static void in_child(void) {
     forked = true;
 }
@@ -89,7 +91,8 @@ static bool walk_in_region(cpu_walk *walk, const plan *plan, int threads) {
         threads = job.runtime.max_threads();
     if (threads == 1)
         return false;
-    /* A smaller team for fewer parts would make libgomp end the threads it leaves out. */
+    /* Ask for the full team even if there are fewer parts. libgomp would end the threads that a
+     * smaller team leaves out. */
     job.runtime.parallel(work, &job, threads < MOST_THREADS ? (unsigned)threads : MOST_THREADS, 0);
     if (job.had_workers)
         note_pool(&job.runtime);

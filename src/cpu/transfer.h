@@ -29,7 +29,8 @@ static void copy_segment(const segment *s, void *to, const void *from, const uin
     copy_box(to, from, axes, s->rank, size);
 }
 
-/* An input's elements: where they lie if they are dense, else gathered into `spare`. */
+/* Returns the address of an input's elements: in the caller's memory if they are dense there, and
+ * otherwise in `spare`, where it gathers them. */
 static inline const void *fetch(const plan *plan, const segment *s, int operand, buffer *spare) {
     if (has(s->dense, operand))
         return s->addresses[operand];
@@ -39,16 +40,17 @@ static inline const void *fetch(const plan *plan, const segment *s, int operand,
     return spare;
 }
 
-/* An output that will not fit in the caches skips them, and so is not read before it is written.
- * In place it has been read already. */
+/* Whether an output is too large for the caches. Its stores then bypass them, which saves reading
+ * each line before it is written. In place that saves nothing, since the lines have been read
+ * already. */
 static inline bool outgrows_caches(const plan *plan, int operand) {
     enum { beyond_caches = 32 << 20 };
     return STREAMS && plan->count >= beyond_caches / plan_element_size(plan, operand) &&
            plan->data[operand] != plan->data[X] && plan->data[operand] != plan->data[B];
 }
 
-/* Only whole lines can skip the caches, so a segment must be one piece, or rows that are mostly
- * whole lines. */
+/* Only whole cache lines can bypass the caches. So the segment must be contiguous, or consist of
+ * rows that are mostly whole lines. */
 static inline bool can_stream(const segment *s, int operand, size_t size) {
     if (has(s->dense, operand))
         return true;
@@ -60,7 +62,8 @@ static inline bool can_stream(const segment *s, int operand, size_t size) {
     return is_dense(s, top, steps) && steps[top] * size % LINE == 0 && (whole || bytes >= 8 * LINE);
 }
 
-/* Brings an output to its memory from the buffer that it was made in. Given errands, it streams. */
+/* Copies an output from the buffer that it was made in to the caller's memory. If `e` is not NULL,
+ * it queues the copy there, as stores that bypass the caches. */
 static inline void deliver(const segment *s, int operand, size_t size, const buffer *made,
                            errands *e) {
     if (e) {
@@ -75,7 +78,8 @@ static inline void deliver(const segment *s, int operand, size_t size, const buf
     copy_segment(s, s->addresses[operand], made, steps, false, size);
 }
 
-/* Compilers do not vectorise the conversions of f16, so these stand before and after the loop. */
+/* Compilers do not vectorise the conversions of f16, so these run as separate steps before and
+ * after the loop. */
 static void widen(float *to, const uint16_t *from, size_t count) {
     size_t i = 0;
     for (; i + LANES <= count; i += LANES)

@@ -3,9 +3,10 @@
 #include "../core/sampled.h"
 #include "body.h"
 
-enum { LOT = SEGMENT / 4 }; /* the most elements, so that a block for each fills a buffer */
+enum { LOT = SEGMENT / 4 }; /* the most elements in a lot: a block for each fills a buffer */
 
-/* Searches take their steps together, a few at a time, until the last has ended. */
+/* Up to SEARCHES searches for counts advance together, STEPS_TOGETHER steps at a time, until the
+ * last has ended. */
 enum { SEARCHES = 64, STEPS_TOGETHER = 4 };
 
 typedef struct searches {
@@ -23,9 +24,9 @@ typedef union try_room {
     cells cells;
 } try_room;
 
-/* Elements side by side. Every array is filled to a multiple of LANES. */
+/* The elements that make a try together. Every array is padded to a multiple of LANES. */
 typedef struct lot {
-    size_t count;         /* that multiple */
+    size_t count;         /* with the padding */
     const uint32_t *w[2]; /* one or two blocks, each as four rows of `count` words */
     const double *a, *b;  /* the parameters */
     const any64 *before;  /* what the previous try gave */
@@ -33,7 +34,8 @@ typedef struct lot {
     try_room *room;
 } lot;
 
-/* Writes a double's pattern for each element, which is negative if the try is rejected. */
+/* Makes one try for each element, and writes the result as a double's bit pattern. It is negative
+ * if the try is rejected. */
 typedef void try_loop(const plan *plan, lot l, any64 *tried);
 
 ALWAYS_INLINE isodrop_words block_at(lot l, int block, size_t i) {
@@ -138,7 +140,10 @@ static void try_search(const plan *plan, lot l, any64 *tried) {
         search_all(l, tried, false);
 }
 
-/* ---- Permutations: a try is a pass, and gives an integer, which is rejected from n on ---- */
+/* ---- Permutations ----
+ *
+ * A try is one pass through the network of shuffle.h. It gives an integer, which is rejected if it
+ * is n or more. */
 
 ALWAYS_INLINE isodrop_cell_ cell_at(const cells *c, size_t i) {
     return (isodrop_cell_){c->row[i], c->column[i]};
@@ -154,8 +159,8 @@ ALWAYS_INLINE uint32_t hash_at(lot l, size_t i, isodrop_grid_ grid, uint32_t rou
                                x);
 }
 
-/* One round at a time: each waits for the one before, so the processor needs other elements to work
- * on meanwhile. */
+/* Does each round for all elements before the next round. An element's rounds depend on each other,
+ * so the processor needs other elements to work on meanwhile. */
 static void try_pass(const plan *plan, lot l, any64 *tried) {
     const isodrop_grid_ grid = isodrop_grid_of_(plan->constants.rows.length);
     cells *c = &l.room->cells;

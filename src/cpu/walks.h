@@ -1,8 +1,9 @@
 /* Cuts a thread's share of a plan into segments.
  *
- * Both walks follow the output's memory, and not the plan's order: the inner axis is the one along
- * which the output is nearest. If an input or the random stream is nearest along another, that one
- * is the partner axis, and every segment must reach some way along both. */
+ * Both walks follow the output's memory, and not the plan's order. The *inner axis* is the one
+ * along which the output has its smallest stride. If an input or the random stream has its smallest
+ * stride along another axis, that one is the *partner axis*, and every segment must extend some way
+ * along both. A *point* is a coordinate on each axis. */
 #include "body.h"
 #include "segment.h"
 
@@ -12,9 +13,10 @@ typedef struct walker {
     int rank;
     /* From the innermost outwards. None has length 1, unless it is alone. */
     plan_axis axes[PLAN_MAX_RANK];
-    uint64_t index; /* what the ids of the axes of length 1 add */
+    uint64_t index; /* what the ids of the dropped axes of length 1 add to every index */
     size_t room;    /* the most elements in a segment */
-    /* A segment waits until the next is known, so that the next one's lines can be asked for. */
+    /* A segment waits until the next is known, so that the next one's lines can be prefetched while
+     * it runs. */
     segment segments[2], *waiting;
     worker worker;
 } walker;
@@ -74,7 +76,8 @@ static inline void give_address(const worker *w, segment *s, int operand) {
             (char *)w->plan->data[operand] + (ptrdiff_t)(s->at[operand] * w->sizes[operand]);
 }
 
-/* Returns the set of operands that are at the same place in `before`. */
+/* Sets a segment's offsets and addresses from its first point. Returns the set of operands that
+ * start at the same place as in `before`. */
 static inline unsigned give_place(const walker *w, segment *s, const uint64_t *point,
                                   const segment *before) {
     const worker *worker = &w->worker;
@@ -102,7 +105,7 @@ static inline segment *free_segment(walker *w) {
     return &w->segments[w->waiting == w->segments];
 }
 
-/* Runs the segment that has waited, and lets this one wait. */
+/* Runs the segment that has been waiting, and makes s the waiting one. */
 static inline void take_turns(walker *w, segment *s) {
     const segment *before = w->waiting;
     w->waiting = s;
@@ -112,7 +115,7 @@ static inline void take_turns(walker *w, segment *s) {
     }
 }
 
-/* Takes the segment that starts at a point, and has these lengths on the innermost `rank` axes. */
+/* Adds the segment that starts at a point, and has these lengths on the innermost `rank` axes. */
 static void add_segment(walker *w, const uint64_t *point, const uint64_t *lengths, int rank) {
     const segment *before = w->waiting;
     segment *s = free_segment(w);
@@ -123,7 +126,8 @@ static void add_segment(walker *w, const uint64_t *point, const uint64_t *length
     take_turns(w, s);
 }
 
-/* Where the last two segments were equal pieces of one row, this takes `count` more of them. */
+/* Adds `count` more segments along a row. The last two must have been pieces of that row, of equal
+ * length. */
 static void continue_row(walker *w, uint64_t count) {
     const uint64_t length = w->waiting->count, *strides = w->axes[0].strides;
     for (; count; count--) {
@@ -139,7 +143,8 @@ static void continue_row(walker *w, uint64_t count) {
     }
 }
 
-/* The coordinates of the `number`-th point of the axes from `first` outwards. */
+/* Sets the coordinates of the axes from `first` outwards, from a number that counts through those
+ * axes. */
 static void locate(const walker *w, int first, uint64_t number, uint64_t *point) {
     for (int a = first; a < w->rank; a++) {
         point[a] = number % w->axes[a].length;
@@ -147,7 +152,7 @@ static void locate(const walker *w, int first, uint64_t number, uint64_t *point)
     }
 }
 
-/* Where `part` of `parts` nearly equal shares of `count` begins. */
+/* Where share number `part` begins, if `count` is divided into `parts` nearly equal shares. */
 static inline uint64_t share(uint64_t count, uint64_t part, uint64_t parts) {
     return count / parts * part + least(part, count % parts);
 }
@@ -155,13 +160,13 @@ static inline uint64_t share(uint64_t count, uint64_t part, uint64_t parts) {
 /* ---- In order ----
  *
  * The elements are taken in the order of the output's memory. A segment is a piece of a long row,
- * or as many whole rows as fit, or whole planes of them, and so on. So short rows cost no more
- * segments than long ones, and neither does a partner axis with few elements inside it, as in an
- * RGB image.
- */
+ * or as many whole rows as fit, or as many whole planes, and so on. So short rows need no more
+ * segments than long ones. This also serves a partner axis if the axes inside it hold few elements,
+ * such as the 3 colours of an RGB image. */
 
-/* Shortens a segment that stops before the end of its outermost axis, so that the next starts well:
- * on a cache line of the output, or after a round number of rows, which fill vectors and blocks. */
+/* Shortens a segment that stops before the end of its outermost axis, `top`, so that the next one
+ * starts at a good place. Within a row, that is the start of a cache line of the output. Otherwise
+ * it is a multiple of 4, 8 or 32 rows, which fill whole Philox blocks and vectors. */
 static uint64_t trim(const walker *w, const uint64_t *point, int top, uint64_t length) {
     const plan *plan = w->worker.plan;
     if (length < 4)
@@ -178,7 +183,8 @@ static uint64_t trim(const walker *w, const uint64_t *point, int top, uint64_t l
 }
 
 static void walk_in_order(walker *w, uint64_t part, uint64_t parts) {
-    /* Shares are whole groups, so that no two threads write to one byte of a bit mask. */
+    /* Each thread's share starts at a multiple of SEGMENT elements, so that no two threads write to
+     * one byte of a bit mask. */
     const uint64_t count = w->worker.plan->count, groups = divide_up(count, SEGMENT);
     const uint64_t begin = least(share(groups, part, parts) * SEGMENT, count);
     const uint64_t end = least(share(groups, part + 1, parts) * SEGMENT, count);
@@ -194,8 +200,9 @@ static void walk_in_order(walker *w, uint64_t part, uint64_t parts) {
         const uint64_t fit = top ? room / inside : room, rest = w->axes[top].length - point[top];
         lengths[top] = fit < rest ? trim(w, point, top, fit) : rest;
         add_segment(w, point, lengths, top + 1);
-        /* The rest of a row is placed by addition. That waits for the row's second segment, since
-         * the first may repeat inputs of the row before, and the others do not. */
+        /* continue_row adds the rest of a long row cheaply. It can start only after the row's
+         * second segment, because it copies `repeats`: the first segment may repeat inputs of the
+         * previous row, and the later ones do not. */
         const bool is_in_row = top == 0 && point[0] && lengths[0] == w->room && !w->axes[0].ids;
         if (is_in_row && has_shape(free_segment(w), lengths, 1)) {
             const uint64_t more = least(left, rest) / w->room - 1;
@@ -214,17 +221,17 @@ static void walk_in_order(walker *w, uint64_t part, uint64_t parts) {
 
 /* ---- In tiles ----
  *
- * Where too many elements lie inside the partner axis, a segment is a rectangle: `height` points of
- * the partner axis, by a piece of the inner axis. A tile is a few of them side by side, and tiles
- * follow each other along the partner axis. So both the output and a transposed input are visited
- * in stretches of many lines, and few pages are in use at a time. */
+ * If the axes inside the partner axis hold too many elements, a segment is a rectangle: `height`
+ * elements along the partner axis, by a piece of the inner axis. A *tile* is a few segments side by
+ * side, and tiles follow each other along the partner axis. So both the output and a transposed
+ * input are visited many consecutive cache lines at a time, and few pages are in use at once. */
 
 enum {
     TILE_WIDTH = 512,
-    /* The heights of a segment, by what the partner axis is for. */
-    INPUT_HEIGHT = 32, /* whole lines of an input */
-    BLOCK_HEIGHT = 4,  /* one block of the stream */
-    RAGGED_HEIGHT = 16 /* runs that start inside a block, and so waste one */
+    /* The height of a segment depends on why there is a partner axis. */
+    INPUT_HEIGHT = 32, /* for an input: enough to read whole cache lines */
+    BLOCK_HEIGHT = 4,  /* for the stream: one Philox block */
+    RAGGED_HEIGHT = 16 /* the same, if index runs start inside a block and waste one */
 };
 
 typedef struct partner {
@@ -232,8 +239,8 @@ typedef struct partner {
     uint64_t height;
 } partner;
 
-/* The axis along which an operand moves least without standing still, if it is not near enough
- * along the inner axis. */
+/* The axis along which an operand has its smallest stride other than 0. It is 0 if that is the
+ * inner axis, or if the stride along the inner axis is 0. */
 static int nearest_axis(const walker *w, int operand) {
     int nearest = 0;
     for (int a = 1; a < w->rank; a++) {
@@ -244,7 +251,7 @@ static int nearest_axis(const walker *w, int operand) {
     return nearest;
 }
 
-/* Whether every run along an axis starts a block. */
+/* Whether every index run along an axis starts at entry 0 of a Philox block. */
 static bool starts_blocks(const walker *w, const plan *plan, int axis) {
     uint64_t phases = plan->key.offset + w->index;
     for (int a = 0; a < w->rank; a++)
@@ -320,7 +327,8 @@ static void walk(walker *w, uint64_t part, uint64_t parts) {
     worker_finish(&w->worker);
 }
 
-/* Bits are written in their own order, so that each byte has one writer. */
+/* Whether the data and its bit mask can be written in one pass. The bits must be written in the
+ * mask's own order, so that each byte has only one writer, and so the data must suit that order. */
 static bool suits_bits(const walker *w, const plan *plan) {
     for (int a = 1; a < w->rank; a++)
         if (w->axes[a].strides[MASK] < w->axes[a - 1].strides[MASK])
@@ -328,7 +336,8 @@ static bool suits_bits(const walker *w, const plan *plan) {
     return !plan->data[OUT] || !needs_tiles(w, find_partner(w, plan));
 }
 
-/* Where the data would be slow in that order, drawing twice costs less. */
+/* Writes the data in one pass, and the bit mask in a second. Drawing the words twice costs less
+ * than moving the data in the mask's order. */
 static void walk_data_then_bits(walker *w, const philox_loops *loops, const plan *both,
                                 uint64_t part, uint64_t parts) {
     plan one = *both;

@@ -14,19 +14,22 @@ static inline void generator_start(generator *g, const philox_loops *loops, isod
             g->round_keys[i][half] = broadcast(schedule.k[i][half]);
 }
 
-/* Not in the table: a single chain would only wait for products that pass through memory. */
+/* Draws the blocks that are left over, one chain at a time. It is not called through the table: a
+ * single chain has no other work to do while avx512_intel.c's products pass through memory. */
 NO_INLINE static void last_blocks(const generator *restrict g, uint64_t first, size_t count,
                                   uint32_t *restrict to, errands *pending) {
     errands e = *pending;
     const size_t done = store_chains(g, first, count, 1, to, &e, NULL);
     *pending = e;
-    if (done < count) { /* what an odd offset adds; the scalar units are idle anyway */
+    if (done < count) {
+        /* One last block, as an odd offset adds: the scalar units are idle anyway. */
         const isodrop_words last = isodrop_philox(g->key.seed, g->key.subsequence, first + done);
         memcpy(to + 4 * done, &last, sizeof last);
     }
 }
 
-/* Writes `count` blocks that share the high half of their number, and fewer than LANES more. */
+/* Writes `count` blocks that share the high half of their number. It may write up to LANES - 1
+ * blocks more. */
 ALWAYS_INLINE void consecutive_blocks(const generator *g, uint64_t first, size_t count,
                                       uint32_t *to, errands *pending) {
     size_t done = 0;
@@ -39,8 +42,8 @@ ALWAYS_INLINE void consecutive_blocks(const generator *g, uint64_t first, size_t
         last_blocks(g, first + done, count - done, to + 4 * done, pending);
 }
 
-/* Word k in `count` blocks, one after the other, from the one that holds element `index`. It may
- * write up to LANES - 1 blocks more. */
+/* Writes `count` consecutive blocks of word k, starting with the block that holds element `index`.
+ * It may write up to LANES - 1 blocks more. */
 static inline void blocks_along(const generator *g, uint64_t index, size_t count, int k,
                                 uint32_t *to, errands *pending) {
     for (size_t done = 0; done < count;) {
@@ -51,7 +54,8 @@ static inline void blocks_along(const generator *g, uint64_t index, size_t count
     }
 }
 
-/* Word k in `depth` blocks down each column, from the block that holds element starts[column]. */
+/* Writes `depth` consecutive blocks of word k down each column of `rows`, starting with the block
+ * that holds element starts[column]. */
 static void blocks_across(const generator *restrict g, const uint64_t *starts, size_t width,
                           size_t depth, int k, uint32_t *rows, errands *pending) {
     const isodrop_key key = g->key;

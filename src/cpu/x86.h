@@ -1,4 +1,5 @@
-/* The primitives that AVX2 and AVX-512 share: both work on each group of four lanes alone. */
+/* The primitives that AVX2 and AVX-512 share. In both, the unpack instructions work within each
+ * group of four lanes. */
 
 typedef uint64_t wide __attribute__((vector_size(sizeof(vec))));
 

@@ -1,4 +1,4 @@
-/* The device code that only NVIDIA's GPUs take, under CUDA or HIP. */
+/* The device code for NVIDIA's GPUs, under CUDA or HIP. */
 #ifndef ISODROP_CUDA_INTRINSICS_H
 #define ISODROP_CUDA_INTRINSICS_H
 
@@ -9,8 +9,9 @@
 
 namespace vendor {
 
-/* How many thread blocks a multiprocessor holds, if each thread has so many registers. 0 leaves the
- * choice to the compiler, as it must be where the GPU cannot hold so many threads. */
+/* How many thread blocks a multiprocessor holds, if each thread has this many registers. It returns
+ * 0, which leaves the choice to the compiler, if `registers` is 0 or the multiprocessor cannot hold
+ * that many threads. */
 constexpr int blocks_with(int threads, int registers) {
 #if __CUDA_ARCH__ == 800 || __CUDA_ARCH__ == 900 || __CUDA_ARCH__ / 100 == 10
     const int most_threads = 2048;
@@ -55,7 +56,7 @@ __device__ __forceinline__ void store(T *to, T value) {
     *to = value;
 }
 
-/* nvcc may cut a plain assignment of a vector into words. */
+/* In assembly, since nvcc may split a plain assignment of a vector into 4-byte stores. */
 __device__ __forceinline__ void store(uint2 *to, uint2 v) {
     asm volatile("st.global.v2.u32 [%0], {%1, %2};" ::"l"(to), "r"(v.x), "r"(v.y) : "memory");
 }
@@ -66,54 +67,54 @@ __device__ __forceinline__ void store(uint4 *to, uint4 v) {
                  : "memory");
 }
 
-/* The value itself, computed at this point. nvcc would otherwise move the read of it into a later
- * branch, and work out its address again in each such branch. */
+/* Returns the value, and makes the compiler compute it at this point. nvcc would otherwise move the
+ * load into the later branches that use it, and work out its address again in each. */
 __device__ __forceinline__ uint32_t here(uint32_t value) {
     asm volatile("" : "+r"(value));
     return value;
 }
 
-/* 2^x, to a few steps. It may give 0 for a subnormal. */
+/* 2^x, to a few ulps. It may give 0 for a subnormal result. */
 __device__ __forceinline__ float estimate_exp2(float x) {
     float power;
     asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(x));
     return power;
 }
 
-/* 1 / x, to a step, for a normal x. */
+/* 1 / x, to one ulp, for a normal x. */
 __device__ __forceinline__ float estimate_inverse(float x) {
     float inverse;
     asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(inverse) : "f"(x));
     return inverse;
 }
 
-/* Asks for the line of memory that holds an address, and does not wait for it. */
+/* Prefetches the cache line that holds an address, and does not wait for it. */
 __device__ __forceinline__ void prefetch(const void *address) {
     asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
 
-/* Whether it holds in every lane of the warp. All lanes must call it. */
+/* Whether the condition holds in every lane of the warp. All lanes must call it. */
 __device__ __forceinline__ bool all(bool condition) {
     return __all_sync(0xffffffff, condition);
 }
 
-/* The value of the lane whose number differs in this bit. All lanes must call it. */
+/* The `value` of the lane whose number is the caller's xor `bit`. All lanes must call it. */
 __device__ __forceinline__ uint32_t exchange(uint32_t value, int bit) {
     return __shfl_xor_sync(0xffffffff, value, bit);
 }
 
-/* The value of some lane of the caller's group of 32. All lanes must call it. */
+/* The `value` of that lane in the caller's group of 32. All lanes must call it. */
 __device__ __forceinline__ uint32_t from_lane(uint32_t value, int lane) {
     return __shfl_sync(0xffffffff, value, lane);
 }
 
-/* Waits for the block's other threads, and for their writes to shared memory. */
+/* Waits for the other threads of the thread block, and for their writes to shared memory. */
 __device__ __forceinline__ void await_block() {
     __syncthreads();
 }
 
-/* Every kernel calls it before it touches memory, since it may have been started before the one
- * ahead of it has ended (programmatic dependent launch). */
+/* Every kernel must call this before it touches memory, since it may have been started before the
+ * previous kernel in the stream has ended (programmatic dependent launch). */
 __device__ __forceinline__ void await_earlier_kernels() {
 #if __CUDA_ARCH__ >= 900
     asm volatile("griddepcontrol.wait;" ::: "memory");

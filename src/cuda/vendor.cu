@@ -8,8 +8,8 @@
 namespace vendor {
 namespace {
 
-/* Looked up and not linked, so that the module loads with no driver and can say so. The runtime has
- * opened the driver by the time that this is used. */
+/* The driver's functions. They are looked up and not linked, so that the module loads on a machine
+ * with no driver, and can report that. The runtime has opened the driver before this is used. */
 struct Driver {
     void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
     Error error = cudaSuccess;
@@ -22,7 +22,8 @@ struct Driver {
         return reinterpret_cast<Function>(found);
     }
 
-/* In two steps, since <cuda.h> renames a function to the symbol that has the declared signature. */
+/* <cuda.h> defines some function names as macros for a versioned symbol, such as
+ * cuCtxPopCurrent_v2. Two steps are needed so that the macro is expanded before it is quoted. */
 #define QUOTED(symbol) #symbol
 #define SYMBOL_OF(function) QUOTED(function)
 /* NOLINTNEXTLINE(bugprone-macro-parentheses): name is declared here */
@@ -49,8 +50,9 @@ Error as_error(CUresult result) {
 
 } // namespace
 
-/* A driver runs the machine code of any toolkit of its major version, but PTX only of its own
- * version or earlier. The runtime's messages name no version. */
+/* Adds the versions to the runtime's messages about an old driver, which name none. A driver runs
+ * the machine code of any toolkit of its major version, but PTX only of its own version or
+ * earlier. */
 const char *describe(Error error) {
     const bool for_ptx = error == cudaErrorUnsupportedPtxVersion;
     if (error != cudaErrorInsufficientDriver && !for_ptx)
@@ -100,7 +102,8 @@ void stop(Device &device) {
     device.context = nullptr;
 }
 
-/* A context of the caller's own on the right device stays: its streams work only there. */
+/* If the caller has its own context current on the right device, that context is kept, since the
+ * caller's streams work only in it. */
 Scope::Scope(const Device &device) {
     CUcontext current = nullptr;
     CUdevice index = -1;
@@ -126,7 +129,7 @@ int owner_of(const void *memory) {
                                    CU_POINTER_ATTRIBUTE_IS_MANAGED,
                                    CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL};
     void *answers[] = {&type, &managed, &device};
-    /* After a failure nothing is known against the memory, and the launch reports the cause. */
+    /* If the query fails, accept the memory. The launch then reports the cause. */
     if (driver().PointerGetAttributes(3, asked, answers, reinterpret_cast<CUdeviceptr>(memory)) !=
         CUDA_SUCCESS)
         return EVERYONE;

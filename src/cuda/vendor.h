@@ -17,26 +17,27 @@ using Error = cudaError_t;
 constexpr uint64_t most_threads = (uint64_t(1) << 38) - 1; /* in one launch */
 
 /* Fails, with this status, if the application's pointers and streams may belong to a runtime that
- * the module cannot work with. CUDA's runtimes all share the driver's. */
+ * the module cannot work with. That never happens under CUDA, whose runtimes all use the driver's
+ * pointers and streams. */
 inline isodrop_status check_runtime(isodrop_status, failure *) {
     return ISODROP_OK;
 }
 
-/* Fails if a GPU that the module has no code for makes it unsafe to start this device. */
+/* Fails if it is unsafe to start this device because the module has no code for some GPU. */
 inline isodrop_status check_architectures(int /* device */, int /* devices */, failure *) {
     return ISODROP_OK;
 }
 
-/* The text lasts until the thread's next call. */
+/* A message for an error. The text lasts until the thread's next call of this function. */
 const char *describe(Error error);
 
-/* Fills in the device's name, reach and context. */
+/* Fills in the device's name, resident_threads, reaches_pageable and context. */
 Error start(Device &device);
 
 /* Undoes start, so that a device that cannot be used holds no memory. */
 void stop(Device &device);
 
-/* Makes a device current for its lifetime. */
+/* Makes a device current for as long as the Scope exists. */
 class Scope {
 public:
     explicit Scope(const Device &device);
@@ -47,10 +48,11 @@ private:
     bool pushed = false;
 };
 
-/* A device's number, PAGEABLE or EVERYONE. */
+/* The number of the device that owns the memory, or PAGEABLE or EVERYONE. */
 int owner_of(const void *memory);
 
-/* Only code that was compiled for Hopper or later waits in await_earlier_kernels. */
+/* Whether a kernel may start before the previous one has ended. That is safe only if it waits in
+ * await_earlier_kernels, which only code compiled for Hopper or later does. */
 inline bool overlaps_launches(const cudaFuncAttributes &kernel) {
     return kernel.ptxVersion >= 90;
 }

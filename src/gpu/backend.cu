@@ -1,4 +1,5 @@
-/* The table of a GPU module. GPU(Name) is cudaName or hipName; vendor.h has the rest. */
+/* The backend table that a GPU module exports, and the functions in it. GPU(Name) is cudaName or
+ * hipName; vendor.h has the other differences between the vendors. */
 #include "gpu.h"
 
 #include "../core/element.h"
@@ -10,12 +11,13 @@
 
 namespace {
 
-/* At exit a runtime frees all of its memory, and HIP's then crashes when it is called. That can
- * happen before the destructors of the application's globals, which may call isodrop. */
+/* At exit a runtime frees all of its memory, and HIP's runtime crashes if it is called after that.
+ * The destructors of the application's globals may run later still, and call isodrop. So once this
+ * flag is set, the module no longer calls the runtime. */
 std::atomic<bool> is_exiting;
 
-/* Call it once the runtime has started. Exit handlers run in reverse, so this one precedes the
- * runtime's. */
+/* Call it once the runtime has started. Exit handlers run in reverse order of registration, so this
+ * one then runs before the runtime's. */
 void watch_for_exit() {
     [[maybe_unused]] static const int registered = std::atexit([] { is_exiting = true; });
 }
@@ -24,7 +26,8 @@ isodrop_status check_not_exiting(isodrop_status status, failure *why) {
     return is_exiting ? FAIL(why, status, GPU_NAME ": the process is exiting") : ISODROP_OK;
 }
 
-/* HIP shares its last error with the application, which did nothing wrong: ours are taken back. */
+/* Describes an error, and clears the runtime's last error. HIP shares that with the application,
+ * which must not find isodrop's error there. */
 const char *take_reason(vendor::Error error) {
     (void)GPU(GetLastError)();
     return vendor::describe(error);
@@ -125,7 +128,7 @@ isodrop_status check_reach(const target *target, const void *memory, const char 
         return ISODROP_OK;
     const Device &device = device_of(*target);
     const int owner = vendor::owner_of(memory);
-    if (owner == PAGEABLE) /* as another runtime's device memory would seem to be */
+    if (owner == PAGEABLE) /* another runtime's device memory also looks pageable */
         TRY(vendor::check_runtime(ISODROP_ERROR_DEVICE, why));
     /* Memory that a graph allocates is not mapped until the graph runs, and looks pageable. */
     if (owner == PAGEABLE && !device.reaches_pageable && !is_capturing(*target))
@@ -219,6 +222,6 @@ isodrop_status copy(const target *target, void *to, const void *from, size_t byt
 
 } // namespace
 
-/* Not const, or clang would put a copy on the device too. */
+/* Not const, or clang would put a copy of it on the device too. */
 backend isodrop_module = {BACKEND_ABI, count,    open,    run, advance,
                           synchronize, allocate, release, copy};

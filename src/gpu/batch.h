@@ -1,25 +1,29 @@
-/* The inner loops of the walks along rows. A thread's runs lie a fixed spacing apart, so that those
- * of neighbouring threads lie side by side. */
+/* The inner loops of the walks along rows. A thread's runs lie a fixed spacing apart, and the runs
+ * of neighbouring threads lie side by side between them.
+ *
+ * A run is *in step* with Philox if its first element has entry 0 of a Philox block. A run of 2
+ * elements may also start at entry 2. */
 #ifndef ISODROP_GPU_BATCH_H
 #define ISODROP_GPU_BATCH_H
 
 #include "tuning.h"
 
-/* One run of any kind, at any position. */
+/* Loads, computes and stores one run of any kind, at any position. */
 template <class Op, int N, bool Whole>
 DEVICE void do_run(const Job &job, const Key &key, const Run<N, Whole> &run) {
     const auto inputs = Op::load(job, run);
     Op::template finish<true>(job, run, inputs, Op::draw(job, key, run));
 }
 
-/* Size whole runs, whose loads are all in flight while Philox runs. */
+/* A *batch* is `Size` whole runs of one thread. Their loads are issued together, so all are in
+ * flight while Philox runs. With `Ragged`, the last runs may lie beyond the end of the row. */
 template <class Op, int Size, bool Ragged>
 struct Batch {
     using Whole = Run<Op::width, true>;
 
     Whole first;
-    uint32_t spacing; /* in elements; a multiple of 8 */
-    int count;        /* if Ragged, only so many runs exist from the first on */
+    uint32_t spacing; /* elements from one run to the next; a multiple of 8 */
+    int count;        /* if Ragged: how many runs exist, from `first` on */
     typename Op::template Inputs<Op::width> inputs[Size];
 
     DEVICE Whole run(int r) const {
@@ -30,8 +34,9 @@ struct Batch {
     }
 
     DEVICE void load(const Job &job) {
-        /* Two copies of one loop. In the first, the compiler knows that X is contiguous. In the
-         * second, all of its single elements can be in flight together. */
+        /* The two branches are the same on purpose. In the first, the compiler knows that X is
+         * contiguous. In the second it knows that X is not, and issues the loads of all single
+         * elements together. */
         if (first.step[X] == 1 || Op::inputs == NO_INPUT) {
             UNROLLED(r, Size) inputs[r] = Op::load(job, run(r));
         } else {
@@ -39,8 +44,9 @@ struct Batch {
         }
     }
 
-    /* Does batch after batch, `runs` in all, which is the same number in every lane. Every run is
-     * in step with Philox, and the first one's cursor reaches the last. */
+    /* Processes `runs` runs, a batch at a time. `runs` must be the same in every lane. Every run
+     * must be in step with Philox, and the cursor of the first must reach the last (see
+     * Cursor::reaches). */
     DEVICE void do_in_step(const Job &job, const Key &key, int runs) {
         Cursor cursor(key, first.at[INDEX]);
         const uint32_t phase = key.phase(first.at[INDEX]);
@@ -59,10 +65,12 @@ struct Batch {
             ;
     }
 
-    /* The same where runs may start inside a Philox block, but those of a group of 32 lanes are
-     * consecutive, and a thread has at most 32. A run then ends in the first block of the next
-     * lane. The group's last lane has no next, so lane r first draws the block that follows the
-     * group's r-th runs. */
+    /* Like do_in_step, for runs that may start inside a Philox block. The 32 lanes of a group must
+     * hold consecutive runs, and `runs` must be at most 32.
+     *
+     * Such a run ends in the first block of the next lane's run, so it takes its last words from
+     * that lane. Lane 31 has no next lane. So before the loop, each lane r draws the block that
+     * lane 31 will need for its run r. */
     DEVICE void do_shifted(const Job &job, const Key &key, int runs) {
         using Source = Draw<Op::source, Op::words>;
         const int lane = int(threadIdx.x % 32);
@@ -79,7 +87,8 @@ struct Batch {
                     return lane < 31 ? next : last;
                 };
                 auto drawn = Source::template in_step<Op::width>(key, cursor, 0);
-                if constexpr (Op::source == DRAWN_KEEP) { /* bits shift faster than words */
+                if constexpr (Op::source == DRAWN_KEEP) {
+                    /* Shifting keep bits is faster than shifting words. */
                     const uint32_t own = drawn.keep_bits(job.threshold);
                     const uint32_t next = of_next_lane(own, following.keep_bits(job.threshold));
                     Op::template finish<true>(job, run(r), inputs[r],
@@ -96,8 +105,9 @@ struct Batch {
         }
     }
 
-    /* The same at any position, or along a shared axis. The inputs move down, so that the code for
-     * one run stands once. */
+    /* Like do_in_step, for runs at any position, or along a shared axis. The loop is not unrolled,
+     * so that the long code for one run appears only once. Instead of indexing `inputs`, each pass
+     * uses inputs[0] and moves the others down. */
     DEVICE void do_anywhere(const Job &job, const Key &key, int runs) {
         decltype(Op::draw(job, key, first)) drawn = {};
         ROLLED for (int r = 0; r < runs; r++) {

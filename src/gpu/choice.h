@@ -1,8 +1,9 @@
-/* Which walk serves a plan. It is plain C, and a function of the plan alone, so that tests can
- * check it with no GPU.
+/* Which walk serves a plan. This is plain C, and depends only on the plan, so that tests can check
+ * it with no GPU.
  *
- * A *run* is what a thread moves in one access: neighbouring elements, usually 16 bytes of them.
- * A walk decides which runs each thread takes. */
+ * A *run* is the neighbouring elements that a thread moves in one access, usually 16 bytes of them.
+ * Its *width* is their number. A walk decides which runs each thread takes. docs/architecture.md
+ * defines the other terms. */
 #ifndef ISODROP_GPU_CHOICE_H
 #define ISODROP_GPU_CHOICE_H
 
@@ -11,9 +12,9 @@
 typedef enum gpu_walk {
     WALK_DENSE,   /* dense.h: one contiguous row */
     WALK_ROWS,    /* rows.h: rows of whole, aligned runs */
-    WALK_STAGED,  /* staged.h: keep bits where memory is out of step with Philox or a bit mask */
+    WALK_STAGED,  /* staged.h: dropout where runs do not line up with Philox or a bit mask */
     WALK_TILES,   /* tiles.h: channels-last and transposed data */
-    WALK_COLUMNS, /* columns.h: keep bits for such data where it has no whole runs */
+    WALK_COLUMNS, /* columns.h: dropout on such data, where it has no whole runs */
     WALK_GENERAL  /* rows.h: any strides and any size */
 } gpu_walk;
 
@@ -35,21 +36,23 @@ TABLE_FUNCTION bool has_walk(operation row, int lead, gpu_walk walk) {
     return true;
 }
 
-/* The elements of a run in a tile: 16 bytes of the wider type, and 8 elements at most, which is a
+/* The width of a run in a tile: 16 bytes of the wider type, but at most 8 elements, which fill one
  * byte of a bit mask. `x` is the type of X, or of the lead operand where there is no X. */
 TABLE_FUNCTION int tile_width(int lead, int x) {
     const size_t size = dtype_size(lead) > dtype_size(x) ? dtype_size(lead) : dtype_size(x);
     return size <= 2 ? 8 : 16 / (int)size;
 }
 
-/* The elements of a run along a row. Where Philox is the limit, it is at least a Philox block. */
+/* The width of a run along a row. Operations that make random values are limited by Philox, so
+ * their runs hold at least the 4 elements of a Philox block. */
 TABLE_FUNCTION int run_width(operation row, int lead, int x) {
     const bool makes_values = row.source > DRAWN_KEEP;
     return makes_values && tile_width(lead, x) < 4 ? 4 : tile_width(lead, x);
 }
 
-/* Whether the dense walk is fast also where runs do not start their Philox blocks. With three
- * inputs, the registers for that would leave too few threads for the runs that do. */
+/* Whether the dense kernel has a fast path (Batch::do_shifted) for runs that start inside a Philox
+ * block. Operations with three inputs do not get it: its registers would leave too few threads for
+ * the usual case. */
 TABLE_FUNCTION bool shifts_runs(operation row, int width) {
     return row.tuning == TUNED && row.inputs != ALL_INPUTS && width >= 4;
 }
@@ -60,17 +63,17 @@ static inline int plan_x_type(const plan *plan) {
     return plan->dtypes[plan->data[X] ? X : plan_lead(plan)];
 }
 
-/* An operand's address, in its own elements. */
+/* An operand's address divided by its element size. It shows how the operand is aligned. */
 static inline uint64_t skew_of(const plan *plan, int operand) {
     return (uintptr_t)plan->data[operand] >> __builtin_ctzl(plan_element_size(plan, operand));
 }
 
-/* Whether an operand is there, and has a byte or more for each element. */
+/* Whether an operand is present, and is not a bit mask. */
 static inline bool is_addressed(const plan *plan, int operand) {
     return plan->data[operand] && plan->dtypes[operand] != ISODROP_BIT;
 }
 
-/* Whether all steps of an operand, but those along one axis, are multiples of `width`. */
+/* Whether an operand's strides are multiples of `width` along every axis other than `except`. */
 static inline bool keeps_alignment(const plan *plan, int operand, int except, uint64_t width) {
     uint64_t steps = 0;
     for (int axis = 0; axis < plan->rank; axis++)
@@ -80,8 +83,8 @@ static inline bool keeps_alignment(const plan *plan, int operand, int except, ui
     return (steps & (width - 1)) == 0;
 }
 
-/* Whether every tensor is one stretch of memory, in the order of the plan's axes; or, with
- * `swapped`, in that order with the row axis and the cross axis exchanged. */
+/* Whether every tensor is contiguous, in the order of the plan's axes. With `swapped`, in that
+ * order with the row axis and the cross axis exchanged. */
 static inline bool is_gapless(const plan *plan, bool swapped) {
     bool gapless = true;
     uint64_t stride = 1;
@@ -95,8 +98,8 @@ static inline bool is_gapless(const plan *plan, bool swapped) {
     return gapless;
 }
 
-/* Whether every run along an axis is whole: complete, contiguous and aligned in every tensor. With
- * `any_x`, X may have any other step than 1 instead. */
+/* Whether every run along an axis is *whole*: it has all `width` elements, and is contiguous and
+ * aligned in every tensor. With `any_x`, X may instead have a stride other than 1. */
 static inline bool is_whole_along(const plan *plan, int axis, uint64_t width, bool any_x) {
     bool whole = plan->axes[axis].length % width == 0;
     for (int operand = 0; operand < TENSORS; operand++) {
@@ -110,25 +113,27 @@ static inline bool is_whole_along(const plan *plan, int axis, uint64_t width, bo
     return whole;
 }
 
-/* By how many elements the first run of gapless memory starts before it, so as to be aligned. Runs
- * that write a bit mask must start with its bytes. */
+/* The *head* of gapless memory: how many elements before its start the first run begins, so that
+ * runs are aligned. It is 0 if a bit mask is written, since runs must then start where its bytes
+ * do. */
 static inline uint64_t gapless_head(const plan *plan, uint64_t width) {
     return plan_writes_bits(plan) ? 0 : skew_of(plan, plan_lead(plan)) & (width - 1);
 }
 
-/* In gapless memory, a short innermost axis may be no good to draw along, as for the colours of a
- * pixel. Returns it, if the other of the last two axes is better, and otherwise -1. */
+/* Finds gapless memory whose innermost axis is too short or too ragged to draw along, as with the 3
+ * colours of a pixel. If the other of the last two axes is better for drawing, it returns the
+ * number of the short axis. Otherwise it returns -1. */
 static inline int interleaved_axis(const plan *plan, uint64_t width) {
     if (plan->rank < 2 || plan->dtypes[MASK] == ISODROP_BIT)
         return -1;
     const bool crossed = plan->layout == LAYOUT_CROSSED;
     const int inner = plan->rank - (crossed ? 2 : 1), other = plan->rank - (crossed ? 1 : 2);
     const plan_axis *few = &plan->axes[inner], *along = &plan->axes[other];
-    /* Whole runs have walks of their own. Those need a few of them side by side, except for tiles
-     * whose runs have 8 elements. */
+    /* Other walks serve an axis that holds whole runs, if it holds at least 4. For the tiles walk,
+     * one run is enough if it has 8 elements. */
     const uint64_t fewest = crossed && width == 8 && along->strides[INDEX] == 1 ? width : 4 * width;
     const bool awkward = few->length % width != 0 || few->length < fewest;
-    /* With more rows interleaved, the walk down columns is as fast. */
+    /* For a short axis of more than 64 elements, the columns walk is as fast. */
     const bool suits = awkward && few->length <= 64 && !few->ids && !along->ids &&
                        along->strides[INDEX] <= 1 && (crossed || along->length > few->length);
     return suits && is_gapless(plan, crossed) ? inner : -1;
@@ -151,7 +156,8 @@ static inline bool is_out_of_step(const plan *plan, uint64_t width) {
     return plan->axes[row].strides[INDEX] == 1 && !in_phase;
 }
 
-/* Each row takes a thread, and a further one for every 8 points at most. */
+/* The test on `count` bounds the launch: the walk uses at most one thread for each row, plus one
+ * for every 8 elements. */
 static inline bool suits_tiles(const plan *plan, uint64_t width, uint64_t most_threads) {
     const plan_axis *row = &plan->axes[plan->rank - 1];
     return plan->layout == LAYOUT_CROSSED && !row[-1].ids &&
@@ -160,9 +166,11 @@ static inline bool suits_tiles(const plan *plan, uint64_t width, uint64_t most_t
            is_whole_along(plan, plan->rank - 2, width, false);
 }
 
-/* The kernel assumes that no operand, present or absent, is contiguous along the row. With no bit
- * mask to write either, `lanes_together` is 1, so each thread has its part to itself. A part holds
- * 8 points or a whole row, but for a row's last, so there are fewer than twice `most` threads. */
+/* The kernel assumes that no operand, present or absent, has the stride 1 along the row axis. It
+ * also writes no bit mask. So `lanes_together` is 1, and no two threads share a part of a column.
+ *
+ * Every part but the last of its row has at least 8 elements, and a shorter row is one part. So the
+ * test on `count` keeps the number of threads below 2 * most. */
 static inline bool suits_columns(const plan *plan, uint64_t most) {
     const plan_axis *row = &plan->axes[plan->rank - 1];
     bool suits = plan->layout == LAYOUT_CROSSED && row->strides[INDEX] == 1 &&
@@ -172,24 +180,26 @@ static inline bool suits_columns(const plan *plan, uint64_t most) {
     return suits && !plan_writes_bits(plan);
 }
 
-/* Runs of 32 bytes are stored by pairs of threads. */
+/* Pairs of threads exchange halves of 32-byte runs (see Pack::store), so a row must hold an even
+ * number of such runs. */
 static inline bool suits_rows(const plan *plan, uint64_t width) {
     const bool paired = width * plan_element_size(plan, plan_lead(plan)) == 32;
     return is_whole_along(plan, plan->rank - 1, width, true) &&
            (!paired || plan->axes[plan->rank - 1].length % (2 * width) == 0);
 }
 
-/* In the general walk, a short row pays for a thread's set-up and a Philox block alone. The staged
- * walk starts more slowly, so it takes many such rows to gain. */
+/* In the general walk, each short row bears the whole cost of a thread's set-up and a Philox block.
+ * The staged walk avoids that but starts more slowly, so it gains only if there are many rows. */
 static inline bool has_many_short_rows(const plan *plan, uint64_t width) {
     const uint64_t length = plan->axes[plan->rank - 1].length;
     return plan->layout == LAYOUT_ROWS && length < 8 * width && length < 32 &&
            plan->count >= length << 17;
 }
 
-/* `most_threads` is what one launch may have. */
+/* `most_threads` is the most threads that one launch may have. */
 static inline gpu_walk choose_walk(const plan *plan, uint64_t most_threads) {
-    /* Below the first size only a call's latency matters. From the second, runs outgrow 31 bits. */
+    /* Up to `small` elements, only a call's latency matters. From `huge` runs on, the numbers of
+     * runs and threads might not fit in 31 bits. */
     const uint64_t small = 4096, huge = (uint64_t)1 << 30;
     const operation row = operations[plan->op];
     const int lead = plan->dtypes[plan_lead(plan)];

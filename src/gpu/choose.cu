@@ -1,10 +1,12 @@
-/* The kernels of a categorical draw.
+/* The kernels of isodrop_categorical.
  *
- * A *team* of up to 32 neighbouring threads takes a row. Each thread sieves runs of it, and works
- * out the exact score of the few entries that pass. The team shares its best score, for the sieve.
+ * A *team* of up to 32 neighbouring threads takes a row. Each thread puts runs of the row through
+ * the sieve (see scores.h), and works out the exact score of the few entries that pass. The threads
+ * share their best score so far, which tightens the sieve for all of them.
  *
- * Where that would leave the GPU idle, several teams share a row. They agree through the row's
- * element of `choices`, which one more kernel clears before, and another decodes after. */
+ * If one team for each row would leave the GPU idle, several teams share a row. They agree on the
+ * winner through the row's element of `choices`. That takes two more launches: one clears the
+ * element before, and one decodes it after. */
 #include "../core/scores.h"
 #include "choice.h"
 #include "gpu.h"
@@ -14,21 +16,22 @@
 
 namespace {
 
-constexpr int WIDTH = 8; /* of a run */
+constexpr int WIDTH = 8; /* elements in a run */
 
 struct Teams {
     plan_axis along; /* the last axis */
     uint32_t lanes;  /* the threads of a team: a power of two */
-    Divisor parts;   /* the teams of a row */
-    uint64_t rounds; /* the runs of a thread */
+    Divisor parts;   /* how many teams share a row */
+    uint64_t rounds; /* how many runs each thread takes */
     uint32_t align;  /* WIDTH - 1 if runs start where memory is aligned, else 0 */
     uint32_t place_bits;
 };
 
-/* It keeps no reference to the kernel's arguments, for which clang 14 would copy them to memory. */
+/* One row of logits. It keeps no reference to the kernel's arguments, since clang 14 would then
+ * copy them to memory. */
 struct Row {
     uint64_t at[OPERANDS] = {};
-    uint64_t origin, step; /* the latter of X, in elements */
+    uint64_t origin, step; /* `step` is the stride of X along the row, in elements */
     const int64_t *ids;
     isodrop_key key;
     double factor;
@@ -60,10 +63,11 @@ struct Row {
 
 /* ---- Teams that share a row ----
  *
- * The row's choice holds a *claim*: 0 for none, all ones for a bad row, and otherwise the top bits
- * of a score above the entry's place plus 1. Where those bits are equal, the score is worked out
- * again.
- */
+ * While the teams work, the row's element of `choices` holds a *claim*, which names the best entry
+ * so far. It is 0 for none, and all ones for a bad row. Otherwise its low `place_bits` bits are the
+ * entry's k + 1, and the bits above are the top bits of its score, encoded so that they compare as
+ * integers. If those bits are equal in two claims, the exact scores are computed again and
+ * compared. */
 
 DEVICE uint64_t bad_claim(const Sampling &job) {
     return job.dtypes[OUT] == ISODROP_I64 ? UINT64_MAX : UINT32_MAX;
@@ -94,7 +98,8 @@ DEVICE void make_claim(const Sampling &job, const Row &row, const Teams &teams, 
     }
 }
 
-/* Before the teams it clears each row's claim, and after them it decodes it. */
+/* Launched before the teams, it clears each row's claim. Launched after them, it turns each claim
+ * into the row's choice and score. */
 __global__ void __launch_bounds__(THREADS)
     tend_claims(const Sampling job, const Teams teams, const uint32_t is_after) {
     vendor::await_earlier_kernels();
@@ -124,7 +129,7 @@ DEVICE uint64_t exchange64(uint64_t value, int bit) {
            vendor::exchange(uint32_t(value), bit);
 }
 
-/* f(i), by selection: indexing would put the values in slow local memory. */
+/* f(i). It selects, since a variable subscript would put the values in slow local memory. */
 template <class Function>
 DEVICE auto pick(int i, Function f) {
     auto found = f(0);
@@ -141,8 +146,8 @@ struct Search {
     winner best = no_winner(row.factor);
     float slope = sieve_slope(row.factor), offset = INFINITY;
 
-    /* `first` is the place of slot 0, and `exists` has a bit for each slot that does. All lanes
-     * must come here. */
+    /* Sieves one run, and updates the best entry. `first` is the k of the entry in slot 0, and
+     * `exists` has a bit for each slot that lies within the row. All lanes must call it. */
     DEVICE void take(const Logits &logits, const Words<1, WIDTH> &words, uint64_t first,
                      uint32_t exists) {
         const auto logit = [&](int i) { return Type<Dtype>::widen(logits.get(i)); };
@@ -187,12 +192,12 @@ DEVICE winner search_part(const Sampling &job, const Row &row, const Teams &team
     const Key key(row.key);
     void *const data[] = {nullptr, job.data[X] + row.at[X]};
     const uint32_t head = uint32_t(uintptr_t(data[X]) / Type<Dtype>::size) & teams.align;
-    const int width = row.ids ? 1 : WIDTH; /* with ids, each has a block of its own */
+    const int width = row.ids ? 1 : WIDTH; /* with ids, each entry needs its own Philox block */
     const uint32_t spacing = uint32_t(teams.parts.value) * teams.lanes * width;
     Search<Dtype> search = {row, int(teams.lanes)};
     int64_t first = int64_t(own_run * width) - head;
 
-    /* Asking `cursor` itself would be plainer, but nvcc 13 then makes code that is 10% slower. */
+    /* Calling cursor.reaches() would be plainer, but nvcc 13 then makes code that is 10% slower. */
     const bool in_step = teams.align && key.phase(row.at[INDEX] + first) == 0 &&
                          Cursor(key, row.at[INDEX] + first).reaches(uint64_t(length) / 4 + WIDTH);
     Cursor cursor(key, row.at[INDEX] + first);
@@ -248,18 +253,18 @@ __global__ void __launch_bounds__(THREADS) choose(const Sampling job, const Team
 /* How many teams share a row. If each row had one team, the launch would have `threads` threads,
  * and each would take `rounds` runs. The GPU holds `resident` threads. */
 uint64_t parts_for(uint64_t threads, uint64_t rounds, uint64_t resident) {
-    /* A short row is not worth two more kernels. In a very long one, a place would not fit in a
+    /* A short row is not worth two more launches. In a very long one, k would not fit in a
      * claim. */
     if (rounds <= 8 || rounds >= 1U << 22)
         return 1;
-    /* A quarter of the GPU's threads keep it busy. All teams of a row contend for one claim, so
-     * there are more than 256 only if each still has 64 rounds. */
+    /* A quarter of the GPU's threads are enough to keep it busy. All teams of a row contend for one
+     * claim, so a row gets more than 256 teams only if each still has 64 rounds. */
     const uint64_t few =
         std::min<uint64_t>(resident / 4 / threads, std::max<uint64_t>(256, rounds / 64));
     if (few >= 3)
         return few;
-    /* One or two teams a row would load the GPU unevenly. So overfill it by a third, with teams of
-     * at least 32 rounds. */
+    /* Otherwise that would give a row one or two teams, which would load the GPU unevenly. So aim
+     * at 4/3 of the threads that the GPU holds, but leave each team at least 32 rounds. */
     return std::max<uint64_t>(std::min(4 * resident / 3 / threads, rounds / 32), 1);
 }
 
@@ -272,7 +277,8 @@ Teams teams_for(const target &target, const plan &plan) {
     const uint64_t runs =
         along.ids ? along.length : divide_up(along.length + (has_heads ? WIDTH - 1 : 0), WIDTH);
 
-    /* A thread's first run has no best score to sieve by, so it should have several. */
+    /* In its first run a thread has no best score yet, so the sieve passes everything. So once the
+     * GPU is full, a team grows only while each thread has more than 8 runs. */
     uint32_t lanes = 1;
     while (lanes < 32 && lanes < runs && (rows * lanes < resident || 8 * lanes < runs))
         lanes *= 2;

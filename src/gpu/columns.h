@@ -1,15 +1,16 @@
-/* The walk that draws keep bits for channels-last or transposed data, where the cross axis is long
- * and holds no whole runs.
+/* The walk for dropout and masks on channels-last or transposed data whose cross axis is long and
+ * holds no whole runs.
  *
- * A thread takes part of a column, which follows the random stream. It draws that part's keep bits
- * into a register, and then moves the elements one by one. Its neighbours have the next columns, so
- * together they still follow memory. */
+ * A *column* is the elements along the row axis: consecutive in the random stream, but far apart in
+ * memory. A thread takes part of a column. It draws that part's keep bits into a register, and then
+ * moves the elements one by one. Neighbouring threads have neighbouring columns, so together they
+ * still access consecutive memory. */
 #ifndef ISODROP_GPU_COLUMNS_H
 #define ISODROP_GPU_COLUMNS_H
 
 #include "rows.h"
 
-/* `Rows` cuts the columns into parts, which it measures in units of so many points. */
+/* `Rows` cuts the columns into parts. In place of runs, it counts units of this many elements. */
 constexpr uint32_t COLUMN_UNIT = 8;
 
 template <class Op>
@@ -18,7 +19,7 @@ __global__ void __launch_bounds__(THREADS) columns(const Job job, const Rows wal
     vendor::await_earlier_kernels();
     const Key key = job.full_key();
     auto run = run_along<size, false>(walk.row);
-    UNROLLED(operand, TENSORS) { /* which spares the code for vector accesses */
+    UNROLLED(operand, TENSORS) { /* so that the compiler omits the code for vector accesses */
         const bool is_apart = run.step[operand] != 1;
         __builtin_assume(is_apart);
     }
@@ -40,7 +41,8 @@ __global__ void __launch_bounds__(THREADS) columns(const Job job, const Rows wal
                        });
     kept >>= phase;
 
-    /* Called from two places, so that the loop's copy tests no edges. */
+    /* It is called from two places, so that the copy inlined in the loop has a constant size and
+     * tests no edges. */
     const auto move = [&](int points) {
         run.end = points;
         Op::template finish<false>(job, run, Op::load(job, run), KeepBits{uint32_t(kept)});

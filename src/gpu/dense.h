@@ -1,18 +1,21 @@
 /* The walk over one contiguous row.
  *
- * Thread blocks take equal stretches of it. The host works out which of them hold only whole runs,
- * and whether those are in step with Philox, so the threads there test nothing themselves. */
+ * Thread blocks take equal shares of it. The host works out which thread blocks hold only whole
+ * runs, and whether those runs are in step with Philox (see batch.h). The threads of those thread
+ * blocks then need no tests of their own. */
 #ifndef ISODROP_GPU_DENSE_H
 #define ISODROP_GPU_DENSE_H
 
 #include "batch.h"
 
-/* Gapless memory as one row, which starts `head` elements into its first run. */
+/* Gapless memory, seen as one row. Runs are aligned, so the row starts `head` elements into its
+ * first run. */
 struct Stretch {
     int64_t length;
     uint32_t head;
 
-    /* So many runs are whole, but for the first where there is a head. */
+    /* How many runs, counted from the start, end within the row. All of those are whole, except the
+     * first if there is a head. It is 0 if the operands are not all aligned alike. */
     int64_t whole_runs(const plan &plan, uint64_t width) const {
         for (int operand = 0; operand < TENSORS; operand++)
             if (is_addressed(&plan, operand) && (skew_of(&plan, operand) & (width - 1)) != head)
@@ -20,11 +23,11 @@ struct Stretch {
         return (length + head) / int64_t(width);
     }
 
-    /* For thread blocks of `each` elements. */
+    /* How many thread blocks cover the row, if one takes `each` elements. */
     uint64_t blocks(uint64_t each) const { return divide_up(length + head, each); }
 
-    /* Its run of that number, without `begin` and `end`. A lone bit mask has no head, and saying so
-     * lets the compiler count its bytes. */
+    /* The run of that number, with `begin` and `end` left at 0. When the only output is a bit mask,
+     * the head is always 0. The constant lets the compiler work out the mask's byte offsets. */
     template <class Op, bool Whole>
     DEVICE Run<Op::width, Whole> run(uint64_t number) const {
         auto found = unit_run<Op::width, Whole>();
@@ -36,8 +39,10 @@ struct Stretch {
 struct Dense {
     Stretch stretch;
     uint32_t first_whole, whole_blocks; /* the thread blocks whose runs are all whole */
-    int runs;                           /* of each thread */
-    uint32_t in_step; /* then there is no device key, and Philox's round keys cost no instruction */
+    int runs;                           /* how many runs each thread takes */
+    /* Whether is_in_step holds. There is then no device key, so the round keys come straight from
+     * the kernel's parameters, at no cost in instructions. */
+    uint32_t in_step;
 };
 
 template <class Op>
@@ -72,7 +77,8 @@ __global__ void REGISTER_BOUND(THREADS, Tuning<Op>::dense_registers)
     }
 }
 
-/* Whether all runs start their Philox blocks, and the first one's cursor reaches the last. */
+/* Whether all runs are known to be in step with Philox, and the cursor of the first reaches the
+ * last. */
 OUT_OF_LINE inline bool is_in_step(const plan &plan, const Key &key, uint64_t width) {
     const uint64_t head = gapless_head(&plan, width);
     return !plan.device_key &&

@@ -8,7 +8,7 @@ struct Device {
     bool ready;
     int index;
     char name[256];
-    int resident_threads;   /* how many run at once */
+    int resident_threads;   /* how many threads the GPU runs at once */
     int reaches_pageable;   /* whether kernels can use plain host memory */
     bool overlaps_launches; /* whether a kernel may start before the one ahead of it ends */
     void *context;          /* the driver's primary context, where the vendor has one */
@@ -18,7 +18,8 @@ inline const Device &device_of(const target &target) {
     return *static_cast<const Device *>(target.state);
 }
 
-/* Who owns a pointer's memory, where it is not a device's number. */
+/* Besides a device's number, vendor::owner_of returns PAGEABLE for plain host memory, and EVERYONE
+ * for memory that any device can reach. */
 enum { PAGEABLE = -1, EVERYONE = -2 };
 
 #endif

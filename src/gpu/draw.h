@@ -5,7 +5,7 @@
 
 #include "pack.h"
 
-/* A key with its rounds worked out. */
+/* A key, with Philox's round keys worked out. */
 struct Key {
     isodrop_key key;
     isodrop_schedule_ schedule;
@@ -13,8 +13,8 @@ struct Key {
     __host__ DEVICE explicit Key(isodrop_key key)
         : key(key), schedule(isodrop_schedule_of_(key.seed)) {}
 
-    /* The sum with a key in device memory, if there is one. As a branch, which keeps the compiler
-     * from working the rounds out again wherever it likes. */
+    /* This key plus the one in device memory, if there is one. It is written as an unlikely branch,
+     * which keeps the compiler from computing the round keys again at each use. */
     DEVICE Key plus(const isodrop_key *const &device_key) const {
         Key sum = *this;
         if (__builtin_expect(device_key != nullptr, 0))
@@ -22,15 +22,16 @@ struct Key {
         return sum;
     }
 
-    /* Which entry of its Philox block an element has. */
+    /* An element's *phase*: which entry of its Philox block it has, from 0 to 3. */
     DEVICE uint32_t phase(uint64_t index) const { return uint32_t(key.offset + index) & 3; }
 };
 
-/* A Philox block, by the halves of its number. While the high half stays the same, a step to a
- * later block costs an addition, and three of Philox's twenty products are not needed again. */
+/* Points at a Philox block, by the low and high half of the block's number. While the high half
+ * stays the same, moving to a later block costs an addition, and three of Philox's twenty products
+ * need not be computed again. */
 struct Cursor {
     uint32_t low, high;
-    uint64_t product = 0; /* of `low` and Philox's first multiplier */
+    uint64_t product = 0; /* `low` times Philox's first multiplier */
 
     /* The block of element `index`. */
     __host__ DEVICE Cursor(const Key &key, uint64_t index)
@@ -41,7 +42,7 @@ struct Cursor {
         product = uint64_t(halves[1]) << 32 | halves[0];
     }
 
-    /* Whether the high half holds for so many more blocks. */
+    /* Whether it can advance by this many blocks without a carry into the high half. */
     __host__ DEVICE bool reaches(uint64_t blocks) const { return blocks <= ~low; }
 
     DEVICE void advance(uint32_t blocks) {
@@ -56,9 +57,10 @@ struct Cursor {
     }
 };
 
-/* Calls each(cursor) for `count` consecutive blocks, from that of element `index` on. They come in
- * groups of up to `most`, and each group is followed by after(its number of blocks). A group also
- * ends where the high half of the blocks' number changes. `count` is not 0. */
+/* Calls each(cursor) for `count` consecutive blocks, starting with the block of element `index`.
+ * The blocks come in groups of up to `most`, and after each group it calls after(the group's number
+ * of blocks). A group also ends where the high half of the block number changes. `count` must not
+ * be 0. */
 template <class Each, class After>
 DEVICE void each_block(const Key &key, uint64_t index, uint32_t count, uint32_t most, Each each,
                        After after) {
@@ -71,7 +73,7 @@ DEVICE void each_block(const Key &key, uint64_t index, uint32_t count, uint32_t 
             cursor.product += ISODROP_PHILOX_M0_;
         }
         while (uint32_t(cursor.product) != stop)
-            ; /* the multiplier is odd, so not before */
+            ; /* the multiplier is odd, so no earlier block has this product */
         after(now);
         if (now == count)
             return;
@@ -84,13 +86,13 @@ DEVICE void each_block(const Key &key, uint64_t index, uint32_t count, uint32_t 
     }
 }
 
-/* Draws `count` blocks, from that of element `index` on, and calls f(dropped, elements) for up to
- * 32 of their elements at a time. Bit i says whether element i of these is dropped, and any higher
- * bits are 0. */
+/* Draws `count` blocks, starting with the block of element `index`, and calls f(dropped, elements)
+ * for up to 32 of their elements at a time. Bit i of `dropped` says whether the i-th of those
+ * elements is dropped, and its higher bits are 0. */
 template <class Function>
 DEVICE void each_word_of_drops(const Key &key, uint64_t index, uint32_t count, uint32_t threshold,
                                Function f) {
-    uint32_t bits = 0; /* the latest element's is the lowest */
+    uint32_t bits = 0; /* bit 0 is that of the latest element */
     const auto append = [&](const Cursor &cursor) {
         const isodrop_words w0 = cursor.words(key, 0);
         bits = isodrop_append_keeps_(bits, {{w0.w[3], w0.w[2], w0.w[1], w0.w[0]}}, threshold);
@@ -101,7 +103,8 @@ DEVICE void each_word_of_drops(const Key &key, uint64_t index, uint32_t count, u
     });
 }
 
-/* What N elements have drawn: Count words each. A normal value takes the place of its words. */
+/* The random words of N elements, Count words for each. For normal values, it holds each value's
+ * bits in place of the words that it was made from. */
 template <int Count, int N>
 struct Words {
     static constexpr int groups = (N + 3) / 4;
@@ -112,8 +115,8 @@ struct Words {
         return k < Count ? of[k % Count][slot / 4].w[slot % 4] : 0;
     }
 
-    /* Drops the first `phase` words (0 to 3), and appends as many of after(k, 0), after(k, 1), ...
-     */
+    /* For each word k, discards the first `phase` slots (0 to 3), and moves the others down. The
+     * slots freed at the end get after(k, 0), after(k, 1) and so on. */
     template <class Function>
     DEVICE void shift(uint32_t phase, Function after) {
         UNROLLED(k, Count) {
@@ -128,7 +131,7 @@ struct Words {
         return isodrop_word_keeps(word(0, slot), threshold);
     }
 
-    /* Bit i says whether slot i is kept. Where all are, the bits above N may be 1 too. */
+    /* Bit i says whether slot i is kept. With a threshold of 0, the bits from N up are 1 too. */
     DEVICE uint32_t keep_bits(uint32_t threshold) const {
         uint32_t bits = 0;
         UNROLLED(g, groups) bits = isodrop_append_keeps_(bits, of[0][groups - 1 - g], threshold);
@@ -136,7 +139,7 @@ struct Words {
     }
 };
 
-/* The same where only the keep bits are at hand. */
+/* Has the interface of Words, but holds only the keep bits. */
 struct KeepBits {
     uint32_t bits;
 
@@ -145,12 +148,14 @@ struct KeepBits {
     DEVICE uint32_t keep_bits(uint32_t) const { return bits; }
 };
 
-/* Draws for one source of the operations' table, in which each element reads Count words. */
+/* Draws the words for one `operation_source` of table.h, in which each element reads Count
+ * words. */
 template <operation_source Source, int Count>
 struct Draw {
     using Block = Words<Count, 4>;
 
-    /* Normal values come in pairs, so they are made here, before any element is picked. */
+    /* The words of one block's four elements. Normal values are made in pairs, so they are made
+     * here, while all four elements are still at hand. */
     static DEVICE Block block(const Key &key, Cursor cursor) {
         Block drawn;
         UNROLLED(k, Count) drawn.of[k][0] = cursor.words(key, source_first(Source) + k);
@@ -176,7 +181,8 @@ struct Draw {
         }
     }
 
-    /* A run that is in step: it starts its block, or if N is 2, either half of it. */
+    /* The words of a run that is in step: it starts at entry 0 of its block, or if N is 2, at entry
+     * 0 or 2. */
     template <int N>
     static DEVICE Words<Count, N> in_step(const Key &key, Cursor cursor, uint32_t phase) {
         Words<Count, N> words;
@@ -189,7 +195,8 @@ struct Draw {
         return words;
     }
 
-    /* Any run: it may reach into one more block, or lie along a shared axis. */
+    /* The words of any run. It may reach into one more block than a run that is in step, or lie
+     * along a shared axis. */
     template <int N, bool Whole>
     static DEVICE Words<Count, N> anywhere(const Key &key, const Run<N, Whole> &run) {
         constexpr int groups = Words<Count, N>::groups;
@@ -198,7 +205,9 @@ struct Draw {
         const bool shared = run.step[INDEX] == 0;
         const int needed = shared ? 1 : int(phase) + run.end;
 
-        /* Each pass moves the blocks down, so that long code can stand once, in a loop. */
+        /* Each pass moves the earlier blocks down, and draws into the last place. So no subscript
+         * depends on b, and where a block takes much code, the passes can be a loop that is not
+         * unrolled. */
         Block blocks[groups + 1] = {};
         const auto pass = [&](int b) {
             UNROLLED(g, groups) blocks[g] = blocks[g + 1];

@@ -1,4 +1,5 @@
-/* The kernels are compiled in families, each in a file of its own, and so in parallel. */
+/* The kernels are divided into families. Each family has its own source file, so that they compile
+ * in parallel. */
 #ifndef ISODROP_GPU_GPU_H
 #define ISODROP_GPU_GPU_H
 
@@ -16,7 +17,7 @@ constexpr Family family_of(operation row) {
                                       : Family::map;
 }
 
-/* launch.h defines it for the first three. */
+/* launch.h defines it for generate, apply and map. sample.cu and choose.cu define their own. */
 template <Family>
 vendor::Error launch_family(const target &target, const plan &plan);
 

@@ -1,12 +1,12 @@
 /* From a thread's number to its place in the tensors. The number is read as digits of mixed radix,
- * and the order of the digits decides which way neighbouring threads move. */
+ * one for each axis. Neighbouring threads are neighbours along the axis of the fastest digit. */
 #ifndef ISODROP_GPU_GRID_H
 #define ISODROP_GPU_GRID_H
 
 #include "pack.h"
 
-/* Divides by a multiplication. The top bit of the dividend must be clear, and a 32-bit dividend
- * needs a divisor of at most 2^31. */
+/* Divides by a fixed value, using a multiplication. The top bit of the dividend must be clear, and
+ * a 32-bit dividend needs a divisor of at most 2^31. */
 struct Divisor {
     uint64_t value, magic64;
     uint32_t magic32, shift;
@@ -38,7 +38,8 @@ struct Digit {
     uint64_t strides[OPERANDS];
     const int64_t *ids;
 
-    /* Each step is so many `elements`; 1 on an axis with ids. */
+    /* One step of the digit moves this many `elements` along the axis. That must be 1 if the axis
+     * has ids. */
     OUT_OF_LINE static Digit of(const plan_axis &axis, uint64_t elements = 1) {
         Digit digit = {Divisor::of(axis.length / elements), {}, axis.ids};
         for (int operand = 0; operand < OPERANDS; operand++)
@@ -54,7 +55,7 @@ struct Digit {
     }
 };
 
-/* A plan's first axes, which number its rows or planes. */
+/* A plan's first `rank` axes, which together number its rows or planes. */
 struct Outer {
     uint64_t count = 1;
     int rank;
@@ -67,7 +68,8 @@ struct Outer {
         }
     }
 
-    /* Adds the offsets of point `number`, which must be less than `count`. */
+    /* Adds to `at` the offsets of the row or plane with this number, which must be less than
+     * `count`. */
     template <class Number>
     DEVICE void locate(Number number, uint64_t (&at)[OPERANDS]) const {
         if (rank == 1) /* the common case, which needs no loop and no division */
@@ -76,7 +78,7 @@ struct Outer {
     }
 };
 
-/* A run at the start of a row, with nothing in it. */
+/* A run along a row, with all offsets 0 and no slots yet. */
 template <int N, bool Whole>
 DEVICE Run<N, Whole> run_along(const plan_axis &row) {
     Run<N, Whole> run = {};

@@ -15,7 +15,8 @@ struct Job {
     plan_mask mask;
     uint32_t threshold, variant;
 
-    /* A stored bit may pass for a word of 0 or of all ones, which a threshold of 1 tells apart. */
+    /* For a stored mask the threshold is 1. That drops a word of 0 and keeps a word of all ones, so
+     * a stored bit can be treated as such a word. */
     OUT_OF_LINE explicit Job(const plan &plan)
         : data{plan.data[OUT], plan.data[X], plan.data[A], plan.data[B], plan.data[MASK]},
           key(plan.key), device_key(plan.device_key), constants(plan.constants),
@@ -30,7 +31,7 @@ struct Job {
     }
 };
 
-constexpr uint64_t MOST_BLOCKS = vendor::most_threads / THREADS; /* in one launch */
+constexpr uint64_t MOST_BLOCKS = vendor::most_threads / THREADS; /* thread blocks in one launch */
 
 template <class... Parameters>
 vendor::Error launch(const target &target, void (*kernel)(Parameters...), uint64_t blocks,
@@ -42,7 +43,8 @@ vendor::Error launch(const target &target, void (*kernel)(Parameters...), uint64
                           pointers);
 }
 
-/* What to launch of a kernel that loops over its `blocks`, and so may have any number of them. */
+/* How many thread blocks to launch for a kernel that loops over its work. Such a kernel can do more
+ * `blocks` of work than one launch may have. */
 inline uint64_t looped(uint64_t blocks) {
     return blocks < MOST_BLOCKS ? blocks : MOST_BLOCKS;
 }

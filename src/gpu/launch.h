@@ -12,7 +12,7 @@
 
 #include <utility>
 
-/* For a plan that the core and choose_walk never make. */
+/* The error for a plan that has no kernel. The core and choose_walk never make one. */
 constexpr vendor::Error NO_KERNEL = GPU(ErrorInvalidDeviceFunction);
 
 template <class Op>
@@ -43,8 +43,8 @@ vendor::Error launch_walk(const target &target, const plan &plan, gpu_walk walk)
     return NO_KERNEL;
 }
 
-/* Returns f(std::integral_constant) for the member of a set that equals `value`. Members are the
- * numbers of the set's bits. */
+/* Turns a run-time value into a compile-time one: returns f(std::integral_constant<int, value>()).
+ * Bit `value` of Set must be 1, and f is instantiated once for each bit that is. */
 template <uint64_t Set, class Function>
 vendor::Error with_constant(int value, Function f) {
     if constexpr (Set == 0) {
@@ -56,7 +56,7 @@ vendor::Error with_constant(int value, Function f) {
     }
 }
 
-/* I32 has the kernels of U32, as no formula tells them apart. */
+/* I32 uses the kernels of U32, as no formula tells them apart. */
 inline int kernel_type(int dtype) {
     return dtype == ISODROP_I32 ? ISODROP_U32 : dtype;
 }
@@ -78,7 +78,7 @@ vendor::Error launch_typed(const target &target, const plan &plan, gpu_walk walk
         });
 }
 
-/* The set of a family's operations. */
+/* A set with one bit for each operation of a family. */
 constexpr uint64_t members_of(Family family) {
     uint64_t set = 0;
     for (size_t name = 0; name < sizeof operations / sizeof *operations; name++)

@@ -1,5 +1,6 @@
-/* A row of the operations' table, for some types, applied to one run: load its inputs, call the
- * formula for each slot, and store the results. Every walk is written against this one struct. */
+/* Applies one operation of table.h, in given types, to one run: it loads the inputs, calls the
+ * formula for each slot, and stores the results. Every walk is a template over the struct
+ * Operation. */
 #ifndef ISODROP_GPU_OPERATION_H
 #define ISODROP_GPU_OPERATION_H
 
@@ -50,8 +51,8 @@ struct Operation {
     template <int N>
     using Data = Pack<typename Lead::Bits, N>;
 
-    /* A run's inputs. Walks ask for them first, so that Philox hides their latency. Those that the
-     * operation lacks cost nothing. */
+    /* A run's inputs. Walks load them before they draw, so that Philox hides the latency of the
+     * loads. The compiler removes the inputs that the operation lacks. */
     template <int N>
     struct Inputs {
         Pack<typename Type<XType>::Bits, N> x;
@@ -75,7 +76,8 @@ struct Operation {
         return in;
     }
 
-    /* ELEMENT_ABSENT is the sign bit alone in every float type. */
+    /* An absent operand reads as ELEMENT_ABSENT, which is -0: only the sign bit is set, in every
+     * float type. */
     template <int N, bool Whole>
     static DEVICE Data<N> load_optional(const Job &job, const Run<N, Whole> &run, int operand) {
         if (job.data[operand])
@@ -83,7 +85,8 @@ struct Operation {
         return Data<N>::of([](int) { return uint64_t(1) << (8 * Lead::size - 1); });
     }
 
-    /* What a run at any position draws. A stored bit mask is read as if it were drawn. */
+    /* The words of a run at any position. For an operation that reads a stored bit mask, it returns
+     * the run's bits of that mask instead. */
     template <int N, bool Whole>
     static DEVICE auto draw(const Job &job, const Key &key, const Run<N, Whole> &run) {
         if constexpr (words > 0) {
@@ -99,7 +102,7 @@ struct Operation {
         }
     }
 
-    /* The same for a run that is in step with Philox, from the block at `cursor` on. */
+    /* The same for a run that is in step with Philox, and starts in the block at `cursor`. */
     static DEVICE auto draw_in_step(const Job &job, const Key &key, const Run<width, true> &run,
                                     Cursor cursor, uint32_t phase) {
         if constexpr (words > 0)
@@ -108,7 +111,7 @@ struct Operation {
             return draw(job, key, run);
     }
 
-    /* The kind of mask that it writes. */
+    /* The kind of mask that the call writes. */
     static DEVICE plan_mask mask_written(const Job &job) {
         if constexpr (result == NO_RESULT)
             return LeadType == ISODROP_BIT  ? MASK_BIT
@@ -118,9 +121,9 @@ struct Operation {
             return source == DRAWN_KEEP ? job.mask : MASK_NONE;
     }
 
-    /* Computes and stores a run. A bit mask is written only WithBits. Then runs shorter than 8
-     * share a byte with those of the next lanes, so all lanes must come here, also with no slots.
-     */
+    /* Computes and stores a run. A bit mask is written only if WithBits is true. Runs of fewer than
+     * 8 elements then share a byte with the runs of neighbouring lanes. So all lanes must call it,
+     * even those whose run has no slots. */
     template <bool WithBits, int N, bool Whole, class Drawn>
     static DEVICE void finish(const Job &job, const Run<N, Whole> &run, const Inputs<N> &in,
                               const Drawn &drawn) {

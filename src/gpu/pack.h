@@ -13,21 +13,22 @@
 #define OUT_OF_LINE __attribute__((noinline))
 /* NOLINTNEXTLINE(bugprone-macro-parentheses): i is declared here */
 #define UNROLLED(i, n) _Pragma("unroll") for (int i = 0; i < (n); i++)
-#ifdef __clang__ /* which would otherwise vectorise such a loop, to five times the length */
+#ifdef __clang__ /* clang would otherwise vectorise such a loop, to five times the code */
 #define ROLLED _Pragma("clang loop unroll(disable) vectorize(disable) interleave(disable)")
 #else
 #define ROLLED _Pragma("unroll 1")
 #endif
 
-/* Up to N neighbouring elements along one axis. Only slots `begin` to `end` exist. In a Whole run
- * the host has seen to it that all or none do, and that they are contiguous and aligned; only X may
- * have another step. */
+/* Up to N neighbouring elements along one axis. Their places in the run are its *slots*, and only
+ * the slots from `begin` to before `end` exist. For a Whole run, the host has made sure that either
+ * all slots exist or none does, and that they are contiguous and aligned. Only X may then have a
+ * step other than 1. */
 template <int N, bool Whole>
 struct Run {
     static constexpr int width = N;
 
     uint64_t at[OPERANDS];   /* each operand's offset of slot 0 */
-    uint64_t step[OPERANDS]; /* and from one slot to the next */
+    uint64_t step[OPERANDS]; /* each operand's distance from one slot to the next */
     int begin, end;
 
     DEVICE bool has(int slot) const { return ((1U << end) - 1) >> begin << begin >> slot & 1; }
@@ -39,7 +40,7 @@ struct Run {
     }
 };
 
-/* A run at offset 0 that steps by 1 in every operand, with nothing in it. */
+/* A run at offset 0 that steps by 1 in every operand, and has no slots yet. */
 template <int N, bool Whole>
 DEVICE Run<N, Whole> unit_run() {
     Run<N, Whole> run = {};
@@ -52,8 +53,8 @@ DEVICE int slots(int64_t left, int width) {
     return left >= width ? width : left > 0 ? int(left) : 0;
 }
 
-/* N unsigned integers. They stay in 32-bit words until used: unpacking them at the load would make
- * the thread wait for it there, and not after Philox. */
+/* N unsigned integers. They stay packed in 32-bit words until they are used. Unpacking them right
+ * after the load would make the thread wait for the load before Philox, and not after it. */
 template <class T, int N>
 struct Pack {
     static constexpr int bits = 8 * sizeof(T), bytes = N * sizeof(T);
@@ -72,7 +73,7 @@ struct Pack {
             return T(words[i * bits / 32] >> i * bits % 32);
     }
 
-    /* For a slot that is still 0. */
+    /* The slot must still be 0. */
     DEVICE void put(int i, T value) {
         words[i * bits / 32] |= uint32_t(value) << i * bits % 32;
         if constexpr (bits == 64)
@@ -87,7 +88,8 @@ struct Pack {
         return pack;
     }
 
-    /* The pack with `one` in each slot whose bit is set. A product spreads the bits of a word. */
+    /* The pack with `one` in each slot whose bit is set, and 0 elsewhere. For elements of 8 or 16
+     * bits, a multiplication spreads the bits to all the slots of a word at once. */
     static DEVICE Pack of_bits(uint32_t set, T one) {
         if constexpr (bits >= 32) {
             return of([&](int i) { return set >> i & 1 ? one : 0; });
@@ -114,7 +116,7 @@ struct Pack {
         const T *from = static_cast<const T *>(data[operand]) + run.at[operand];
         Pack pack = {};
         if (Whole && run.step[operand] != 1) {
-            /* With no branch: a run that does not exist reads the tensor's first element. */
+            /* To avoid a branch, a run that does not exist reads the tensor's first element. */
             from = run.end ? from : static_cast<const T *>(data[operand]);
             const uint64_t step = run.end ? run.step[operand] : 0;
             return of([&](int i) { return from[i * step]; });
@@ -136,9 +138,10 @@ struct Pack {
         return pack;
     }
 
-    /* Two accesses for each thread would both write halves of the memory's 32-byte sectors. So in
-     * Whole runs of 32 bytes, which lanes 2k and 2k + 1 must hold side by side, they trade halves.
-     */
+    /* A run of 32 bytes takes two 16-byte stores, and each store of a warp would write only half of
+     * every 32-byte memory sector. So for Whole runs of 32 bytes, lanes 2k and 2k + 1 first
+     * exchange halves, and each store then fills whole sectors. Those two lanes must hold
+     * neighbouring runs. */
     template <bool Whole>
     DEVICE void store(void *const data[], const Run<N, Whole> &run, int operand) const {
         T *to = static_cast<T *>(data[operand]) + run.at[operand];

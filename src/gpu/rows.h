@@ -1,17 +1,19 @@
-/* The walks along rows: pitched, sharded, broadcast, reversed, named by ids, or of differing
- * layouts.
+/* The walks along rows. They serve rows that are pitched, sharded, broadcast, reversed or picked by
+ * ids, and tensors whose layouts differ.
  *
  * A row is cut into chunks. A few neighbouring threads, the chunk's lanes, share each: with L
- * lanes, lane l takes runs l, l + L, l + 2L and so on. So a thread finds its place once for several
- * runs. One kernel serves rows of whole runs, and the other anything at all. */
+ * lanes, lane l takes runs l, l + L, l + 2L and so on. So a thread works out its place once for
+ * several runs. The kernel `whole_rows` serves rows of whole runs, and `general` serves
+ * anything. */
 #ifndef ISODROP_GPU_ROWS_H
 #define ISODROP_GPU_ROWS_H
 
 #include "batch.h"
 #include "grid.h"
 
-/* How many lanes must hold neighbouring runs: enough for a byte of a bit mask, and if memory
- * follows the row, for the 32 or 64 bytes that it moves at a time. */
+/* The fewest lanes that must hold neighbouring runs. There must be enough to fill a byte of a
+ * written bit mask. If memory is contiguous along the row, there should also be enough for the 32
+ * or 64 bytes that memory moves at a time. */
 inline uint64_t lanes_together(const plan &plan, uint64_t width, uint64_t runs) {
     const plan_axis &row = plan.axes[plan.rank - 1];
     const bool followed =
@@ -22,17 +24,17 @@ inline uint64_t lanes_together(const plan &plan, uint64_t width, uint64_t runs) 
     return std::max<uint64_t>(for_memory, plan_writes_bits(&plan) ? 8 / width : 1);
 }
 
-/* The digits of a thread's number are its lane, the cross axis if memory runs that way, its chunk,
- * and the outer axes. */
+/* Assigns runs to threads. From the fastest, the digits of a thread's number are its lane, its
+ * coordinate on the cross axis (in LAYOUT_CROSSED only), its chunk, and the outer axes. */
 struct Rows {
     plan_axis row;
     Divisor lanes, chunks;
-    uint32_t each; /* the runs of a thread */
+    uint32_t each; /* how many runs each thread takes */
     uint64_t threads;
     Digit cross;
     Outer outer;
 
-    /* For rows of `runs`, a thread taking up to `most`. */
+    /* Each row has `runs` runs, and a thread takes up to `most` of them. */
     OUT_OF_LINE Rows(const plan &plan, uint64_t runs, uint64_t most, uint64_t width)
         : row(plan.axes[plan.rank - 1]),
           outer(plan, plan.rank - (plan.layout == LAYOUT_CROSSED ? 2 : 1)) {
@@ -49,8 +51,8 @@ struct Rows {
         threads = lanes.value * cross.radix.value * chunks.value * outer.count;
     }
 
-    /* Moves `at` to the start of a thread's row, and returns the number of its first run there. A
-     * thread beyond the last has no runs. */
+    /* Moves `at` to the start of a thread's row, and returns the number of the thread's first run
+     * in that row. It sets `exists` to false for a spare thread at the end of the launch. */
     template <class Number>
     DEVICE Number locate(Number number, uint64_t (&at)[OPERANDS], bool &exists) const {
         exists = number < Number(threads);
@@ -88,8 +90,8 @@ __global__ void REGISTER_BOUND(THREADS, Tuning<Op>::registers)
         batch.do_anywhere(job, key, int(walk.each));
 }
 
-/* With `align` set to width - 1, runs start where the lead operand's memory is aligned. `skew` is
- * that operand's address, in elements. */
+/* If `align` is width - 1, runs start where the lead operand's memory is aligned. If it is 0, they
+ * start with the row. `skew` is the lead operand's address, in elements. */
 template <class Op>
 __global__ void __launch_bounds__(THREADS)
     general(const Job job, const Rows walk, const uint32_t skew, const uint32_t align) {
@@ -121,8 +123,9 @@ vendor::Error launch_rows(const target &target, const plan &plan) {
     return launch(target, whole_rows<Op>, divide_up(walk.threads, THREADS), Job(plan), walk);
 }
 
-/* The most elements by which a row's first run starts before the row, so as to be aligned. A short
- * or strided row gains nothing, and runs that write a bit mask must start with its bytes. */
+/* The most elements by which a row's first run starts before the row, so as to be aligned. It is 0
+ * for short or strided rows, which gain nothing from alignment. It is also 0 if a bit mask is
+ * written, since runs must then start where its bytes do. */
 OUT_OF_LINE inline uint64_t most_head(const plan &plan, uint64_t width) {
     const int lead = plan_lead(&plan), row = plan.rank - 1;
     if (plan.axes[row].length < 2 * width || plan.axes[row].strides[lead] != 1 ||

@@ -1,9 +1,10 @@
 /* The kernels of the samplers. A thread takes several elements, one after another.
  *
- * Gamma, beta and permutations call the functions that <isodrop/streams.h> offers to users. Counts
- * are rejected far more often, so they make that header's tries one at a time: a thread whose try
- * is accepted goes on to its next element while its neighbours try again. A small Poisson count is
- * first estimated in float, and drawn in double only where that leaves a doubt. */
+ * Gamma, beta and permutations call the functions that <isodrop/streams.h> offers to users. Tries
+ * of counts are rejected far more often, so the kernel makes them one at a time: a thread whose try
+ * is accepted goes on to its next element while its neighbours try again. A Poisson count with a
+ * small rate is first estimated in float, and computed in double only if the estimate could be
+ * wrong. */
 #include "gpu.h"
 #include "sampling.h"
 
@@ -13,9 +14,10 @@ namespace {
 
 using Place = const uint64_t (&)[OPERANDS];
 
-/* A sampler works on the element at a place, and returns whether it has written it. If not, it gets
- * that element again, with `tries` one higher. `first` is the key of a stream's first block. It is
- * the same for all elements, so its rounds are worked out only once. */
+/* Each sampler below has a function `sample`, which works on the element at a Place, and returns
+ * whether it has written the result. If not, it is called for that element again, with `tries` one
+ * higher. `first` is the key of the first block of an element's own stream. That key is the same
+ * for all elements, so its round keys are worked out only once. */
 
 /* An element's stream, with its first block drawn. */
 DEVICE isodrop_stream stream_at(const Key &first, uint64_t index) {
@@ -54,14 +56,15 @@ struct Reals {
     }
 };
 
-/* Whether a rate is one that is searched. -0 is not: it may be a tiny negative rate, rounded. */
+/* Whether a rate is small enough for the search. -0 does not count, since it may be a tiny negative
+ * rate that was rounded to float. */
 DEVICE bool is_small_rate(float rate) {
     return isodrop_given_bits32_(rate) < isodrop_f32_bits_(int(ISODROP_SEARCH_BELOW_));
 }
 
 /* The search for a Poisson count with a small rate, in float. Its sums of chances are off by less
- * than 1e-5, so where the uniform value is well clear of them, the search in double would give the
- * same count. Elsewhere it gives -1. */
+ * than 1e-5. So if the uniform value is further than `margin` from every sum, the search in double
+ * would give the same count, and this returns it. Otherwise it returns -1. */
 DEVICE float estimate_poisson(float rate, uint32_t high_word) {
     constexpr float margin = 0x1p-15F;
     float k = 0, term = vendor::estimate_exp2(rate * -float(ISODROP_LOG2E_));
@@ -82,7 +85,8 @@ struct Counts {
         float estimate = -1;
         if (!Binomial && tries == 0 && is_small_rate(rate))
             estimate = estimate_poisson(rate, stream_at(first, at[INDEX]).block_.w[0]);
-        if (estimate >= 0 && job.dtypes[OUT] == ISODROP_F32) { /* with no detour through double */
+        if (estimate >= 0 && job.dtypes[OUT] == ISODROP_F32) {
+            /* This saves converting to double and back. */
             job.element<float>(OUT, at[OUT]) = estimate;
             return true;
         }
@@ -118,10 +122,12 @@ struct Permutation {
     }
 };
 
-constexpr uint64_t MOST_TURNS = 32; /* unless a launch cannot have enough thread blocks */
+/* The most elements for a thread, unless that would need too many thread blocks. */
+constexpr uint64_t MOST_TURNS = 32;
 
-/* A thread block takes `each` elements for each of its threads. In a plan of one axis with no ids,
- * a thread goes from one to the next by `steps`. */
+/* How the elements are shared out. Each thread takes `each` of them. `is_flat` says that the plan
+ * has one axis and no ids, and a thread then gets from one element to its next by adding
+ * `steps`. */
 struct Share {
     uint32_t each, is_flat;
     uint64_t steps[OPERANDS];
@@ -137,14 +143,17 @@ __global__ void __launch_bounds__(THREADS) sample(const Sampling job, const Shar
     ROLLED for (uint32_t tries = 0; left > 0; n += tries ? 0 : THREADS) {
         UNROLLED(operand, OPERANDS) at[operand] = 0;
         job.outer.locate(n, at);
-        /* A thread has one load in flight, too few for a quick sampler. So neighbouring threads,
-         * whose elements share lines, each ask for the line of another of their turns. */
+        /* A thread has only one load in flight, which is too few for a quick sampler. Neighbouring
+         * threads read the same cache lines, so they share out the prefetching: thread t prefetches
+         * the parameter of its own element number t % MOST_TURNS. */
         const int turn = int(threadIdx.x % MOST_TURNS);
         if (share.is_flat && job.data[A] && turn < left)
             vendor::prefetch(job.data[A] + (at[A] + turn * share.steps[A]));
-        const int stop = share.is_flat ? 0 : left; /* unless flat, locate before every try */
-        /* A pass is one try, whether at a new element or at the same one. With a loop of tries for
-         * each element, a warp would wait every time for its unluckiest thread. */
+        /* Unless is_flat, call locate before every try. */
+        const int stop = share.is_flat ? 0 : left;
+        /* Each pass makes one try, either at a new element or again at the same one. With an inner
+         * loop of tries for each element, a warp would wait at every element for its unluckiest
+         * thread. */
         ROLLED for (;;) {
             const bool is_done = Sampler::sample(job, first, at, tries);
             tries = is_done ? 0 : tries + 1;
@@ -158,8 +167,9 @@ __global__ void __launch_bounds__(THREADS) sample(const Sampling job, const Shar
     }
 }
 
-/* A thread gets several elements only while the threads still fill the GPU `fills` times. More
- * fills load the GPU more evenly; more elements even out the tries among the threads of a warp. */
+/* A thread gets several elements only if there are still enough threads to fill the GPU `fills`
+ * times. More fills load the GPU more evenly. More elements for each thread even out the number of
+ * tries among the threads of a warp. */
 template <class Sampler>
 vendor::Error launch_sampler(const target &target, const plan &plan, uint64_t fills = 4) {
     const Sampling job(plan, plan.rank);

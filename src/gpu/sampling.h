@@ -1,5 +1,5 @@
-/* What the kernels of the samplers and of the categorical draw are given. They are bound by
- * arithmetic, so each serves every layout, and reads most types when it runs. */
+/* The arguments of the kernels of the samplers and of isodrop_categorical. Their speed is limited
+ * by arithmetic, so each kernel serves every layout, and looks at most types when it runs. */
 #ifndef ISODROP_GPU_SAMPLING_H
 #define ISODROP_GPU_SAMPLING_H
 
@@ -13,7 +13,7 @@ struct Sampling {
     isodrop_key key;
     const isodrop_key *device_key;
     plan_constants constants;
-    Outer outer; /* its strides count bytes, but for INDEX */
+    Outer outer; /* its strides count bytes, except those of INDEX */
 
     /* `outer` gets the plan's first `rank` axes. */
     OUT_OF_LINE Sampling(const plan &plan, int rank)

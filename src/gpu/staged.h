@@ -1,11 +1,12 @@
-/* The walk that draws keep bits apart from moving the data. It serves memory that is out of step
- * with Philox (odd offsets, ragged or very short rows, the colours of a pixel, small transposed
- * planes), and bit masks whose bytes span rows.
+/* The walk that first draws keep bits, and then moves the data in a separate step. It serves memory
+ * whose runs do not line up with Philox's blocks (odd offsets, ragged or very short rows, the
+ * colours of a pixel, small transposed planes), and bit masks whose bytes hold bits of several
+ * rows.
  *
- * A thread block takes a span of consecutive elements, whatever rows they lie in. First its threads
- * cut those rows into pieces that start with a Philox block, draw them, and mark the dropped
- * elements in shared memory. Then they move the data, in runs that follow memory. The marks are in
- * the order of a bit mask, so they are also copied out as one.
+ * A thread block takes a *span*: consecutive elements, whatever rows they lie in. First its threads
+ * cut those rows into *pieces* that each start with a Philox block. They draw the pieces, and set a
+ * *mark* in shared memory for each dropped element. Then they move the data, in runs that follow
+ * memory. The marks are in the order of a bit mask, so a bit mask is written straight from them.
  *
  * staged_plan.h has the cuts, staged_draw.h the first step, and this file the second. */
 #ifndef ISODROP_GPU_STAGED_H
@@ -34,8 +35,8 @@ DEVICE void move_runs(const Job &job, const Staged &walk, uint64_t first, int co
     }
 }
 
-/* Moves them one by one, for rows that are too short or too strided to hold runs. Here
- * `moves.outer` has all of the plan's axes, and every count and offset fits 31 bits. */
+/* Moves the elements of a span one by one, for rows that are too short or too strided to hold runs.
+ * Here `moves.outer` has all of the plan's axes, and every count and offset fits 31 bits. */
 template <class Op, int Elements>
 DEVICE void move_elements(const Job &job, const Staged &walk, uint32_t first, int count,
                           const Marks<Elements> &marks) {
@@ -77,7 +78,8 @@ __global__ void REGISTER_BOUND(THREADS, Tuning<Op>::registers)
     vendor::await_earlier_kernels();
 
     ROLLED for (uint64_t span = blockIdx.x;; span += gridDim.x) {
-        /* The span's first runs are whole. Those move in batches, and any others singly. */
+        /* The first `whole` runs of the span are whole, and move in batches. Any others move one at
+         * a time. `lead` is how many slots of the span lie before the tensor's start. */
         const int lead = span == 0 ? int(stretch.head) : 0;
         const uint64_t first_run = span * uint32_t(runs * THREADS);
         const int whole =

@@ -5,8 +5,8 @@
 
 #include "staged_plan.h"
 
-/* A bit for each element of a span, set if it is dropped, with a spare word before them and two
- * after. */
+/* A bit for each element of a span, set if it is dropped. There is a spare word before these bits
+ * and two after them, so that accesses at the ends need no tests. */
 template <int Elements>
 struct Marks {
     uint32_t words[Elements / 32 + 3];
@@ -25,7 +25,8 @@ struct Marks {
         atomicOr(&words[2 + (place >> 5)], uint32_t(moved >> 32));
     }
 
-    /* Here it is for that at place(i). Those outside the span go to a spare word. */
+    /* Bit i of `dropped` is for the element at place(i). A mark that falls outside the array goes
+     * to a spare word. */
     template <class Function>
     DEVICE void mark_apart(uint32_t dropped, Function place) {
         ROLLED while (dropped) {
@@ -36,7 +37,8 @@ struct Marks {
         }
     }
 
-    /* From a place on. Within one word, if Aligned. */
+    /* The keep bits of the elements from `place` on. Aligned promises that the bits needed lie
+     * within one word. */
     template <bool Aligned>
     DEVICE KeepBits keeps(int place) const {
         const uint32_t *from = &words[1 + (place >> 5)];
@@ -44,14 +46,16 @@ struct Marks {
     }
 };
 
-/* Marks `count` elements from `first` on. Element `first` has the place `lead` among the marks.
- * Grouped is for interleaved rows and for planes. */
+/* Draws and marks `count` elements from `first` on. Element `first` has the place `lead` among the
+ * marks. Grouped is true for interleaved rows and for planes (see Staged). */
 template <bool Grouped, int Elements>
 DEVICE void draw_marks(const Job &job, const Staged &walk, uint64_t first, int count, int lead,
                        Marks<Elements> &marks) {
     const Key key = job.full_key();
     const int copies = Grouped ? int(walk.interleaved.value) : 1;
-    if constexpr (Grouped) { /* from elements to whole groups, and to points of the rows */
+    if constexpr (Grouped) {
+        /* Widen the range to whole groups. From here on, `first` and `count` are measured along the
+         * rows that are drawn, and not in elements of memory. */
         const int before = int(walk.group.take(first)), group = int(walk.group.value);
         const uint32_t area = uint32_t(walk.planes.area.value);
         count = int(walk.group.divide(uint32_t(before + count + group - 1)) * area);
@@ -59,7 +63,8 @@ DEVICE void draw_marks(const Job &job, const Staged &walk, uint64_t first, int c
         lead -= before;
     }
     const Pieces pieces(walk.draws, first, count);
-    /* Thread blocks begin at different warps, or one scheduler would get all the odd pieces. */
+    /* The pieces seldom divide evenly among the warps. So each thread block starts at a different
+     * warp, or one of the GPU's warp schedulers would get all the extra pieces. */
     const uint32_t own = (threadIdx.x + 32 * blockIdx.x) % THREADS;
     ROLLED for (uint32_t n = own; n < pieces.pieces * copies; n += THREADS) {
         uint32_t number = n;
@@ -74,14 +79,14 @@ DEVICE void draw_marks(const Job &job, const Staged &walk, uint64_t first, int c
 
         const uint64_t index = row + (walk.shared ? 0 : piece.skipped + uint32_t(begin));
         const int phase = int(key.phase(index));
-        int outside = walk.shared ? 0 : phase; /* the points of the first block before `begin` */
+        int outside = walk.shared ? 0 : phase; /* entries of the first block before `begin` */
         int column = begin - outside;
         const uint32_t blocks = walk.shared ? 1 : uint32_t(end - column + 3) / 4;
         each_word_of_drops(key, index, blocks, job.threshold, [&](uint32_t drops, int elements) {
             if (walk.shared)
                 drops = 0 - (drops >> phase & 1);
-            /* Not all ones shifted right: for AMD, clang turns that into an instruction that takes
-             * a width of 32 for 0. */
+            /* This could be all ones shifted right. But for AMD, clang turns that into an
+             * instruction that treats a width of 32 as 0. */
             const uint32_t existing = (2U << min(end - column - 1, 31)) - 1;
             const uint32_t dropped = (drops & existing) >> outside;
             const int point = piece.offset + column + outside;

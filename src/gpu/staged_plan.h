@@ -1,13 +1,15 @@
-/* How the staged walk cuts a plan into spans and pieces, and the host's choice of the cuts. */
+/* How the staged walk cuts a plan into spans and pieces, and how the host chooses the cuts. Here a
+ * *column* is a coordinate along a row. */
 #ifndef ISODROP_GPU_STAGED_PLAN_H
 #define ISODROP_GPU_STAGED_PLAN_H
 
 #include "dense.h"
 #include "grid.h"
 
-/* How rows are cut into pieces. A row's first piece may start up to `slack` points before it. */
+/* How rows are cut into pieces. To start with a Philox block or at an aligned address, a row's
+ * first piece may start up to `slack` elements before the row. */
 struct Cut {
-    Divisor row, length; /* the latter is that of a span, if that is less */
+    Divisor row, length; /* the row's length, and the lesser of that and a span's */
     Divisor size, per_row;
     uint32_t slack;
     Outer outer; /* numbers the rows */
@@ -20,14 +22,15 @@ struct Cut {
 
 struct Piece {
     uint64_t at[OPERANDS]; /* of the row */
-    uint64_t skipped;      /* the row's points before column 0 */
-    int start;             /* the piece's first column, but for the slack that it takes */
+    uint64_t skipped;      /* how many of the row's elements come before column 0 */
+    int start;             /* the piece's first column, before it is moved back by any slack */
     int begin, end;        /* the row's columns that lie in the span */
     int offset;            /* the place of column 0 in the span */
 };
 
-/* The pieces that hold `count` points from point `first` on. To keep columns small, a row that is
- * longer than a span counts as that long, and the span's first row skips the rest. */
+/* The pieces that cover `count` elements from element `first` on. To keep columns within an int, a
+ * row that is longer than a span is treated as if it had the span's length. The span's first row
+ * makes up for that by skipping the elements before its column 0. */
 struct Pieces {
     const Cut &cut;
     uint64_t row, skipped;
@@ -59,11 +62,12 @@ struct Pieces {
 /* Small transposed planes, whose rows are too short to be drawn one at a time. Whole planes are
  * drawn in the order of the stream instead, and each mark is put where memory has its element. */
 struct Planes {
-    Divisor area, row; /* the area is 1 where there are no such planes */
+    Divisor area, row; /* `area` is 1 if the plan has no such planes */
     uint32_t rows;
 
-    /* From an element's place in the stream to that in memory, both from the start of a plane.
-     * Memory has row r and column c of plane q at q * area + c * rows + r. */
+    /* Converts an element's place in the order of the stream to its place in memory. Both count
+     * from the start of the same plane. Memory has row r and column c of plane q at q * area + c *
+     * rows + r. */
     DEVICE uint32_t transposed(uint32_t place) const {
         const uint32_t size = uint32_t(area.value);
         return place * rows - row.divide(place) * (size - 1) + area.divide(place) * (size - rows);
@@ -73,29 +77,33 @@ struct Planes {
 struct Staged {
     Stretch stretch;
     uint64_t spans;
-    int runs;           /* that a span has for each thread */
-    int64_t whole_runs; /* from the start of gapless, aligned memory; otherwise 0 */
+    int runs;           /* how many runs of a span each thread takes */
+    int64_t whole_runs; /* see Stretch::whole_runs; 0 unless memory is gapless */
     Cut draws;
     uint32_t shared; /* whether the rows that are drawn lie along a shared axis */
-    /* Memory holds so many of those rows interleaved, whose indices lie so far apart. */
+    /* How many of those rows alternate in memory, such as 3 for the colours of an image, and the
+     * distance between their indices. */
     Divisor interleaved;
     uint64_t interleaved_stride;
     Planes planes;
-    Divisor group; /* the elements that are drawn together: a point of each such row, or a plane */
+    /* How many elements of memory are drawn as a unit: one from each interleaved row, or a whole
+     * plane. */
+    Divisor group;
     uint32_t by_element;
     Cut moves;
     plan_axis row;
     uint32_t skew; /* the lead operand's address, in elements */
 };
 
-/* The rows that a span draws: `copies` times `points` points, in rows of `length`. */
+/* What one span draws: `copies` interleaved sets of `points` elements each, in rows of `length`. */
 struct SpanRows {
     uint32_t copies, points, length;
     uint32_t blocks; /* the most Philox blocks that a row touches */
 
-    /* The time for pieces of `size` blocks, in no particular unit. Long pieces spread their set-up,
-     * but a warp takes as long for one piece as for 32. And a warp that has fewer pieces than the
-     * others waits for them, which costs about half as much as working. */
+    /* An estimate of the time taken with pieces of `size` Philox blocks, in no particular unit.
+     * Longer pieces need less set-up in all, but a warp takes as long for one piece as for 32. And
+     * a warp that has fewer pieces than the others waits for them, which costs about half as much
+     * as working. */
     uint32_t cost(uint32_t size) const {
         const uint32_t pieces = copies * (points * ((blocks + size - 1) / size) / length + 1);
         const uint32_t busy = (pieces + 31) / 32,
@@ -104,7 +112,8 @@ struct SpanRows {
         return (busy + all) * (set_up + words + 2 * size);
     }
 
-    /* The best size of up to `most` blocks. None is much more than a thread's share. */
+    /* The piece size, of up to `most` blocks, that costs least. Sizes much above one thread's share
+     * of the span are not tried. */
     uint32_t piece_size(uint32_t most) const {
         const uint32_t share = copies * points / 4 / THREADS;
         uint32_t best = 1, least = UINT32_MAX;
@@ -117,8 +126,9 @@ struct SpanRows {
     }
 };
 
-/* The rows to draw lie `along` an axis, and a plan's first `rank` axes number them. Unless several
- * `copies` are interleaved, they are joined with those axes while the index runs on. */
+/* The cut for drawing. The rows lie `along` an axis, and the plan's first `rank` axes number them.
+ * Unless several `copies` are interleaved, rows whose indices follow on from each other are joined
+ * into longer rows. */
 inline Cut cut_for_draws(const plan &plan, int rank, const plan_axis &along, uint64_t span,
                          uint64_t copies) {
     const uint64_t step = along.strides[INDEX];
@@ -130,7 +140,7 @@ inline Cut cut_for_draws(const plan &plan, int rank, const plan_axis &along, uin
     const uint64_t within = std::min(length, points), slack = 3 * step;
     const SpanRows rows = {uint32_t(copies), uint32_t(points), uint32_t(within),
                            uint32_t(divide_up(within + slack, 4))};
-    /* Along a shared axis, a piece draws once and fills one word of marks. */
+    /* Along a shared axis, a piece draws one block, and has at most the 32 marks of one word. */
     const uint64_t size = rows.piece_size(step == 0 ? 8 : UINT32_MAX);
     return Cut(plan, rank, length, points, 4 * size, slack);
 }
@@ -146,7 +156,7 @@ inline bool fits_31_bits(const plan &plan) {
     return most <= INT32_MAX;
 }
 
-/* For threads that take so many `runs` of a span. */
+/* The staged walk of a plan, where each thread takes `runs` runs of a span. */
 OUT_OF_LINE inline Staged staged_walk(const plan &plan, int runs, uint64_t width) {
     const uint64_t span = uint64_t(runs) * THREADS * width;
     const int lead = plan_lead(&plan);
@@ -154,7 +164,8 @@ OUT_OF_LINE inline Staged staged_walk(const plan &plan, int runs, uint64_t width
     plan_axis along = plan.axes[few == last ? last - 1 : last];
     plan_axis copies = few < 0 ? plan_axis{1, {}, nullptr, 0} : plan.axes[few];
 
-    /* A span's first and last plane are drawn by its neighbours too, so it should hold several. */
+    /* The neighbouring spans draw a span's first and last plane too. So planes are used only if a
+     * span holds at least 8 of them. */
     const uint64_t area = along.length * copies.length;
     Planes planes = {Divisor::of(1), Divisor::of(along.length), uint32_t(copies.length)};
     uint64_t drawn = span;

@@ -1,16 +1,17 @@
-/* The first step of the walk in tiles: each thread draws a column, and leaves it in shared memory.
+/* The first step of the walk in tiles: each thread draws a column of a tile, and leaves the result
+ * in shared memory. A tile has `Op::tile` columns, one for each slot of a run. A *point* is a
+ * coordinate down the column.
  *
- * A tile has `Op::tile` columns, its slots. Both structs here have the same functions:
+ * Both structs here have the same functions:
  *
  *   draw(...)             draws the first `points` of a thread's column, which starts at `top`
- *   runs(tile, point)[r]  what the run at point + r * Op::tile has drawn
- */
+ *   runs(tile, point)[r]  the words or keep bits of the run at point + r * Op::tile */
 #ifndef ISODROP_GPU_TILE_DRAWS_H
 #define ISODROP_GPU_TILE_DRAWS_H
 
 #include "tuning.h"
 
-/* For operations that make values: all of each element's words. */
+/* For operations that make random values. It holds all the words of each element. */
 template <class Op>
 struct TileWords {
     static constexpr int width = Op::tile, words = Op::words, side_by_side = THREADS / width;
@@ -49,8 +50,9 @@ struct TileWords {
     DEVICE Runs runs(int tile, int point) const { return {*this, tile, point}; }
 };
 
-/* For operations that keep or drop: a bit for each element, drawn or from a stored mask. So a tile
- * can be high, and a thread sets up its drawing once for all of it. */
+/* For operations that keep or drop. It holds one bit for each element, drawn or read from a stored
+ * mask. Bits take little room, so a tile can be high, and a thread's set-up serves many
+ * elements. */
 template <class Op>
 struct TileBits {
     static constexpr int width = Op::tile, side_by_side = THREADS / width;
@@ -78,7 +80,8 @@ struct TileBits {
         }
     }
 
-    /* The lowest bit of each slot's word is for the first run. */
+    /* The keep bits of several runs, as one word for each slot. Bit 0 of each word belongs to the
+     * first run. */
     struct Runs {
         uint32_t of[width];
 
@@ -97,7 +100,8 @@ struct TileBits {
         }
     };
 
-    /* It serves the runs whose points lie in the same word as `point`, as those of a batch do. */
+    /* The result serves only runs whose points lie in the same 32-bit word as `point`. The runs of
+     * one batch always do. */
     DEVICE Runs runs(int tile, int point) const {
         Runs found;
         UNROLLED(slot, width)
@@ -106,8 +110,8 @@ struct TileBits {
     }
 
 private:
-    /* Appends the bits to the column's words as they come. The first block may start `phase`
-     * elements before the column, so those fill the end of the spare word. */
+    /* Draws a column's keep bits into its words. The first block may start `phase` elements before
+     * the column, and the bits of those elements go to the end of the spare word. */
     static DEVICE void draw_bits(const Job &job, const Key &key, uint64_t index, int points,
                                  uint32_t *to) {
         const uint32_t phase = key.phase(index), blocks = (phase + points + 3) / 4;
@@ -126,7 +130,8 @@ private:
         *to = kept;
     }
 
-    /* Writes a column's part of a bit mask. Each lies elsewhere, so one store beats four. */
+    /* Writes a column's part of a bit mask. The parts of neighbouring threads lie far apart, so
+     * their stores are not combined, and one store of 4 bytes is faster than four of one byte. */
     static DEVICE void store_bits(uint8_t *to, int points, const uint32_t *from) {
         ROLLED for (; points > 0; points -= 32, from += THREADS, to += 4) {
             if (points >= 32 && reinterpret_cast<uintptr_t>(to) % 4 == 0)

@@ -1,33 +1,33 @@
 /* The walk for channels-last and transposed data, where memory is contiguous along the cross axis,
  * and the random stream along the row axis.
  *
- * A tile is one run wide, and some points of the row axis high. It has a thread for each slot of
- * the run. First each thread draws its slot for the whole height, so that no Philox block is drawn
- * twice, and leaves the result in shared memory (tile_draws.h). Then each moves some of the tile's
- * runs. */
+ * A *tile* is one run wide along the cross axis, and `height` elements high along the row axis. It
+ * has one thread for each slot of the run. First each thread draws the column of its slot, so that
+ * no Philox block is drawn twice, and leaves the result in shared memory (tile_draws.h). Then each
+ * thread moves some of the tile's runs. */
 #ifndef ISODROP_GPU_TILES_H
 #define ISODROP_GPU_TILES_H
 
 #include "grid.h"
 #include "tile_draws.h"
 
-/* A thread takes `each` tiles, one after the other: a chunk. They follow each other down the row
- * axis. Where one tile holds a whole row, they follow the next outer axis instead, as if its rows
- * were one long row. The digits of a chunk's number are the run along the cross axis, the chunk
- * along that row, and the other axes. */
+/* A thread works on `each` tiles in turn, which are called a chunk. The tiles of a chunk follow
+ * each other down the row axis. If one tile holds a whole row, they follow the next outer axis
+ * instead, as if the rows along that axis were one long row. From the fastest, the digits of a
+ * chunk's number are its run along the cross axis, its place along that row, and the other axes. */
 struct Tiles {
     plan_axis row;
-    uint64_t length; /* the points of the row, or of all rows along the axis that tiles follow */
+    uint64_t length; /* of the row, or of the long row that the tiles follow */
     int height, each;
     uint64_t slot_strides[OPERANDS], tile_strides[OPERANDS];
     Digit cross;
-    Divisor chunks;      /* along that length */
-    uint32_t all_chunks; /* in the whole plan */
+    Divisor chunks;      /* how many chunks cover that length */
+    uint32_t all_chunks; /* how many the whole plan has */
     Outer outer;
 };
 
-/* Where a run lies in each tensor but the mask. A pointer goes from run to run in half as many
- * instructions as an offset. */
+/* The address of a run in each tensor except the mask. Advancing a pointer to the next run takes
+ * half as many instructions as using an offset. */
 template <class Op>
 struct Pointers {
     char *of[MASK];
@@ -38,14 +38,15 @@ struct Pointers {
         return start;
     }
 
-    /* Moves each on by elements(operand). */
+    /* Advances each pointer by elements(operand). */
     template <class Function>
     DEVICE void move(Function elements) {
         UNROLLED(operand, MASK)
         of[operand] += elements(operand) * (operand == X ? Op::x_size : Op::Lead::size);
     }
 
-    /* The job whose tensors start here. Only A and B can be absent where the operation has them. */
+    /* A copy of the job whose tensors start at these pointers. An absent A or B stays NULL. OUT and
+     * X need no such test, since an operation that uses them always has them. */
     DEVICE Job start_of(Job job) const {
         UNROLLED(operand, MASK) {
             if (operand < A || job.data[operand])
@@ -86,7 +87,7 @@ __global__ void REGISTER_BOUND(THREADS, Tuning<Op>::registers)
     auto next = Pointers<Op>::at_start(job);
     next.move([&](int operand) { return top.at[operand] + uint32_t(slot) * top.step[operand]; });
     uint64_t in_mask = top.at[MASK] + uint32_t(slot) * top.step[MASK];
-    /* And it draws the column of its slot. */
+    /* It draws the column of its own slot. */
     UNROLLED(operand, OPERANDS) top.at[operand] += uint32_t(slot) * walk.slot_strides[operand];
 
     ROLLED for (int tiles = walk.each;; left -= walk.height) {
@@ -104,7 +105,7 @@ __global__ void REGISTER_BOUND(THREADS, Tuning<Op>::registers)
                 inputs[r] = Op::load(next.start_of(job), runs[r]);
                 next.move([&](int operand) { return width * top.step[operand]; });
             }
-            if (done == 0) { /* while the first loads are in flight */
+            if (done == 0) { /* draw while the first loads are in flight */
                 if (points > 0)
                     drawn.draw(job, key, top, points, tile, slot);
                 vendor::await_block();
@@ -129,8 +130,9 @@ __global__ void REGISTER_BOUND(THREADS, Tuning<Op>::registers)
     }
 }
 
-/* For runs of `width`, and threads that take about so many `points`. A tile is a whole row, or a
- * multiple of `unit` high, and at most `highest`. */
+/* The tiles for runs of `width` elements, where a thread should cover about `points` elements of
+ * the row axis. A tile's height is a whole row or a multiple of `unit`, and is at most
+ * `highest`. */
 OUT_OF_LINE inline Tiles tiles_walk(const plan &plan, uint64_t width, uint64_t points,
                                     uint64_t unit, uint64_t highest) {
     const plan_axis &row = plan.axes[plan.rank - 1], &cross = plan.axes[plan.rank - 2];

@@ -1,6 +1,7 @@
-/* Which of AMD's GPUs the code for an architecture runs on. Both have names such as
- * gfx90a:sramecc+:xnack-, which is a processor and the settings of its features. A GPU gives all of
- * its features, and code only those that it depends on. */
+/* Decides whether the code built for an architecture runs on one of AMD's GPUs. Architectures and
+ * GPUs both have names such as gfx90a:sramecc+:xnack-, which is a processor and the settings of its
+ * features. A GPU's name lists all of its features, and an architecture's only those that the code
+ * depends on. */
 #ifndef ISODROP_HIP_ARCHITECTURES_H
 #define ISODROP_HIP_ARCHITECTURES_H
 
@@ -29,7 +30,7 @@ constexpr std::string_view without_digits(std::string_view processor, std::size_
     return processor.substr(0, processor.size() - digits);
 }
 
-/* A generic architecture serves whole series, with the steppings that are yet to come. */
+/* A generic architecture serves whole series, including their future steppings. */
 constexpr struct {
     std::string_view name, series;
 } families[] = {
@@ -39,7 +40,8 @@ constexpr struct {
     {"gfx12-generic", "gfx120"},        {"gfx12-5-generic", "gfx125"},
 };
 
-/* These are older than generic architectures, and differ too much from the rest of their series. */
+/* No generic architecture serves these processors. They differ too much from the rest of their
+ * series. */
 constexpr std::string_view in_no_family = "gfx908 gfx90a gfx940 gfx941";
 
 constexpr bool is_in_family(std::string_view processor, std::string_view generic) {
@@ -47,14 +49,15 @@ constexpr bool is_in_family(std::string_view processor, std::string_view generic
         if (family.name == generic)
             return lists(family.series, ' ', without_digits(processor, 1)) &&
                    !lists(in_no_family, ' ', processor);
-    /* Only the runtime knows which series of its major version a later family has. */
+    /* For a generic architecture that is not in the table, accept any processor of the same major
+     * version, and leave the decision to the runtime. */
     return take(generic, '-') == without_digits(processor, 2);
 }
 
 constexpr bool serves_processor(std::string_view built, std::string_view processor) {
     if (lists(built, '-', "generic"))
         return is_in_family(processor, built);
-    /* Only the runtime knows about native and amdgcnspirv. */
+    /* Names such as native and amdgcnspirv are accepted, and the runtime decides. */
     return built == processor || built.substr(0, 3) != "gfx";
 }
 
@@ -65,7 +68,7 @@ constexpr bool serves(std::string_view built, std::string_view gpu) {
     return fits;
 }
 
-/* `built` is a list with spaces. */
+/* `built` is a list of architectures, separated by spaces. */
 constexpr bool any_serves(std::string_view built, std::string_view gpu) {
     while (!built.empty())
         if (serves(take(built, ' '), gpu))

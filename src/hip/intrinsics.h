@@ -1,4 +1,4 @@
-/* The device code that only AMD's GPUs take. cuda/intrinsics.h says what each must do. */
+/* The device code for AMD's GPUs. cuda/intrinsics.h says what each function must do. */
 #ifndef ISODROP_HIP_INTRINSICS_H
 #define ISODROP_HIP_INTRINSICS_H
 
@@ -6,7 +6,7 @@
 
 #include "../core/element.h"
 
-/* A bound would spill on some GPUs. */
+/* The limit on registers is ignored, since it would cause spills on some GPUs. */
 #define REGISTER_BOUND(threads, registers) __launch_bounds__(threads)
 
 namespace vendor {
@@ -57,13 +57,13 @@ __device__ __forceinline__ bool all(bool condition) {
     return __all(condition);
 }
 
-/* In ROCm 7 uint4 is a plain struct, whose assignment clang may cut into words. */
+/* In ROCm 7 uint4 is a plain struct, whose assignment clang may split into 4-byte stores. */
 __device__ __forceinline__ void store(uint4 *to, uint4 v) {
     using Vector = uint32_t __attribute__((ext_vector_type(4)));
     *reinterpret_cast<Vector *>(to) = Vector{v.x, v.y, v.z, v.w};
 }
 
-/* Callers stay within a group of 32 lanes, so wavefronts of 32 and 64 both do. */
+/* Callers stay within a group of 32 lanes, so these work on wavefronts of 32 and of 64. */
 __device__ __forceinline__ uint32_t exchange(uint32_t value, int bit) {
     return __shfl_xor(value, bit);
 }
@@ -72,7 +72,7 @@ __device__ __forceinline__ uint32_t from_lane(uint32_t value, int lane) {
     return __shfl(value, lane, 32);
 }
 
-/* Not __syncthreads: ROCm 5's calls a function that later device libraries lack. */
+/* This avoids __syncthreads, which in ROCm 5 calls a function that later device libraries lack. */
 __device__ __forceinline__ void await_block() {
     __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup");
     __builtin_amdgcn_s_barrier();

@@ -1,6 +1,6 @@
-/* Read first when the HIP module is built for NVIDIA's GPUs. HIP 5's headers for that platform
- * wrap parts of CUDA that versions 12 and 13 removed or changed. isodrop calls none of those
- * wrappers, but they must compile. */
+/* Included before everything else when the HIP module is built for NVIDIA's GPUs. HIP 5's headers
+ * for that platform wrap parts of CUDA that versions 12 and 13 removed or changed. isodrop calls
+ * none of those wrappers, but they must compile. */
 #ifndef ISODROP_HIP_NVIDIA_H
 #define ISODROP_HIP_NVIDIA_H
 

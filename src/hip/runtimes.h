@@ -1,5 +1,6 @@
 /* Finds the copies of HIP's runtime in the process. PyTorch's wheels bring their own, and the
- * streams and pointers of one copy mean nothing to another. The core and the module both ask. */
+ * streams and pointers of one copy mean nothing to another. Both the core and the module use this
+ * file. */
 #ifndef ISODROP_HIP_RUNTIMES_H
 #define ISODROP_HIP_RUNTIMES_H
 

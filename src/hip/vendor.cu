@@ -9,8 +9,8 @@
 
 namespace vendor {
 
-/* The core has refused another runtime that came before the module. This finds one that came after.
- */
+/* The core refuses to load the module if a different runtime is already in the process. This check
+ * finds a second runtime that was loaded after the module. */
 isodrop_status check_runtime(isodrop_status status, failure *why) {
     const hip_runtimes runtimes = loaded_hip_runtimes();
     if (runtimes.count < 2)
@@ -82,7 +82,7 @@ int owner_of(const void *memory) {
     hipPointerAttribute_t found = {};
     const Error error = hipPointerGetAttributes(&found, memory);
     if (error == hipErrorInvalidValue) { /* ROCm 5's answer for memory that it does not know */
-        (void)hipGetLastError();         /* the application did nothing wrong */
+        (void)hipGetLastError();         /* so that the application does not see it */
         return PAGEABLE;
     }
 #if HIP_VERSION_MAJOR >= 6

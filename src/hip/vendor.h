@@ -53,8 +53,8 @@ inline hipStream_t stream_of(const target &target) {
     return static_cast<hipStream_t>(target.stream);
 }
 
-/* The last error is shared with the application, so only the return value says how a launch went.
- */
+/* This uses only the launch's return value. HIP's last error is shared with the application, so it
+ * may come from another call. */
 inline Error launch(const target &target, const void *kernel, uint32_t blocks, uint32_t threads,
                     void **arguments) {
     return hipLaunchKernel(kernel, dim3(blocks), dim3(threads), arguments, 0, stream_of(target));
