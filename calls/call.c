@@ -24,7 +24,7 @@ size_t type_size(int dtype) {
 
 enum { NEEDED = 1, WRITTEN = 2, BROADCAST = 4 };
 
-/* Each parameter sets one field. */
+/* What a row of the table says about a call. Each of the row's parameters sets one field. */
 typedef struct description {
     const char *name;
     struct {
@@ -126,7 +126,10 @@ isodrop_status call_invoke_with(isodrop_context *context, const api_call *call,
     return ISODROP_ERROR_ARGUMENT;
 }
 
-/* ---- Types, as the public header states them, and not as the library's table does ---- */
+/* ---- Types ----
+ *
+ * These follow the public header, and not the library's table, so that tests can check one against
+ * the other. */
 
 #define INDEX_TYPES (TYPE(I32) | TYPE(I64))
 

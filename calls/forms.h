@@ -1,4 +1,5 @@
-/* Makes calls from rows of tables. A form says what is computed, and a layout says where. */
+/* Makes calls from rows of tables. A *form* says what is computed, and a *layout* says where the
+ * tensors lie. */
 #ifndef TOOLS_FORMS_H
 #define TOOLS_FORMS_H
 
@@ -22,8 +23,8 @@ typedef struct call_form {
     /* A sampler's numbers, as calls.h names them. A p of 0 stands for 0.4. */
     double a, b, p;
     int64_t count;
-    int a_type, b_type; /* of the tensors that take the place of its numbers; 0: none */
-    bool row_keys;      /* they need memory, so they are left to the caller */
+    int a_type, b_type; /* of the tensors that replace the parameters; 0: none */
+    bool row_keys;      /* the caller must allocate them and set call.keys */
 } call_form;
 
 /* For forms whose x has another type than their output. */
@@ -32,27 +33,32 @@ typedef struct call_form {
 
 bool form_has_type(const call_form *form, int dtype);
 
-/* A call on dense tensors that have no memory yet, at a fixed key. A bias, or a sampler's first
- * parameter, runs along the output's last axis. The shape of a categorical draw is that of its
- * logits. */
+/* A call on dense tensors that have no memory yet, with a fixed key. A bias, or a sampler's first
+ * parameter, is a vector along the output's last axis. For isodrop_categorical, `shape` is that of
+ * the logits. */
 api_call call_of(const call_form *form, int dtype, int rank, const int64_t *shape);
 
 /* Adds a dense operand of the output's shape, or replaces it. */
 void call_give(api_call *call, int role, int dtype);
 
-/* Sets the strides. `order` names the axes from the outermost in memory, as "0231" for
- * channels-last. An axis may be followed by '-' (reversed), 'b' (broadcast, unless the tensor is
- * written), 'p' (one element of padding before each of its steps), 'a' (its steps padded to the
- * next multiple of 16 elements) or 's' (every second step). Axes that the tensor lacks are
- * passed over, and a bit mask stays dense. */
+/* Sets the strides of one tensor. `order` lists the axes from the outermost in memory, such as
+ * "0231" for channels-last. Letters after an axis change its stride:
+ *
+ *   -  negative
+ *   b  0, to broadcast, unless the tensor is written
+ *   p  one element longer
+ *   a  padded up to the next multiple of 16 elements
+ *   s  doubled
+ *
+ * Axes that the tensor lacks are ignored, and a bit mask stays dense. */
 void call_lay_out(api_call *call, int role, const char *order);
 
 /* Where a call's tensors lie, in memory and in the global tensor. */
 typedef struct call_layout {
     int rank;
     int64_t shape[ISODROP_MAX_RANK];
-    /* Orders of the output, of x, and of the residual and the mask. NULL stands for dense in the
-     * first, and for the output's order in the others. */
+    /* The `order` (see call_lay_out) of the output, of x, and of the residual and the mask. A NULL
+     * `out` means dense. A NULL `in` or `side` means the output's order. */
     const char *out, *in, *side;
     bool full_bias;                /* ROLE_A has the output's shape, and the order of x */
     int shift;                     /* elements between a 64-byte boundary and each tensor's data */
@@ -60,13 +66,13 @@ typedef struct call_layout {
     int64_t global_shape[ISODROP_MAX_RANK], origin[ISODROP_MAX_RANK];
 } call_layout;
 
-/* The shift and the ids need memory, so they are left to the caller. */
+/* The layout's shift and ids need memory, so the caller must apply them. */
 api_call call_in_layout(const call_form *form, int dtype, const call_layout *layout);
 
 /* These two take valid tensors only. */
 int64_t tensor_count(const isodrop_tensor *tensor);
 
-/* The bytes that a tensor spans: `bytes` of them, of which `before` lie below its data. */
+/* The memory that a tensor covers: `bytes` bytes, of which `before` lie below its data pointer. */
 typedef struct tensor_span {
     size_t before, bytes;
 } tensor_span;

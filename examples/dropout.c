@@ -43,7 +43,8 @@ int main(void) {
         kept += host[i] != 0;
     printf("kept:    %.4f of %d elements, at p = %g\n", (double)kept / N, N, P);
 
-    /* Backward, in place, from a gradient of ones. The draw stands in for a stored mask. */
+    /* Backward, in place, from a gradient of ones. It regenerates the mask from the layer's
+     * draw. */
     must(isodrop_fill(context, 1, &y));
     must(isodrop_dropout_backward(context, &layer, P, ISODROP_INVERTED, &y, &y));
     must(isodrop_download(context, host, y.data, BYTES));

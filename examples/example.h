@@ -35,8 +35,8 @@ static inline void *device_alloc(isodrop_context *context, size_t bytes) {
     return memory;
 }
 
-/* A hash of n floats whose first has index `first`. It is a sum, so the digests of a tensor's
- * pieces add up to that of the whole. */
+/* A hash of n floats, the first of which has the global index `first`. It is a sum over the
+ * elements, so the digests of a tensor's pieces add up to that of the whole. */
 static inline uint64_t digest_of(const float *values, int64_t n, int64_t first) {
     uint64_t sum = 0;
     for (int64_t i = 0; i < n; i++) {

@@ -58,8 +58,8 @@ static void save(MPI_File file, const piece *mine, const isodrop_key *generator,
     MPI_File_write_all(file, values, mine->count, MPI_FLOAT, MPI_STATUS_IGNORE);
 }
 
-/* Every rank takes the count of the whole from its copy of the generator, so the copies stay equal
- * with no message. The draw then says which piece this rank holds. */
+/* Every rank advances its copy of the generator by the size of the whole matrix, so the copies stay
+ * equal with no communication. The draw then says which piece this rank holds. */
 static isodrop_draw take_piece(isodrop_key *generator, const piece *mine) {
     isodrop_draw draw = isodrop_take(generator, (uint64_t)ROWS * COLUMNS);
     draw.global_shape[0] = ROWS;

@@ -25,8 +25,9 @@ static void exchange_edges(const band *b) {
     MPI_Waitall(4, requests, statuses);
 }
 
-/* Offers each spin one flip, and returns the sum of the band's spins. Squares of one colour on a
- * chessboard do not touch, so the order among them, and thus the cut, cannot matter. */
+/* Offers each spin one flip, and returns the sum of the band's spins. It visits the squares of a
+ * chessboard one colour at a time. Squares of one colour do not touch, so the result does not
+ * depend on their order, or on how the lattice is cut. */
 static double sweep(const band *b, const float *uniforms) {
     const double chance[3] = {1, exp(-4 / TEMPERATURE), exp(-8 / TEMPERATURE)};
     double sum = 0;

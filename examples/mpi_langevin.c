@@ -1,6 +1,7 @@
 /* Langevin dynamics of particles on springs, with space cut into slabs, one for each rank. A
- * particle that crosses a wall moves to the next rank, so no rank holds a block of the particles.
- * Each draws its noise by their ids, and any number of ranks then follows the same trajectories. */
+ * particle that crosses a wall moves to the next rank, so a rank's particles are not a consecutive
+ * range. Each rank draws the noise for its particles by their ids, so any number of ranks follows
+ * the same trajectories. */
 #include "mpi_example.h"
 
 #include <math.h>
@@ -39,10 +40,10 @@ static void draw_noise(slab *s, int step, double std) {
     must(isodrop_download(s->context, s->noise, out.data, s->count * sizeof s->noise[0]));
 }
 
-/* Half a kick, half a drift, the thermostat, half a drift and half a kick. On a spring this order
- * gives the right temperature at any stable time step, in the positions and in the velocities just
- * after the thermostat. Adds their squares to the sums. Writing fmaf leaves the compiler no choice
- * of rounding. */
+/* One step: half a kick, half a drift, the thermostat, half a drift and half a kick. On a spring
+ * this order gives the right temperature at any stable time step, both in the positions and in the
+ * velocities just after the thermostat. It adds the squares of those to `squares`. The explicit
+ * fmaf keeps the compiler from choosing whether to fuse, so all builds round alike. */
 static void move(slab *s, double squares[2]) {
     const float half = TIME_STEP / 2;
     for (int i = 0; i < s->count; i++)
@@ -59,7 +60,7 @@ static void move(slab *s, double squares[2]) {
         }
 }
 
-/* The slabs share the first axis from -2 to 2, and the outer ones have no outer wall. */
+/* The slabs divide the first axis evenly from -2 to 2. The two outer ones extend to infinity. */
 static int owner_of(const particle *p, int ranks) {
     return (int)fmin(fmax((p->position[0] + 2.0) / 4 * ranks, 0), ranks - 1);
 }

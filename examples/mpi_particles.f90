@@ -64,7 +64,7 @@ contains
                 context)
     end subroutine
 
-    ! The digest joins the bits of every place, each particle's turned by its id.
+    ! The digest combines the bits of every particle's position, each rotated by its id.
     subroutine report()
         integer(c_int64_t) :: digest, bits
         real(c_double) :: squares

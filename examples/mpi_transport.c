@@ -6,8 +6,8 @@
 
 enum { SOURCES = 200000 };
 
-/* A sum of floats would depend on its order, and so on the ranks. These are whole numbers, and
- * SQUARES counts in steps of 1 / STEPS. */
+/* A sum of floats would depend on its order, and so on the number of ranks. So the tallies are
+ * integers, and SQUARES counts in units of 1 / STEPS. */
 enum { SECONDARIES, COLLISIONS, SQUARES, TALLIES };
 static const float STEPS = 65536;
 

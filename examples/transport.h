@@ -1,6 +1,6 @@
 /* The history of one particle in an endless medium that scatters, absorbs and multiplies. It
- * compiles as C, CUDA and HIP, and gives the same bits in each. Every product that meets a sum is
- * written as fmaf, which leaves the compiler no choice of rounding, and exp is isodrop's. */
+ * compiles as C, CUDA and HIP, and gives the same bits in each. For that, it uses isodrop's exp,
+ * and writes every a * b + c as fmaf, so that the compiler cannot choose whether to fuse it. */
 #ifndef TRANSPORT_H
 #define TRANSPORT_H
 
@@ -34,7 +34,7 @@ static inline HOST_AND_DEVICE float dot(const float a[3], const float b[3]) {
     return fmaf(a[0], b[0], fmaf(a[1], b[1], a[2] * b[2]));
 }
 
-/* By rejection, which takes a number of words that nobody knows beforehand. */
+/* Picks a new direction by rejection, so the number of random words that it takes varies. */
 static inline HOST_AND_DEVICE void scatter(isodrop_stream *s, float direction[3]) {
     const float before[3] = {direction[0], direction[1], direction[2]};
     float chance = 0;
@@ -44,7 +44,7 @@ static inline HOST_AND_DEVICE void scatter(isodrop_stream *s, float direction[3]
     } while (isodrop_next_uniform_f32(s) > chance);
 }
 
-/* From its birth to its absorption or fission. */
+/* Follows a particle from its birth to its absorption or fission. */
 static inline HOST_AND_DEVICE history follow(const particle *p) {
     isodrop_stream s = isodrop_stream_at(p->key, p->index);
     history h = {{p->position[0], p->position[1], p->position[2]}, 0, 0, 0};
@@ -66,7 +66,8 @@ static inline HOST_AND_DEVICE history follow(const particle *p) {
     }
 }
 
-/* Secondary number i of a particle. No counter is shared, so any rank or thread can name it. */
+/* Secondary number i of a particle. Its key comes from its parent's alone, with no shared counter,
+ * so any rank or thread can make it. */
 static inline HOST_AND_DEVICE particle secondary(const particle *parent, const history *h, int i) {
     const particle born = {
         isodrop_child(parent->key, parent->index), (uint64_t)i, {h->end[0], h->end[1], h->end[2]}};

@@ -3,7 +3,7 @@
 # @CALL_SUBROUTINES@. calls.h says what a row holds.
 
 # How a kind of parameter is declared in the subroutine and in the C interface, and what the
-# subroutine passes. In the last, NAME is the parameter, and PLACED the tensor that the draw places.
+# subroutine passes. In the last, NAME is the parameter, and PLACED the draw's tensor: see calls.h.
 function define(what, in_fortran, in_c, passed) {
     declared["subroutine", what] = in_fortran
     declared["interface", what] = in_c
@@ -104,7 +104,7 @@ function print_subroutine(c,    p, arguments, argument) {
         argument = passed_as[kind[c, p]]
         gsub(/NAME/, parameter[c, p], argument)
         arguments = arguments ", " argument
-        if (kind[c, p] == "NEEDED") # only the first finds it
+        if (kind[c, p] == "NEEDED") # only the first such tensor replaces PLACED
             sub(/PLACED/, parameter[c, p], arguments)
     }
     put("        ", "call finish(c_" name[c] "(context%handle" arguments "), status)")

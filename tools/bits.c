@@ -63,7 +63,7 @@ static int stream(isodrop_context *context, void *on_device, request asked) {
             return complain(EXIT_FAILURE, "bits: %s", isodrop_last_error());
         if (fwrite(words, sizeof words[0], n, stdout) != n) {
             clearerr(stdout);
-            /* A battery closes the pipe when it has read enough. */
+            /* A statistical test suite closes the pipe when it has read enough. */
             return errno == EPIPE ? EXIT_SUCCESS
                                   : complain(EXIT_FAILURE, "bits: %s", strerror(errno));
         }

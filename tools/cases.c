@@ -1,5 +1,6 @@
-/* Lays out each case's memory, fills it, and digests what the case leaves there. The whole block
- * counts, so a write to an input or to padding is a difference too. Little-endian hosts only. */
+/* Lays out each case's memory, fills it, and digests what the case leaves there. The digest covers
+ * the whole block of memory, so a stray write to an input or to padding changes it too.
+ * Little-endian hosts only. */
 #include "cases.h"
 
 #include <stdio.h>
@@ -23,7 +24,8 @@ static size_t append(verify_case *c, size_t bytes) {
     return start;
 }
 
-/* Unless it is a full one, a bias runs along the axis that is fastest in memory. */
+/* Unless the layout has full_bias, the bias is a vector along the axis that is fastest in
+ * memory. */
 static api_call call_for(const operation *op, int dtype, const walk *w) {
     call_layout layout = w->layout;
     layout.full_bias = true;
@@ -74,8 +76,8 @@ api_call call_in_block(const verify_case *c, void *block) {
 static const int fractions[] = {
     [ISODROP_F32] = 23, [ISODROP_F64] = 52, [ISODROP_F16] = 10, [ISODROP_BF16] = 7};
 
-/* Most floats are near 1, so that sums round. A quarter are zeros, which a mask drops, and the rest
- * are what a backend gets wrong first. */
+/* Half of the floats are near 1, so that their sums must round. A quarter are zeros, which a mask
+ * reads as dropped. The rest are the special values that a backend is most likely to get wrong. */
 static uint64_t make_element(int dtype, uint64_t place) {
     const uint64_t random = mix(place);
     if (!(FLOAT_TYPES >> dtype & 1))
@@ -98,20 +100,21 @@ static uint64_t make_element(int dtype, uint64_t place) {
     return digits | (one + kind * step - 12 * step);
 }
 
-/* What an input holds. A size is a shape, a rate, a number of trials or a temperature. */
+/* What an input holds. SIZES are positive numbers: a shape, a rate, a number of trials or a
+ * temperature. */
 typedef enum content { ANYTHING, SIZES, CHANCES, LOGITS } content;
 
 static content content_of(const verify_case *c, int role) {
     if (!call_is_sampler(c->call.op))
         return ANYTHING;
     const isodrop_tensor *placed = call_placed(&c->call);
-    if (role == ROLE_X) /* NaN and infinity would leave no choice in any longer row */
+    if (role == ROLE_X) /* in a longer row, a NaN or infinity would nearly always give -1 */
         return placed->shape[placed->rank - 1] < 8 ? ANYTHING : LOGITS;
     return c->call.op == OP_BINOMIAL && role == ROLE_B ? CHANCES : SIZES;
 }
 
-/* Most parameters are good, and lie on either side of each change of method. An eighth of the
- * logits are minus infinity. */
+/* Most parameters are valid, and they lie on both sides of each value at which a sampler changes
+ * its method. An eighth of the logits are minus infinity. */
 static uint64_t make_input(content holds, int dtype, uint64_t place) {
     const uint64_t random = mix(place), choice = mix(~random);
     if (holds == ANYTHING || (holds != LOGITS && choice % 8 == 0))
@@ -129,7 +132,8 @@ static uint64_t make_input(content holds, int dtype, uint64_t place) {
                            : (random & sign) | digits | (one - 2 * step + binade % 4 * step);
 }
 
-/* The elements repeat, which saves most of the time. A prime period falls in step with no row. */
+/* The elements repeat, which saves most of the time. The period is a prime, so that it does not
+ * line up with the rows. */
 static void fill(unsigned char *memory, size_t bytes, content holds, int dtype, uint64_t seed) {
     enum { PERIOD = 2039 };
     const size_t size = type_size(dtype);
@@ -142,7 +146,8 @@ static void fill(unsigned char *memory, size_t bytes, content holds, int dtype, 
         memcpy(memory + filled, memory, filled < bytes - filled ? filled : bytes - filled);
 }
 
-/* The keys and the ids are any 64-bit numbers, except that a choice lies within its global row. */
+/* The keys and the ids are any 64-bit numbers. Only the ids along a row of logits are reduced to
+ * lie within the global row. */
 static void fill_block(const verify_case *c, unsigned char *block) {
     fill(block, c->bytes, ANYTHING, ISODROP_I64, ROLE_COUNT);
     for (int role = 0; role < ROLE_COUNT; role++) {

@@ -1,4 +1,5 @@
-/* The cases of `isodrop verify`: every operation, in every type, over every walk. */
+/* The cases of `isodrop verify`: every operation, in every type, in every `walk`. Here a walk is a
+ * layout, chosen to reach one of the backends' walks. */
 #ifndef TOOLS_CASES_H
 #define TOOLS_CASES_H
 
@@ -14,7 +15,7 @@ typedef struct walk {
     call_layout layout;
     bool in_place, device_key;
     uint64_t offset;
-    unsigned only; /* bit o: it runs with call_op o; 0: with all that are not samplers */
+    unsigned only; /* bit o: use it with call_op o; 0: with all but the samplers */
 } walk;
 
 /* Each list ends with an entry that has no name. */
@@ -22,8 +23,9 @@ extern const operation operations[];
 extern const walk walks[];
 enum { MOST_OPERATIONS = 96, MOST_WALKS = 64 };
 
-/* Everything that a case reads or writes lies in one block of memory, which starts with these.
- * With device_key, a runner advances the generator by ADVANCE and draws from the saved key. */
+/* Everything that a case reads or writes lies in one block of memory, which starts with these keys.
+ * If the case has a device_key, the runner first calls isodrop_advance on them with the count
+ * ADVANCE, and the call's device_key is `saved`. */
 typedef struct device_keys {
     isodrop_key generator, saved;
 } device_keys;
@@ -36,14 +38,16 @@ typedef struct verify_case {
     size_t bytes;                                                      /* of the block */
 } verify_case;
 
-/* The case's call on a copy of its block. */
+/* The case's call, with its pointers set into `block`, which is the case's memory or a copy of
+ * it. */
 api_call call_in_block(const verify_case *c, void *block);
 
 /* Runs a case on its block, in place. Returns NULL, or why it could not. */
 typedef const char *case_runner(const verify_case *, unsigned char *block, void *state);
 
-/* What one operation gives in one type, so that adding another changes none. The digest covers all
- * walks and decides. The marks only point at a fault: each is six bits of one walk's digest. */
+/* The results of one operation in one type. Each has its own fingerprint, so that adding an
+ * operation changes no existing one. The digest covers all walks, and decides whether the check
+ * passes. The marks only help to find a fault: each is six bits of one walk's digest. */
 typedef struct fingerprint {
     const char *operation;
     int dtype;

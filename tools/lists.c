@@ -1,5 +1,6 @@
 /* What `isodrop verify` runs. After a change here, tools/tests/digests --print gives the new text
- * of known.c. Append a new walk, so that the marks of the others stay in place. */
+ * of known.c. Add a new walk at the end of its list, so that the marks of the others stay in
+ * place. */
 #include "cases.h"
 
 #define BIAS_AND_RESIDUAL .bias = true, .residual = true
@@ -14,7 +15,7 @@ const operation operations[] = {
     {"wide integers",
      {OP_UNIFORM_INT, TYPE(I64), .int_lo = -7000000000000000000, .int_hi = 5000000000000000000}},
     {"normal", {OP_NORMAL, .mean = 0.1, .std = 0.7}},
-    {"log-normal", {OP_LOG_NORMAL, .mean = -3, .std = 40}}, /* to both ends of f32 */
+    {"log-normal", {OP_LOG_NORMAL, .mean = -3, .std = 40}}, /* overflows and underflows f32 */
     {"exponential", {OP_EXPONENTIAL, .mean = 0.3}},
     {"truncated normal", {OP_TRUNCATED_NORMAL, .mean = 0.1, .std = 0.5, .lo = 1.7, .hi = 3}},
     {"mask", {.op = OP_MASK}},

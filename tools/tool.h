@@ -30,7 +30,7 @@ typedef struct device {
     isodrop_context *context; /* NULL if that failed; isodrop_last_error says why */
 } device;
 
-/* Opens each in turn. Overwrites ISODROP_CPU_ISA. */
+/* Opens each device in turn, and visits it. Overwrites the variable ISODROP_CPU_ISA. */
 void visit_devices(void (*visit)(const device *, void *state), void *state);
 
 /* One line of a command's table. */

@@ -27,7 +27,7 @@ static bool run_in(isodrop_context *context, const verify_case *c, void *memory)
 }
 
 static const char *run_on_device(const verify_case *c, unsigned char *block, void *state) {
-    static char error[400]; /* kept, since freeing may fail too and replace it */
+    static char error[400]; /* a copy, since isodrop_free may replace the last error */
     isodrop_context *context = ((trial *)state)->context;
     void *memory = NULL;
     const bool ran = isodrop_alloc(context, c->bytes, &memory) == ISODROP_OK &&
@@ -98,7 +98,8 @@ static void verify_device(const device *found, void *state) {
             tally->failed++;
         return;
     }
-    /* No CPU has every instruction set, and the portable one is always there. */
+    /* --require=cpu needs no test: the portable instruction set is always there, and no CPU has all
+     * the others. */
     const bool required = found->backend != ISODROP_CPU && tally->required >> found->backend & 1;
     const bool failed = required || found->status != ISODROP_ERROR_UNAVAILABLE;
     print_device(found, failed ? "FAILED" : "missing", isodrop_last_error());

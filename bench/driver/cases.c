@@ -19,7 +19,7 @@ static const task
     bits = {"bits", {OP_BITS, .types = TYPE(U32)}},
     mask = {"mask", {OP_MASK, .types = TYPE(BIT) | TYPE(U8)}},
     uniform = {"uniform", {OP_UNIFORM, .lo = 0, .hi = 1}},
-    /* One reads two words an element, and the other four. */
+    /* The first reads two random words for each element, and the second four. */
     uniform_int = {"uniform-int", {OP_UNIFORM_INT, TYPE(I32), .int_hi = 1000}},
     uniform_long = {"uniform-int", {OP_UNIFORM_INT, TYPE(I64), .int_hi = 1000000000000}},
     normal = {"normal", {OP_NORMAL, .std = 1, .lo = -10, .hi = 10}},

@@ -4,7 +4,8 @@
 
 #include "../../calls/forms.h"
 
-/* Where the operation has no range, the form's lo and hi bound what a peer may give. */
+/* If the operation takes no range, the form's lo and hi are the bounds within which a peer's
+ * results must lie. */
 typedef struct task {
     const char *name;
     call_form form;
@@ -13,7 +14,7 @@ typedef struct task {
 /* How the tensors lie in memory, and in the global tensor. */
 typedef struct layout {
     const char *name;
-    int64_t inner[3];     /* the axes after the first, whose length makes up the size */
+    int64_t inner[3];     /* lengths of the later axes; the first makes up the size */
     const char *out, *in; /* as in call_layout */
     int shift;            /* elements between an aligned address and the data */
     int64_t shards;       /* the tensor is the second of this many column shards; 0: it is whole */

@@ -14,7 +14,8 @@ typedef struct sample {
     uint64_t found[ROLE_COUNT];
 } sample;
 
-/* The job's call as the reference takes it: with the whole key, and its ids on the host. */
+/* The job's call as the reference needs it: with the device key added, and with its ids on the
+ * host. */
 static api_call host_call_of(const job *j) {
     api_call call = j->call;
     call.draw.key = j->whole_key;
@@ -37,7 +38,8 @@ static bool load(const job *j, int role, sample *s) {
     return true;
 }
 
-/* Writes a NaN, an integer out of range, or a bit mask that drops everything. */
+/* Overwrites an output element, so that a call that skips it is noticed. It writes a NaN, an
+ * integer out of range, or a byte of a bit mask that drops everything. */
 static bool spoil(const job *j, int role, const sample *s) {
     const isodrop_tensor *t = &j->call.tensor[role];
     const uint64_t bits = t->dtype == ISODROP_BIT ? 0 : UINT64_MAX;
@@ -45,7 +47,7 @@ static bool spoil(const job *j, int role, const sample *s) {
                                     type_size(t->dtype)));
 }
 
-/* The first element, the last, and others strewn by the golden ratio. */
+/* The first element, the last, and others spread evenly by steps of the golden ratio. */
 static int64_t sampled_element(int64_t elements, int i) {
     return i == 1 ? elements - 1 : (int64_t)(fmod(i * 0.6180339887498949, 1) * (double)elements);
 }

@@ -4,8 +4,9 @@
 
 #include "job.h"
 
-/* Spoils a sample of the outputs, runs once, and compares them bit for bit. A peer has numbers of
- * its own, so its results need only be ones that some key could give. */
+/* Overwrites a sample of the output elements, runs the job once, and compares those elements with
+ * the reference bit for bit. A peer has `own_numbers`, so its results need only be ones that some
+ * key could give. */
 bool check(job *j, runner *run, bool own_numbers);
 
 #endif

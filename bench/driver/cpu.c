@@ -1,4 +1,4 @@
-/* The CPU as a machine. */
+/* The CPU's implementation of machine.h. */
 #include "config.h"
 
 #include "failure.h"
@@ -100,8 +100,9 @@ static bool move_by_libc(const job *j) {
     return move_on_threads(j, by_libc);
 }
 
-/* This is the first touch. Rows use different parts of a buffer, so the threads take its pages in
- * turn, which spreads every part over all memory nodes. */
+/* This is the buffer's first touch, which decides the memory node of each page. The benchmark's
+ * rows use different parts of a buffer, so the threads take its pages in turn, which spreads every
+ * part over all nodes. */
 static bool randomize(void *data, size_t bytes) {
     uint64_t *words = data;
 #pragma omp parallel for schedule(static, HUGE_PAGE / sizeof *words)

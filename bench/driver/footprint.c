@@ -33,7 +33,8 @@ static void *run_probe(void *argument) {
     return NULL;
 }
 
-/* The call runs on a painted stack, while this thread watches the heap. */
+/* The call runs in another thread, on a stack filled with PAINT, which shows how deep it went.
+ * Meanwhile this thread watches the heap. */
 static bool host_footprint(job *j, double *bytes) {
     static _Alignas(4096) unsigned char stack[STACK_BYTES];
     memset(stack, PAINT, sizeof stack);

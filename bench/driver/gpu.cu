@@ -1,4 +1,4 @@
-/* A GPU as a machine. */
+/* A GPU's implementation of machine.h. */
 #include "gpu.h"
 #include "noise.h"
 

@@ -81,8 +81,8 @@ static bool add_ids(job *j) {
     return j->call.draw.ids[0] != NULL;
 }
 
-/* A bias stays in the cache, so it is no traffic. A mask's bytes count, but the plain move has no
- * stream for them: it spreads all bytes evenly over the other tensors' buffers. */
+/* A bias stays in the cache, so its bytes do not count. A mask's bytes do. But the plain move has
+ * no buffer for a mask, so it spreads the total evenly over the other tensors' buffers. */
 static void count_bytes(job *j) {
     const size_t streams = 1 + j->call.given[ROLE_X] + j->call.given[ROLE_B];
     for (int role = 0; role < ROLE_COUNT; role++)
@@ -134,7 +134,8 @@ bool job_prepare(job *j, machine *on, const bench_case *what, int type, int64_t 
            reserve_slots(j, rotate) && (!call_needs(j->call.op, ROLE_MASK) || store_masks(j));
 }
 
-/* Some allocators align to a line only, and then the two streams of a copy meet pages unevenly. */
+/* Slots start at page boundaries. Some allocators align only to a cache line, and the input and
+ * output of a copy would then cross pages at different times. */
 void job_advance(job *j) {
     char *slot[ROLE_COUNT] = {NULL};
     for (int role = 0; role < ROLE_COUNT; role++) {

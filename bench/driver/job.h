@@ -6,7 +6,8 @@
 
 #define DROP_SHARE 0.1
 
-/* out = a + b, out = a, or a fill, by which inputs are NULL. Everything is a multiple of 64. */
+/* The baseline for a job's memory traffic: out = a + b, or out = a if b is NULL, or a fill if both
+ * are. The addresses and the size are multiples of 64. */
 typedef struct plain_move {
     void *out;
     const void *a, *b;
@@ -35,11 +36,13 @@ static inline const isodrop_tensor *job_out(const job *j) {
     return &j->call.tensor[ROLE_OUT];
 }
 
-/* The tensors have about `elements`: the layout's inner axes are never cut. */
+/* The tensors get only about `elements` elements, since the layout's inner axes keep their
+ * lengths. */
 bool job_prepare(job *j, machine *on, const bench_case *what, int type, int64_t elements,
                  bool rotate);
 
-/* Points the tensors at the next slot. Buffers move when they grow, so it precedes every run. */
+/* Points the tensors at the next slot. Call it before every run, since buffers move when they
+ * grow. */
 void job_advance(job *j);
 
 runner job_isodrop;

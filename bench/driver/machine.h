@@ -1,4 +1,5 @@
-/* What the benchmark needs of a CPU or a GPU beside the library: a clock, limits and peers. */
+/* What the benchmark needs of a CPU or a GPU beside the library: a clock, plain moves of memory
+ * that show the limit of its speed, and peers. */
 #ifndef BENCH_MACHINE_H
 #define BENCH_MACHINE_H
 
@@ -16,13 +17,13 @@ typedef struct plain_way {
 /* Another library's form of a dense operation. */
 typedef struct peer {
     const char *name;
-    const char *rows; /* that it competes in, as an extended regular expression */
-    int type;         /* that it runs in, where it lacks the row's own; otherwise 0 */
+    const char *rows; /* the rows that it competes in, as an extended regular expression */
+    int type;         /* the type that it runs in if it lacks the row's; otherwise 0 */
     runner *prepare;  /* reserves its scratch; fails if the peer cannot do this job */
     runner *run;
 } peer;
 
-/* Each role of a call has the buffer of its own number, and these follow. */
+/* A call's tensors use the buffers numbered by their roles. These come after them. */
 enum { BUFFER_SCRATCH = ROLE_COUNT, BUFFER_KEY, BUFFER_IDS, BUFFERS };
 enum { MAX_MARKS = 64, MAX_WAYS = 3, MAX_PEERS = 10 };
 
@@ -40,7 +41,8 @@ typedef struct machine {
     peer peers[MAX_PEERS];
 
     bool (*randomize)(void *data, size_t bytes);
-    /* Marks are moments in the order of the machine's work. `between` waits for them. */
+    /* `mark` records a moment in the order of the machine's work, like a GPU event. `between` waits
+     * for two marks, and gives the time between them. */
     bool (*mark)(int mark);
     bool (*between)(int first, int last, double *seconds);
 

@@ -4,8 +4,8 @@
 
 #include <stdint.h>
 
-/* SplitMix64's mixer, with the top exponent bits of every 16 fixed: the same buffer then holds
- * normal numbers between -2 and 2 in all four float types. */
+/* SplitMix64's mixer, with the top exponent bits of every 16 bits fixed. The same buffer then holds
+ * values between -2 and 2 in all four float types, and none is zero or subnormal. */
 #if defined(__CUDACC__) || defined(__HIP__)
 __device__
 #endif

@@ -63,8 +63,8 @@ static bool time_machine(const entrant *e, rules how, int samples, double *secon
     return ok;
 }
 
-/* One more sample comes first and is thrown away: it pays for what the previous entrant left in
- * the caches. */
+/* A turn starts with an extra sample, which is thrown away: it is slowed by what the previous
+ * entrant left in the caches. */
 static bool take_turn(const entrant *e, rules how, timings *t) {
     const int samples = t->count ? (int)fmax(1, fmin(how.seconds / median(t), MAX_TURN_SAMPLES))
                                  : FIRST_TURN_SAMPLES;

@@ -1,4 +1,5 @@
-/* Times several entrants in turns, so that all meet the same clocks and the same neighbours. */
+/* Times several entrants in turns, so that all see the same clock speeds and the same load from
+ * other programs. */
 #ifndef BENCH_RACE_H
 #define BENCH_RACE_H
 
@@ -8,10 +9,12 @@
 enum { MAX_ENTRANTS = 2 + MAX_WAYS + MAX_PEERS };
 
 typedef enum clock_kind {
-    STREAM_TIME,     /* the machine's own */
-    GRAPH_TIME,      /* the same, with the runs of a sample captured in a graph */
-    COLD_GRAPH_TIME, /* a graph cannot rotate through many slots: this empties the cache instead */
-    HOST_TIME        /* until the calls return */
+    STREAM_TIME, /* the time on the machine, between marks */
+    GRAPH_TIME,  /* the same, with the runs of a sample captured in a graph */
+    /* The same, but it empties the cache before each sample, since a graph cannot rotate through
+     * many slots. */
+    COLD_GRAPH_TIME,
+    HOST_TIME /* the host's time, until the calls return */
 } clock_kind;
 
 typedef struct rules {

@@ -4,8 +4,9 @@
 #include <math.h>
 #include <string.h>
 
-/* Entrant 0 is the library. The limit's ways follow, then a baseline if the target has one, and
- * then the peers. */
+/* The entrants of one row. Entrant 0 is the library. Next come the plain moves, the fastest of
+ * which is the row's limit. Then comes a baseline if the row's target has one, and then the
+ * peers. */
 typedef struct field {
     job subject, baseline;
     entrant entrants[MAX_ENTRANTS];
@@ -45,7 +46,8 @@ static bool enter_baseline(field *f, const row *r, const char *name, measure by)
     if (by != SHARE_OF_DENSE && by != SPEED_OVER_SCALAR && by != TIME_OVER_SCALAR)
         return true;
     const bool dense = by == SHARE_OF_DENSE;
-    if (!dense && r->what == dense_uniform && r->type == ISODROP_F32) /* here it is a peer, too */
+    /* In this row it is also reported as a peer. */
+    if (!dense && r->what == dense_uniform && r->type == ISODROP_F32)
         snprintf(f->names[f->count], NAME_SIZE, "%.60s/random123", name);
     const entrant *e = enter(f, dense ? job_isodrop : scalar_fill, &f->baseline);
     return job_prepare(e->job, r->on, dense ? dense_case_of(r->what) : dense_uniform,
@@ -53,7 +55,8 @@ static bool enter_baseline(field *f, const row *r, const char *name, measure by)
            check(e->job, e->run, false);
 }
 
-/* A peer in another type takes the baseline's job, which such a row has no other use for. */
+/* A peer that runs in another type than its row uses the baseline's job, since such rows have no
+ * baseline. */
 static job *job_for(const peer *p, field *f, const row *r) {
     if (!p->type)
         return &f->subject;

@@ -1,4 +1,5 @@
-/* One row: a call, checked and then timed beside its limit and its peers. */
+/* One row of the report: a call that is checked, and then timed beside its peers and beside its
+ * limit, the fastest plain move of as many bytes. */
 #ifndef BENCH_ROW_H
 #define BENCH_ROW_H
 

@@ -7,9 +7,10 @@
 #define USUAL_LAYOUTS                                                                              \
     "(offset-3|shifted|device-key|pitched|column-shard|shared-n...|channels-last-56|transposed)$"
 
-/* A row has the first target that matches it, in the first list and then in the second. */
+/* A row gets the first target that matches its name. On an H200, h200_targets is searched first. */
 
-/* An H200 has more bandwidth for the same arithmetic, which makes the same share harder. */
+/* An H200 has more bandwidth than an H100 for the same arithmetic, so the same share of the limit
+ * is harder to reach. */
 static const target h200_targets[] = {
     {"G9", SHARE_OF_LIMIT, 97, "^gpu/((train|backward|bias-dropout-add)/.*|uniform/f32)/dense$"},
     {"G9", SHARE_OF_LIMIT, 93, "^gpu/.*-bit/.*/dense$"},

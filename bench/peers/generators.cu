@@ -97,7 +97,7 @@ peer *add_generator_peers(peer *to) {
     *to++ = {RAND_NAME "-two-pass", "/train/f32/dense$", 0, prepare_two_pass, two_pass};
     *to++ = {name, "/normal/f(32|64)/dense$", 0, create<philox>, plain};
     *to++ = {name, "/log-normal/f(32|64)/dense$", 0, create<philox>, logarithmic};
-    /* The vendors have no 16-bit normals, so those rows meet their f32. */
+    /* The vendors have no 16-bit normals, so those rows are compared with their f32 normals. */
     const char *const in_f32 = RAND_NAME "-philox-f32";
     *to++ = {in_f32, "/normal/b?f16/dense$", ISODROP_F32, create<philox>, plain};
     *to++ = {in_f32, "/log-normal/b?f16/dense$", ISODROP_F32, create<philox>, logarithmic};
