@@ -1,7 +1,7 @@
 /* One call of any public operation, as a value. The tool, the tests and the benchmark all describe
  * their calls this way, so they learn of an operation from its row of src/core/calls.h. */
-#ifndef TOOLS_CALL_H
-#define TOOLS_CALL_H
+#ifndef CALLS_CALL_H
+#define CALLS_CALL_H
 
 #include "../src/core/calls.h"
 

@@ -1,7 +1,7 @@
 /* Makes calls from rows of tables. A *form* says what is computed, and a *layout* says where the
  * tensors lie. */
-#ifndef TOOLS_FORMS_H
-#define TOOLS_FORMS_H
+#ifndef CALLS_FORMS_H
+#define CALLS_FORMS_H
 
 #include "call.h"
 
