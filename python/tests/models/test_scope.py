@@ -372,3 +372,19 @@ def test_an_optimizers_noise_is_not_taken_for_a_batch(noise, rows):
         weight.add_(weight.grad + noise(weight))
     with iso.scope("weights", 0, SAMPLES), torch.no_grad():
         weight.add_(weight.grad + torch.randn_like(weight))
+
+
+def test_positions_are_those_at_the_call():
+    positions = torch.arange(5).repeat(4, 1)
+    scope = iso.scope("early", 0, SAMPLES, positions=positions)
+    positions += 1
+    with scope:
+        assert torch.equal(torch.rand(4, 5, 3), uniform("early", SAMPLES, (5, 3)))
+
+
+def test_picked_may_be_made_before_its_scope():
+    index = torch.tensor([3, 0, 2, 1])
+    picked = iso.picked(index, 4)
+    for step in range(2):
+        with iso.scope("sorted", step, SAMPLES), picked:
+            assert torch.equal(torch.rand(4, 9), uniform("sorted", SAMPLES, (9,), step=step)[index])

@@ -64,8 +64,7 @@ def checked(
 ) -> tuple[int, Tensor, Tensor | None]:
     """Checks the step, samples and positions of set_batch or scope, and returns them.
 
-    The samples are copied, so the caller may change its tensor afterwards. The positions may still
-    be the caller's tensor.
+    The tensors are copies, so the caller may change its own afterwards.
     """
     step = operator.index(step)
     if not 0 <= step < 2**63:
@@ -95,7 +94,7 @@ def checked(
         return step, samples, None
     _check_positions(positions, samples)
     device = positions.device if samples.is_cpu else samples.device
-    return step, samples.to(device), positions.to(device)
+    return step, samples.to(device), positions.to(device, copy=True)
 
 
 def _check_samples(values: list[int]) -> None:

@@ -141,7 +141,7 @@ class picked:
     `total` rows that are grouped by sample, such as [B * T, D]. Within picked(index, total),
     dropout and noise for full[index] get the numbers that those rows would get in `full`.
 
-    Create it within a converted model's forward, or within a scope; elsewhere it does nothing.
+    Enter it within a converted model's forward, or within a scope; elsewhere it does nothing.
     Raises TypeError unless index is an int64 tensor with one axis, and RuntimeError within another
     picked. A random call raises ValueError if its tensor does not have len(index) rows.
     """
@@ -149,10 +149,11 @@ class picked:
     def __init__(self, index: Tensor, total: int) -> None:
         if not isinstance(index, Tensor) or index.dim() != 1 or index.dtype != torch.int64:
             raise TypeError("index: need an int64 tensor with one axis; for a mask, its nonzero()")
-        self._picked, self._scope = Picked(index.clone(), total), running()
+        self._picked = Picked(index.clone(), total)
 
     def __enter__(self) -> None:
-        if (around := self._scope) is not None:
+        around = self._scope = running()
+        if around is not None:
             if not torch.compiler.is_compiling():
                 _replay.note_enclosing(around)
             if around.site.run.picked is not None:
