@@ -1,4 +1,4 @@
-"""Reads the CSV files of isodrop-bench and peers.py."""
+"""Reads the CSV files of isodrop-bench and peers.py, with or without their pass marks."""
 
 import csv
 from collections.abc import Iterable
@@ -62,14 +62,14 @@ def _parse(row: dict[str, str]) -> Result:
         dtype=dtype,
         layout=layout,
         peer="".join(peer),
-        target=row["target"],
-        verdict=row["verdict"],
+        target=row.get("target", ""),
+        verdict=row.get("verdict", ""),
         elements=int(row["elements"]),
         bytes=int(row["bytes"]),
         us=float(row["us"]),
         limit_us=float(row["limit_us"]),
         score=float(row["score"]),
-        goal=float(row["goal"]),
+        goal=float(row.get("goal", "nan")),
         unit=row["unit"],
         allocates=bool(row.get("allocates")),
     )
@@ -81,6 +81,6 @@ def read(paths: Iterable[Path]) -> list[Result]:
         row["name"]: _parse(row)
         for path in paths
         for row in csv.DictReader(path.read_text().splitlines())
-        if row["verdict"] != "SKIP"
+        if row.get("verdict") != "SKIP"
     }
     return list(rows.values())

@@ -27,7 +27,7 @@ def cell(row: Result) -> str:
         return "failed"
     if math.isnan(row.us):
         score = f"{figure(row.score)} {row.unit}"
-    elif math.isnan(row.score) or not row.target:
+    elif math.isnan(row.score) or not row.unit:
         score = f"{100 * row.limit_us / row.us:.0f}%"
     elif row.unit.startswith("%"):
         score = f"{row.score:.1f}%"
@@ -64,7 +64,7 @@ def title(row: Result) -> str:
 def table(rows: Sequence[Result]) -> str:
     lines: dict[str, dict[str, Result]] = defaultdict(dict)
     for row in rows:
-        if row.in_sweep and not row.verdict:
+        if row.in_sweep and not row.verdict and math.isnan(row.score):
             continue
         line, column = lines[title(row)], row.dtype if row.dtype in FLOAT_TYPES else OTHER_TYPE
         if column not in line or row.verdict == "FAIL" or row.score < line[column].score:
