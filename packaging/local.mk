@@ -40,8 +40,10 @@ uninstall-local: libisodrop.la
 		rm -f '$(DESTDIR)$(libdir)'/$$file; done
 	rm -f '$(DESTDIR)$(moduleexecdir)'/isodrop-*.so
 
-EXTRA_DIST += $(package_files:=.in) packaging/relative.sh packaging/verify.sh CHANGELOG.md \
-	LICENSE README.md docs quickstart tests/install
+EXTRA_DIST += $(package_files:=.in) packaging/architectures.sh packaging/relative.sh \
+	packaging/tests/architectures.sh packaging/verify.sh packaging/wheel \
+	CHANGELOG.md LICENSE README.md docs quickstart tests/install
+TESTS += packaging/tests/architectures.sh
 
 # For maintainers, and not in `make check`: they need CMake, pkg-config, clang, gfortran and
 # libabigail.

@@ -4,6 +4,8 @@ An element's number depends only on a key and on its row-major index in the glob
 isodrop.torch has layers with autograd.
 """
 
+import os
+
 from . import _native
 from ._call import BitMask
 from ._keys import Generator, Key, Placement
@@ -55,6 +57,7 @@ __all__ = [
     "exponential",
     "fill",
     "gamma",
+    "get_include",
     "log_normal",
     "mask",
     "normal",
@@ -66,3 +69,11 @@ __all__ = [
     "uniform",
     "uniform_int",
 ]
+
+
+def get_include() -> str:
+    """Returns the folder to give a compiler with -I, so that it finds <isodrop/philox.h>.
+
+    The inline headers give a kernel of your own the library's numbers, with nothing to link.
+    """
+    return os.path.join(os.path.dirname(__file__), "include")

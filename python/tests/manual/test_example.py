@@ -8,6 +8,10 @@ import sys
 import textwrap
 from pathlib import Path
 
+import pytest
+
+import isodrop
+
 
 @functools.cache
 def run_digits(device):
@@ -24,9 +28,40 @@ def test_digits_learns_with_the_same_masks_everywhere(device):
     assert run_digits(device) == run_digits("cpu")
 
 
-def test_samples_in_the_manual():
+def samples(with_cupy):
     manual = importlib.metadata.metadata("isodrop")["Description"]
-    samples = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
-    assert samples
-    for sample in samples:
-        exec(textwrap.dedent(sample), {})
+    blocks = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
+    found = [textwrap.dedent(block) for block in blocks if ("import cupy" in block) == with_cupy]
+    assert found
+    return found
+
+
+def test_samples_in_the_manual():
+    for sample in samples(with_cupy=False):
+        exec(sample, {})
+
+
+def test_the_cupy_kernel(cupy):
+    for sample in samples(with_cupy=True):
+        exec(sample, {})
+
+
+def test_the_cupy_kernel_compiles():
+    """With CuPy's compiler and its flag. CuPy itself cannot compile without a driver."""
+    nvrtc = pytest.importorskip("cuda.bindings.nvrtc")
+    (sample,) = samples(with_cupy=True)
+    _, program = nvrtc.nvrtcCreateProgram(sample.split('"""')[1].encode(), b"kernel.cu", 0, [], [])
+    options = [b"-arch=sm_90", b"-ftz=true", f"-I{isodrop.get_include()}".encode()]
+    assert nvrtc.nvrtcCompileProgram(program, len(options), options) == (0,)
+    cubin = bytearray(nvrtc.nvrtcGetCUBINSize(program)[1])
+    nvrtc.nvrtcGetCUBIN(program, cubin)
+    assert b"\0add_noise\0" in cubin
+
+
+def test_the_words_of_pytorchs_stateless_generator():
+    """docs/migration.md says that they are ours."""
+    stateless = pytest.importorskip("torch.func._random")
+    if not hasattr(stateless, "bits"):
+        pytest.skip("this PyTorch has no stateless bits")
+    theirs = stateless.bits(stateless.key(42), 1001).numpy()
+    assert theirs.tobytes() == isodrop.bits(isodrop.Key(42), 1001).tobytes()
