@@ -532,6 +532,20 @@ def test_compiled_forward_in_a_compiled_model():
     assert torch.equal(model(torch.ones(3, 9)) != 0, keep("0", SAMPLES, (9,), 0.5))
 
 
+def test_a_draw_in_torch_cond():
+    def within(x):
+        return torch.cond(x.sum() > 0, lambda x: F.dropout(x), lambda x: -x, (x,))
+
+    def before(x):
+        return torch.cond(x.sum() > 0, lambda x: x + 0, lambda x: -x, (F.dropout(x),))
+
+    x = torch.ones(3, 40)
+    assert torch.equal(run(within, x[:2], samples=[70000, 5]), run(within, x)[[2, 0]])
+    with pytest.raises(RuntimeError, match=r"torch\.cond.*draw before it"):
+        run(within, x.requires_grad_())
+    assert torch.equal(run(before, x) != 0, keep("", SAMPLES, (40,), 0.5))
+
+
 def test_make_fx_is_refused():
     model = iso.convert(nn.Dropout())
     iso.set_batch(model, 0, SAMPLES)

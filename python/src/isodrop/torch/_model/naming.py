@@ -171,7 +171,8 @@ def _take_now(scope: Running, device: torch.device, rows: int, period: int, p: f
     if arrays.in_jit_trace() or is_recorded():
         tracer = "torch.jit.trace" if arrays.in_jit_trace() else "make_fx"
         raise RuntimeError(
-            f"{tracer} would repeat one mask of {site}: use torch.compile or model.eval()"
+            f"{tracer} would repeat one mask of {site}: use torch.compile or model.eval(). If the "
+            "draw is in a branch of torch.cond, which traces too, draw before it"
         )
     _replay.note_enclosing(scope)
     functions.guard_backward(site)
