@@ -60,7 +60,7 @@ def scoped_forward(
                 scope.site = outer
 
         is_compiling = torch.compiler.is_compiling()
-        # Only a Watch can judge such a layer anew in each pass, and a trace has none.
+        # A layer of known_layers.py needs a Watch in every pass, which compiled code cannot have.
         uses_numpy = site is not None and site.numpy_use and (self.training or running())
         if uses_numpy and is_dynamo_compiling():
             return _eagerly(forward, self, *args, **kwargs)

@@ -28,7 +28,7 @@ def numpy_use(module: object) -> NumpyUse | None:
 
 
 class Allowance:
-    """What such a layer may draw in one call, with no split changing its results."""
+    """The draws from NumPy that such a layer may make in one call and still ignore the split."""
 
     def __init__(self, use: NumpyUse, module: Any) -> None:
         self.use, self.module = use, module

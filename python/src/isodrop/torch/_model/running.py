@@ -1,14 +1,15 @@
-"""The Scope in which PyTorch's random functions are ours: a module's forward, or a user's scope.
+"""The Scope, which intercepts PyTorch's random functions in a module's forward or a user's scope.
 
-A Scope notices those functions in two ways, and both lead to the same rules.
+A Scope can intercept them in two ways, and both lead to the same rules.
 
-- A dispatch key that only the random operators implement is always on in eager mode. It costs the
-  other operations nothing. But it misses the calls of compiled code, and cannot tell a module's own
-  dropout from that within a TorchScript function or a custom operator, which counts as noise.
-- As a function mode it sees every call, also in compiled code, but slows each operation.
+- By a dispatch key that only the random operators implement. The key is always on in eager mode,
+  and costs the other operators nothing. But it misses the calls of compiled code. It also cannot
+  tell a module's own dropout, which is a mask, from dropout within a TorchScript function or a
+  custom operator, which counts as noise.
+- As a torch function mode. The mode sees every call, also in compiled code, but slows them all.
 
-So a first pass has the mode too. If that shows that the key would see the same calls, the module is
-trusted, and later passes have only the key.
+So a module's first pass uses both. If that pass shows that the key alone would see the same calls,
+the module is marked as trusted, and its later passes use only the key.
 """
 
 import contextlib
@@ -39,7 +40,8 @@ _UNFLATTEN = torch.Tensor.unflatten
 
 _FILE_OF_FORWARD = os.path.join(os.path.dirname(__file__), "forward.py")
 
-# A scope may hold a whole generate, whose later tokens show nothing new.
+# Following the samples through each call is slow. A scope may hold a whole generate, where every
+# token repeats the same calls, so it stops following after this many calls without gradients.
 _MOST_CALLS_FOLLOWED_IN_A_SCOPE = 5000
 
 
@@ -50,19 +52,19 @@ class Scope(TorchFunctionMode):
     has_key = False
     """Whether it has only the dispatch key. It is then not on the stack of modes."""
     shared_by: object = False
-    """A module whose Site.shares is this needs no Scope of its own here, and just sets site.
-
-    The default is False since a Site.shares of None must never match."""
+    """An inner module whose Site.shares is this object opens no Scope of its own. It only sets this
+    Scope's site while it runs. The default is False, since a Site.shares of None must not match."""
     is_over = False
     """PyTorch takes a mode off its stack while the mode handles a call. After Ctrl-C, it may put
     the mode back at any later time. So a Scope does nothing once its forward is over."""
     trial: "_Trial | None" = None
-    # What follows the samples, and what watches the generators. An outer Scope may have begun them.
+    # rows follows the samples through each call, and watch notices draws from global generators.
+    # Either may belong to an outer Scope: only the Scope that began one ends it.
     rows: Rows | None = None
     watch: watching.Watch | None = None
     has_begun_rows = has_begun_watch = False
     calls_without_gradients = 0
-    # What enter has changed, if anything: the state of the key, and the mode that this replaces.
+    # What finish must restore: whether the key was on, and the mode that enter took off the stack.
     key_was_on: bool | None = None
     replaced: "Scope | None" = None
     backward_pass = -1
@@ -71,10 +73,11 @@ class Scope(TorchFunctionMode):
     def __init__(self, site: Site, lends_name: bool, is_users_code: bool = False) -> None:
         self.site, self.batch_axis = site, site.batch_axis
         self.counter = NOISE if site.is_scope else MASKS
-        # Whether compiled code has made it. After a graph break, it then gets eager calls too.
+        # Whether compiled code has made it. After a graph break, such a Scope gets eager calls too.
         self.is_traced = torch.compiler.is_compiling()
         self.outer: Scope | None = None if self.is_traced else thread.scope
-        # Whether a module that was added after convert draws in this name, if it is called here.
+        # lends_name: a module that was added after convert, and is called within this Scope, draws
+        # under this Site's name. is_users_code: the forward is not one of PyTorch's own.
         self.lends_name, self.is_users_code = lends_name, is_users_code
 
     def __torch_function__(
@@ -114,7 +117,7 @@ class Scope(TorchFunctionMode):
         return result
 
     def check_trace(self) -> None:
-        """For what compiled code has drawn since the last call that a Scope saw."""
+        """Refuses any draw that the compiler has traced without showing it to a Scope."""
         if draw := tracing.unseen_draw():
             tracing.refuse(self.site.handle, draw)
 
@@ -128,16 +131,16 @@ class Scope(TorchFunctionMode):
             checks.after_call(rows, *call)
 
     def is_open(self) -> bool:
-        """Whether calls are its own. As with a mode, those of a backward pass in it are not."""
+        """Whether it intercepts calls now. Like a mode, it skips a backward pass within it."""
         return not self.is_over and self.backward_pass == arrays.current_pass()
 
     def is_listening(self) -> bool:
-        """Whether its calls come only by the key."""
+        """Whether it is open, and intercepts by the dispatch key alone."""
         return self.has_key and self.backward_pass == arrays.current_pass()
 
     @converting.never_compiled
     def take_over(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        """For a function of isodrop.torch, which the key cannot see."""
+        """Applies the rule for a function of isodrop.torch, which the dispatch key cannot see."""
         result = _BY_FUNCTION[function](self, *args, **kwargs)
         try:
             thread.scope = None
@@ -146,7 +149,7 @@ class Scope(TorchFunctionMode):
             thread.scope = self
 
     def for_later(self) -> Callable[..., Any]:
-        """What calls a function, with its arguments, as a part of this module's forward."""
+        """Returns call(function, *args), which runs a function as if within this forward."""
         site, lends_name, picked = self.site, self.lends_name, self.site.run.picked
 
         def call(*args: Any, **kwargs: Any) -> Any:
@@ -165,13 +168,13 @@ class Scope(TorchFunctionMode):
 
 
 def hooks(site: Site) -> contextlib.AbstractContextManager[None]:
-    """A scope also takes over trunc_normal_."""
+    """Replaces trunc_normal_ within a user's scope. For a module's Site it does nothing."""
     hook = initialization.trunc_normal
     return filling.trunc_normal_hooked(hook) if site.is_scope else contextlib.nullcontext()
 
 
 def running() -> Scope | None:
-    """The innermost. Compiled code may ask too."""
+    """The innermost open Scope, if any. Compiled code may call this too."""
     scopes = [m for m in converting.function_modes() if isinstance(m, Scope) and not m.is_over]
     if scopes and (torch.compiler.is_compiling() or scopes[-1].is_traced):
         return scopes[-1]
@@ -181,7 +184,10 @@ def running() -> Scope | None:
 
 @eager.never_a_frame
 def _is_abandoned(traced: Scope) -> bool:
-    """Compiled code leaves its modes on the stack if it raises after a graph break."""
+    """Whether the forward that made this Scope has raised and gone.
+
+    Compiled code leaves its modes on the stack if it raises after a graph break.
+    """
     frame: Any = sys._getframe()
     while frame is not None and frame.f_code.co_filename != _FILE_OF_FORWARD:
         frame = frame.f_back
@@ -190,7 +196,7 @@ def _is_abandoned(traced: Scope) -> bool:
 
 
 def innermost_mode() -> Scope | None:
-    """The innermost mode, if it is a Scope, after those that are over have been taken off."""
+    """Pops the Scopes that are over off the stack of modes. Returns its top, if that is a Scope."""
     while (modes := converting.function_modes()) and isinstance(mode := modes[-1], Scope):
         if not (mode.is_over or (mode.is_traced and _is_abandoned(mode))):
             return mode
@@ -202,7 +208,7 @@ def innermost_mode() -> Scope | None:
 def enter(
     scope: Scope, module: nn.Module | None = None, args: tuple[Any, ...] | None = None
 ) -> None:
-    """The arguments are those of the module, or None if the Scope is for a part of its forward."""
+    """Opens a Scope. args are the module's, or None if the Scope covers a part of its forward."""
     site = scope.site
     # Another mode, or an fx proxy, would get each call before the key does.
     is_overridden = has_torch_function((None, *(args or ())))
@@ -246,7 +252,7 @@ def enter(
 
 
 def _begin_rows(scope: Scope, module: nn.Module | None, args: Any) -> None:
-    """With one sample, all rows are its own."""
+    """Starts to follow the samples. A batch of one needs no check: every row is that sample's."""
     batch, axis = scope.site.run.batch, scope.site.batch_axis
     if batch is None or batch.size < 2:
         return
@@ -260,8 +266,8 @@ def _begin_rows(scope: Scope, module: nn.Module | None, args: Any) -> None:
 def _outer_watch(scope: Scope) -> watching.Watch | None:
     if scope.outer is not None:
         return scope.outer.watch if scope.outer.is_open() else None
-    # At a graph break, watching.begin_in_graph may have begun one. A pass in one graph never ends
-    # that one, so it counts only while the model's Scope is among the modes.
+    # In a compiled model, watching.begin_in_graph may have begun a Watch. A pass with no graph
+    # break never ends that Watch, so it counts only while the model's Scope is among the modes.
     batch = scope.site.run.batch
     if batch is None or batch.watch is None:
         return None
@@ -271,8 +277,10 @@ def _outer_watch(scope: Scope) -> watching.Watch | None:
 
 @converting.never_compiled
 def watched(site: Site, module: nn.Module, forward: Callable[[], Any]) -> Any:
-    """For a layer in eval mode that is known to move NumPy's generator. The Watch around it would
-    take that for another module's draw."""
+    """Runs a layer of known_layers.py in eval mode, with a Watch of its own.
+
+    The layer moves NumPy's generator, and the Watch around it would blame its own module for that.
+    """
     outer = _outer_watch(Scope(site, False))
     if outer is None:
         return forward()
@@ -361,7 +369,7 @@ def unscoped() -> Iterator[None]:
 
 
 def _end_all() -> None:
-    """The workers of a DataLoader would all go on with the same count."""
+    """Ends every Scope after a fork, or all workers of a DataLoader would draw equal numbers."""
     while (scope := thread.scope) is not None:
         scope.is_over, scope.has_key, thread.scope = True, False, scope.outer
     innermost_mode()
@@ -371,8 +379,10 @@ os.register_at_fork(after_in_child=_end_all)
 
 
 class _Trial:
-    """A pass with the mode. Once it has finished, its modules can do with the key alone, unless it
-    has set their needs_mode."""
+    """A pass that uses the mode. When it finishes, it marks its modules as trusted.
+
+    They then use the key alone, unless the pass has set their Run's needs_mode.
+    """
 
     def __init__(self) -> None:
         self.sites = set[Site]()
@@ -402,7 +412,7 @@ def _note_compiled_code() -> bool:
 
 @converting.never_compiled
 def _after_graph_break(traced: Scope, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-    """Compiled code has entered the Scope, so the key is not on."""
+    """Runs an eager call with the dispatch key on, which a Scope made by compiled code lacks."""
     if thread.scope is not None and traced in thread.scope.modes_around:
         return NotImplemented  # the call is that of an inner Scope
     scope = Scope(traced.site, traced.lends_name)
@@ -417,14 +427,20 @@ def _after_graph_break(traced: Scope, function: Any, args: Any, kwargs: dict[str
 
 
 def _follow_patches() -> None:
-    """A function of torch.nn.functional tells a mode that it is whatever now has its name there,
-    which may be another library's wrapper around it."""
+    """Enters other libraries' wrappers in the table of rules.
+
+    If a library has replaced F.dropout with a wrapper, PyTorch reports each call to a mode as a
+    call of that wrapper.
+    """
     for name, rule in _BY_NAME.items():
         _BY_FUNCTION.setdefault(getattr(F, name), rule)
 
 
 def _looked_into(function: Any, scope: Scope, /, *args: Any, **kwargs: Any) -> Any:
-    """A mode is off within the call that it handles, so this one gets a Scope of its own."""
+    """For a function that draws by calling others, such as gumbel_softmax.
+
+    PyTorch turns a mode off within the call that it handles, so the function gets its own Scope.
+    """
     inner = Scope(scope.site, True)
     if function is _MULTI_HEAD_ATTENTION:
         inner.batch_axis = None if scope.batch_axis is None else 0

@@ -30,7 +30,7 @@ def sites(
     names: Mapping[str, str] | None,
     flags: Mapping[str, Sequence[str] | None],
 ) -> dict[str, Site]:
-    """flags has the patterns of leave and stacked."""
+    """A Site for each module, by its path. flags has the patterns of leave and stacked."""
     before = {path: site for path, module in modules.items() if (site := site_of(module))}
     run = Run(_earlier_seed(before) if seed is None else unsigned("seed", seed))
     run.needs_mode = any(isinstance(module, jit.ScriptModule) for module in modules.values())
@@ -70,7 +70,8 @@ def _earlier_seed(before: Mapping[str, Site]) -> int | None:
 
 
 def _earlier_names(before: Mapping[str, Site]) -> dict[str, str]:
-    """The model that was converted may now be a part of another, which lengthens all its names."""
+    """The names given to an earlier convert. If that model is now part of a larger one, each gets
+    the model's path in front."""
     roots = {site.run: path for path, site in before.items() if site.is_root}
     renamed = {path: site for path, site in before.items() if site.is_renamed}
     return {path: join(roots.get(site.run, ""), site.name) for path, site in renamed.items()}
@@ -109,7 +110,7 @@ def _flagged(
 def _chosen_axes(
     modules: Modules, batch_axis: BatchAxis
 ) -> tuple[dict[str, _Axis], dict[str, dict[int, _Axis] | None]]:
-    """For some modules their axis, and for some a mapping from a tensor's rank to its axis."""
+    """Reads batch_axis. Returns the modules with one axis, and those with an axis for each rank."""
     given = batch_axis if isinstance(batch_axis, Mapping) else {"": batch_axis}
     chosen: dict[str, _Axis] = {}
     by_rank: dict[str, dict[int, _Axis] | None] = {}
@@ -122,13 +123,13 @@ def _chosen_axes(
             by_rank.update({path: dict(choice) for path in paths})
         else:
             chosen.update(dict.fromkeys(paths, choice))
-    if chosen.get("") == 0:  # the default, so a model that knows better has its way
+    if chosen.get("") == 0:  # the default, which must not override the root's own batch_first
         del chosen[""]
     return chosen, by_rank
 
 
 def own_batch_axis(module: Any, inherited: int | None) -> int | None:
-    """Some modules say where their batch is."""
+    """The batch axis that a module declares, as by batch_first, or else its parent's."""
     if inherited is None:
         return None
     if isinstance(module, nn.Transformer | nn.MultiheadAttention) or type(module) in RNNS:

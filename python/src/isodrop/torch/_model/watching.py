@@ -29,7 +29,11 @@ def _times_of_other_threads() -> list[int | None]:
 
 
 def _time_of(thread_id: int | None) -> int | None:
-    """This is Linux's number for its clock. pthread_getcpuclockid may crash once a thread ends."""
+    """A thread's CPU time, or None if it has ended.
+
+    This computes Linux's id of the thread's clock, since pthread_getcpuclockid may crash on a
+    thread that has ended.
+    """
     try:
         return time.clock_gettime_ns(~(thread_id or 0) << 3 | 6)
     except OSError:
@@ -37,7 +41,10 @@ def _time_of(thread_id: int | None) -> int | None:
 
 
 class Watch:
-    """Holds a module or a scope to account for the generators, until an inner one takes over."""
+    """Refuses a module or a scope if a global generator moves while it runs.
+
+    While an inner Watch is open, that one judges the generators instead.
+    """
 
     def __init__(self, site: Site, outer: "Watch | None", module: object = None) -> None:
         self.site, self.outer = site, outer
@@ -55,13 +62,13 @@ class Watch:
                 self._judge(name, now[name])
 
     def _judge(self, name: str, state: object) -> None:
-        """For a generator that has moved."""
+        """Decides whether to refuse, for a generator that has moved."""
         allowance = self.allowance if name == "numpy.random" else None
         if allowance and allowance.covers(self.states[name], state):
             return
         self.has_moved = self.site.is_suspect = True
-        # Another thread may draw now and then, as for the delay of a retry. That must not stop a
-        # long run, so if one has run, it takes two such passes in a row.
+        # Another thread may draw now and then, as for the delay of a retry, and that must not stop
+        # training. So if another thread has run, the generator must move in two passes in a row.
         if self.is_first or allowance or _times_of_other_threads() == self.times:
             remedy = _REMEDIES.get(name, _REMEDIES["random"])
             fault = f"uses the global generator of {name.removesuffix('.Generator')}"
@@ -91,7 +98,7 @@ def needs_own(site: Site, outer: Watch | None, is_users_code: bool) -> bool:
 
 
 def begin_in_graph(site: Site) -> None:
-    """Any Scope around the call watches already."""
+    """Begins a Watch for the whole model, unless a Scope around the call has one already."""
     if site.run.batch and thread.scope is None and not site.run.has_leave:
         watch = site.run.batch.watch = Watch(site, None)
         watch.names.remove("torch.Generator")  # the graphs may draw before and after the model
