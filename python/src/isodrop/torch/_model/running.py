@@ -222,7 +222,7 @@ def enter(
         scope.rows = None if around.is_traced else around.rows
     elif is_forward and (site.checks_made != site.run.checks_wanted or thread.audit):
         _begin_rows(scope, module, args)
-    scope.watch = _outer_watch(scope)
+    scope.watch = _outer_watch(site, scope.outer)
     if is_forward and watching.needs_own(site, scope.watch, scope.is_users_code):
         scope.watch, scope.has_begun_watch = watching.Watch(site, scope.watch, module), True
 
@@ -263,12 +263,12 @@ def _begin_rows(scope: Scope, module: nn.Module | None, args: Any) -> None:
     scope.rows, scope.has_begun_rows = rows, True
 
 
-def _outer_watch(scope: Scope) -> watching.Watch | None:
-    if scope.outer is not None:
-        return scope.outer.watch if scope.outer.is_open() else None
+def _outer_watch(site: Site, outer: Scope | None) -> watching.Watch | None:
+    if outer is not None:
+        return outer.watch if outer.is_open() else None
     # In a compiled model, watching.begin_in_graph may have begun a Watch. A pass with no graph
     # break never ends that Watch, so it counts only while the model's Scope is among the modes.
-    batch = scope.site.run.batch
+    batch = site.run.batch
     if batch is None or batch.watch is None:
         return None
     sites = [mode.site for mode in converting.function_modes() if isinstance(mode, Scope)]
@@ -281,7 +281,7 @@ def watched(site: Site, module: nn.Module, forward: Callable[[], Any]) -> Any:
 
     The layer moves NumPy's generator, and the Watch around it would blame its own module for that.
     """
-    outer = _outer_watch(Scope(site, False))
+    outer = _outer_watch(site, thread.scope)
     if outer is None:
         return forward()
     watch = watching.Watch(site, outer, module)
