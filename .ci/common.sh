@@ -22,6 +22,14 @@ enter_full_build() {
     make
 }
 
+# Makes $scratch, a folder that is removed on exit, with a copy of the sources in $scratch/checkout.
+copy_checkout() {
+    scratch=$(mktemp -d)
+    trap 'rm -rf "$scratch"' EXIT
+    mkdir "$scratch/checkout"
+    git -C "$root" ls-files -z | tar -C "$root" --null -T - -c | tar -C "$scratch/checkout" -x
+}
+
 # enter_new_build NAME [CONFIGURE OPTION]...
 enter_new_build() {
     [ -f "$root/configure" ] || autoreconf --install "$root"
