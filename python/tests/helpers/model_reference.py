@@ -18,9 +18,9 @@ def key(purpose, seed, name, draw=0, step=0):
     return isodrop.Key((int.from_bytes(digest[:8], "little") + draw) % 2**64, step)
 
 
-def words(name, samples, inner, *, seed=0, step=0, draw=0):
+def words(name, samples, inner, *, seed=0, step=0, draw=0, purpose="mask"):
     """W0 of each element of a [sample, *inner] tensor."""
-    first = key("mask", seed, name, draw, step)
+    first = key(purpose, seed, name, draw, step)
     rows = []
     for sample in samples:
         for place in np.ndindex(*inner[:-1]):

@@ -209,14 +209,68 @@ def test_drop_path_in_a_checkpoint_that_saves_every_result():
     assert_close(*gradients)
 
 
-def test_a_scripted_function_keeps_its_own_dropout():
-    code = "def drop(x):\n    return torch.dropout(x, 0.5, True)\n"
-    model, x = iso.convert(Calls()), leaf("cpu", 3, 20)
-    drop = torch.jit.CompilationUnit(code).drop
+@torch.library.custom_op("later_passes::drop", mutates_args=())
+def custom_dropout(x: torch.Tensor) -> torch.Tensor:
+    return F.dropout(x, 0.3)
+
+
+def scripted(expression):
+    return torch.jit.CompilationUnit(f"def call(x):\n    return {expression}\n", 1).call
+
+
+HIDDEN = {
+    "script": scripted("torch.dropout(x, 0.3, True)"),
+    "script, in place": scripted("torch.dropout_(x.clone(), 0.3, True)"),
+    "custom operator": custom_dropout,
+    "torch.ops": lambda x: torch.ops.aten.dropout(x, 0.3, True),
+    "overload": lambda x: torch.ops.aten.dropout.default(x, 0.3, True),
+    "drop-path in a script": scripted("x * torch.rand([3, 1, 1, 1], device=x.device)"),
+    "attention in a script": scripted("F.scaled_dot_product_attention(x, x, x, None, 0.3)"),
+}
+
+
+@pytest.mark.parametrize("name", HIDDEN)
+def test_a_hidden_call_is_noise_in_any_pass_and_moves_no_mask(name, device):
+    """A resumed run makes a first pass at a step where the whole run made a later one."""
+    x, results = leaf(device, 3, 2, 4, 8).detach(), []
+    for model in (iso.convert(Calls(), seed=0), past_its_first_pass()):
+        for _ in range(3):
+            iso.set_batch(model, 0, SAMPLES)
+            hidden, own = model(x, lambda x: (HIDDEN[name](x), F.dropout(x, 0.3)))
+            assert_close(own, x * scale("", x))
+            results.append(hidden)
+    assert all(torch.equal(result, results[0]) for result in results)
+    if "attention" not in name and "path" not in name:
+        assert_close(results[0], x * scale("", x, purpose="noise"))
+
+
+@torch.jit.ignore
+def functional_in_python(x: torch.Tensor) -> torch.Tensor:
+    return F.dropout(x, 0.3)
+
+
+@torch.jit.ignore
+def builtin_in_python(x: torch.Tensor) -> torch.Tensor:
+    return torch.dropout(x, 0.3, True)
+
+
+@pytest.mark.parametrize("name", ["functional", "builtin"])
+def test_python_that_a_script_calls_draws_masks(name):
+    model = past_its_first_pass() if name == "functional" else iso.convert(Calls(), seed=0)
+    x, call = leaf("cpu", 3, 20), scripted(f"{name}_in_python(x)")
     for step in range(3):
         iso.set_batch(model, step, SAMPLES)
-        y = model(x, lambda x: (drop(x), F.dropout(x, 0.3))[1])
-        assert_close(y, x * scale("", x, step=step))
+        assert_close(model(x, call), x * scale("", x, step=step))
+
+
+def test_a_model_within_a_custom_operator_draws_masks():
+    model, x = past_its_first_pass(), torch.ones(3, 20)
+
+    @torch.library.custom_op("later_passes::model", mutates_args=())
+    def whole(x: torch.Tensor) -> torch.Tensor:
+        return model(x, DROPOUTS["builtin"])
+
+    assert_close(whole(x), scale("", x))
 
 
 def test_a_mode_around_the_model_cannot_replace_its_dropout():

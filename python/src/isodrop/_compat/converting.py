@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch._C._profiler import gather_traceback, symbolize_tracebacks
 from torch._compile import _disable_dynamo
 from torch._ops import _HIGHER_ORDER_OP_DEFAULT_FALLTHROUGH_DISPATCH_KEYS, _higher_order_ops
 from torch.nn import functional as F
@@ -37,6 +38,26 @@ modes_off: Callable[[], AbstractContextManager[None]] = _C.DisableTorchFunction
 def function_modes() -> list[object]:
     """The innermost is the last."""
     return [torch._C._get_function_stack_at(i) for i in range(torch._C._len_torch_function_stack())]
+
+
+def in_script() -> bool:
+    """Whether TorchScript's interpreter is running, or Python code that it has called."""
+    return bool(symbolize_tracebacks([gather_traceback(False, True, False)])[0])
+
+
+def is_hidden_from_modes(frame: Any, boundary: str) -> bool:
+    """Whether a function mode would have missed the operator that this frame has called.
+
+    A mode sees nothing within TorchScript, a custom operator, or a call through torch.ops. The
+    search ends at the first caller in the package named boundary, where the mode would have begun.
+    """
+    if frame.f_globals is not vars(F) and in_script():  # TorchScript never runs F's Python code
+        return True
+    while frame and not frame.f_globals.get("__name__", "").startswith(boundary):
+        if frame.f_globals is vars(torch._ops):
+            return True
+        frame = frame.f_back
+    return False
 
 
 def showing_inner_calls(name: str) -> Callable[..., Any]:

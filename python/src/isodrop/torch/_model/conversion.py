@@ -115,7 +115,6 @@ def _convert_added(module: nn.Module, is_enclosed: bool = False) -> None:
             site = vars(child)["_isodrop"] = Site(parent.run, join(parent.name, label), axis)
             site.is_added, site.is_enclosed = True, is_enclosed
             site.leaves, site.is_stacked = parent.leaves, parent.is_stacked
-            parent.run.needs_mode |= isinstance(child, torch.jit.ScriptModule)
             # A layer that is not one of _RANDOM_LAYERS keeps its class if it can draw in the name
             # of a module around it, or is a quantization layer: quantization looks layers up by
             # their class.

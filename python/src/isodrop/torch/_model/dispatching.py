@@ -15,7 +15,7 @@ from .. import _generator
 from .._draw import thread
 from . import checks, choices, distributions, functions, generators, noise, recurrent  # noqa: F401
 from .rules import RULES
-from .state import LAZY_WEIGHTS, Noise, Running
+from .state import LAZY_WEIGHTS, MASKS, Noise, Running
 
 aten = torch.ops.aten
 
@@ -86,17 +86,28 @@ def _on_key(operator: Any, mask_rule: Any, rule: Any, /, *args: Any, **kwargs: A
                 scope.site.run.needs_mode = True
                 raise compiling.GraphBreak(operator)
         else:
-            is_for_masks = scope.has_key and mask_rule
+            is_for_masks = scope.has_key and mask_rule and not _is_hidden(scope)
             if is_for_masks:
                 result = mask_rule(scope, *args, **kwargs)
             if result is NotImplemented and (rule or not is_for_masks):
-                result = _as_noise(scope, operator, mask_rule, rule, args, kwargs)
+                hidden_rule = None if is_for_masks else mask_rule
+                result = _as_noise(scope, operator, hidden_rule, rule, args, kwargs)
     elif arrays.in_backward() and generators.is_random(operator, args, kwargs):
         functions.check_backward()
     if result is not NotImplemented:
         return result
     with converting.key_off():
         return (eager.attention if operator is _ATTENTION else operator)(*args, **kwargs)
+
+
+def _is_hidden(scope: Running) -> bool:
+    """Whether a first pass, which has the function mode, would have counted this call as noise."""
+    if scope.counter != MASKS:
+        return False
+    caller: Any = sys._getframe(1)
+    while caller.f_globals is globals():
+        caller = caller.f_back
+    return converting.is_hidden_from_modes(caller, __name__.rpartition(".")[0])
 
 
 def _is_from_compiler() -> bool:
@@ -107,9 +118,9 @@ def _is_from_compiler() -> bool:
 def _as_noise(scope: Any, operator: Any, mask_rule: Any, rule: Any, args: Any, kwargs: Any) -> Any:
     if thread.fills is not None or generators.is_meta(args, kwargs) or _is_from_compiler():
         return NotImplemented
-    if mask_rule and not scope.has_key:
-        # The mode is on but did not see this call, as within TorchScript, so it counts as noise.
-        # With only the dispatch key it would count as a mask, so this model must keep the mode.
+    if mask_rule:
+        # A mode cannot see this call, as within TorchScript, so it counts as noise. _is_hidden does
+        # not recognize every such call, so this model uses the mode from now on.
         result = mask_rule(Noise(scope, scope.batch_axis), *args, **kwargs)
         if result is not NotImplemented:
             scope.site.run.needs_mode = True

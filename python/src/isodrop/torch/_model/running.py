@@ -3,9 +3,9 @@
 A Scope can intercept them in two ways, and both lead to the same rules.
 
 - By a dispatch key that only the random operators implement. The key is always on in eager mode,
-  and costs the other operators nothing. But it misses the calls of compiled code. It also cannot
-  tell a module's own dropout, which is a mask, from dropout within a TorchScript function or a
-  custom operator, which counts as noise.
+  and costs the other operators nothing. But it misses the calls of compiled code. It must also
+  look at the callers to tell a module's own dropout, which is a mask, from dropout within a
+  TorchScript function or a custom operator, which counts as noise.
 - As a torch function mode. The mode sees every call, also in compiled code, but slows them all.
 
 So a module's first pass uses both. If that pass shows that the key alone would see the same calls,
@@ -100,8 +100,10 @@ class Scope(TorchFunctionMode):
             return func(*args, **kwargs)
         result = NotImplemented
         if func in _BY_FUNCTION:
-            if is_eager and any(kind is not torch.Tensor for kind in types):
-                self.site.run.needs_mode = True  # a subclass may call other operators in its place
+            # A subclass may call other operators in its place, and the key would take a call from
+            # Python within TorchScript for one of TorchScript's own.
+            if is_eager and (any(k is not torch.Tensor for k in types) or converting.in_script()):
+                self.site.run.needs_mode = True
             result = _BY_FUNCTION[func](self, *args, **kwargs)
         if result is NotImplemented and not is_eager:
             self.check_trace()
