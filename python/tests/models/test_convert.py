@@ -450,6 +450,24 @@ def test_layers_keep_their_class_and_later_passes_need_no_mode():
     assert depths == [1, 1, 0, 0]
 
 
+def test_a_wrapper_that_hands_on_the_attributes_that_are_set():
+    class Wrapper(nn.Module):
+        def __init__(self, inner):
+            super().__init__()
+            self.add_module("inner", inner)
+
+        def __setattr__(self, name, value):
+            setattr(self.inner, name, value)
+
+        def forward(self, x):
+            return F.dropout(self.inner(x), 0.5)
+
+    model, x = iso.convert(Wrapper(nn.Softsign()), seed=0), torch.ones(3, 9)
+    iso.set_batch(model, 0, SAMPLES)
+    assert torch.equal(model(x), factors("", SAMPLES, (9,), 0.5) / 2)
+    assert [type(module) for module in iso.revert(model).modules()] == [Wrapper, nn.Softsign]
+
+
 @pytest.mark.skipif(not hasattr(torch.jit, "script"), reason="this PyTorch has no TorchScript")
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_dropout_of_a_scripted_part_is_noise():

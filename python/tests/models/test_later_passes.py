@@ -23,6 +23,10 @@ from support import leaf
 
 SAMPLES = [5, 0, 70000]
 
+needs_torchscript = pytest.mark.skipif(
+    not hasattr(torch.jit, "script"), reason="this PyTorch has no TorchScript"
+)
+
 
 class Calls(nn.Module):
     """Calls the function that it is given, and keeps modules for that to use."""
@@ -163,7 +167,7 @@ def test_later_noise_is_that_of_a_first_pass_and_moves_no_mask(name):
     assert_close(past_its_first_pass()(x, lambda x: F.dropout(NOISE[name](x), 0.3)), expected)
 
 
-@pytest.mark.skipif(not hasattr(torch.jit, "script"), reason="this PyTorch has no TorchScript")
+@needs_torchscript
 @pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
 @pytest.mark.parametrize("is_added", [False, True])
 def test_a_scripted_module_that_runs_only_later_keeps_its_own_dropout(is_added):
@@ -261,6 +265,43 @@ def test_python_that_a_script_calls_draws_masks(name):
     for step in range(3):
         iso.set_batch(model, step, SAMPLES)
         assert_close(model(x, call), x * scale("", x, step=step))
+
+
+def test_a_custom_operator_that_a_script_calls_draws_masks():
+    x, call = torch.ones(3, 20), scripted("torch.ops.later_passes.drop(x)")
+    for model in (iso.convert(Calls(), seed=0), past_its_first_pass()):
+        iso.set_batch(model, 0, SAMPLES)
+        assert_close(model(x, call), scale("", x))
+
+
+@needs_torchscript
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
+@pytest.mark.parametrize("is_added", [False, True])
+def test_python_that_a_late_scripted_module_calls_draws_masks(is_added):
+    class CallsPython(nn.Module):
+        def forward(self, x):
+            return builtin_in_python(x)
+
+    late, x = torch.jit.script(CallsPython()), leaf("cpu", 3, 20)
+    model = past_its_first_pass(late=None if is_added else late)
+    model.late = late
+    iso.set_batch(model, 0, SAMPLES)
+    assert_close(model(x, late), x * scale("", x))
+
+
+@needs_torchscript
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
+@pytest.mark.parametrize("when", ["converted", "added", "reverted"])
+def test_a_traced_module_that_has_never_run(when):
+    x = torch.full((3, 20), -2.0)
+    traced = torch.jit.trace(nn.Softsign(), x, check_trace=False)
+    model = past_its_first_pass(traced=traced if when == "converted" else None)
+    model.traced = traced
+    if when == "reverted":
+        iso.revert(model)
+    else:
+        iso.set_batch(model, 0, SAMPLES)
+    assert_close(model(x, traced), x / 3)
 
 
 def test_a_model_within_a_custom_operator_draws_masks():

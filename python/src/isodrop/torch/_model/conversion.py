@@ -79,7 +79,8 @@ def convert(
     sites = settings.sites(modules, seed, batch_axis, names, {"leave": leave, "stacked": stacked})
     classes = {path: _converted_class(module, sites[path]) for path, module in modules.items()}
     for path, module in modules.items():
-        vars(module)["_isodrop"], module.__class__ = sites[path], classes[path]
+        vars(module)["_isodrop"] = sites[path]
+        _set_class(module, classes[path])
         _cover_patch(module)
     return model
 
@@ -115,12 +116,13 @@ def _convert_added(module: nn.Module, is_enclosed: bool = False) -> None:
             site = vars(child)["_isodrop"] = Site(parent.run, join(parent.name, label), axis)
             site.is_added, site.is_enclosed = True, is_enclosed
             site.leaves, site.is_stacked = parent.leaves, parent.is_stacked
+            parent.run.needs_mode |= isinstance(child, torch.jit.ScriptModule)
             # A layer that is not one of _RANDOM_LAYERS keeps its class if it can draw in the name
             # of a module around it, or is a quantization layer: quantization looks layers up by
             # their class.
             may_stay = is_enclosed or type(child).__module__.startswith("torch.ao.")
             if isinstance(child, _RANDOM_LAYERS) or not may_stay:
-                child.__class__ = _converted_class(child, site)
+                _set_class(child, _converted_class(child, site))
         _convert_added(child, is_enclosed)
 
 
@@ -132,7 +134,7 @@ def revert(model: Model) -> Model:
     """
     for _, module in named_modules(model):
         vars(module).pop("_isodrop", None)
-        module.__class__ = vars(type(module)).get("_isodrop_original", type(module))
+        _set_class(module, vars(type(module)).get("_isodrop_original", type(module)))
         if isinstance(patch := vars(module).get("forward"), _Patch):
             vars(module)["forward"] = patch.__wrapped__
     return model
@@ -146,7 +148,12 @@ def include_containers(modules: Iterable[nn.Module]) -> None:
     """
     for module in modules:
         if site_of(module) and list(module.children()) and _lacks_scope(module):
-            module.__class__ = _subclass(type(module))  # type: ignore[arg-type]
+            _set_class(module, _subclass(type(module)))
+
+
+def _set_class(module: nn.Module, cls: type[nn.Module]) -> None:
+    """Bypasses the module's __setattr__, which in a wrapper may go to the module that it wraps."""
+    object.__setattr__(module, "__class__", cls)
 
 
 def _may_draw(cls: type[nn.Module]) -> bool:
@@ -280,5 +287,5 @@ def _new(original: Any, *arguments: Any) -> Any:
 def _adopt(module: nn.Module, site: Site | None) -> nn.Module:
     """Converts a copy of a GraphModule. Stored pickles refer to it, as they do to _new."""
     vars(module)["_isodrop"] = site
-    module.__class__ = _subclass(type(module))  # type: ignore[arg-type]
+    _set_class(module, _subclass(type(module)))
     return module

@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from types import EllipsisType
 from typing import Any, TypeAlias
 
-from torch import nn
+from torch import jit, nn
 
 from ..._keys import unsigned
 from . import known_layers
@@ -33,6 +33,8 @@ def sites(
     """A Site for each module, by its path. flags has the patterns of leave and stacked."""
     before = {path: site for path, module in modules.items() if (site := site_of(module))}
     run = Run(_earlier_seed(before) if seed is None else unsigned("seed", seed))
+    # The dispatch key would take a draw in Python that TorchScript calls for TorchScript's own.
+    run.needs_mode = any(isinstance(module, jit.ScriptModule) for module in modules.values())
     if batch_axis is ...:
         chosen = {path: site.batch_axis for path, site in before.items()}
         by_rank = {path: site.axes_by_rank for path, site in before.items()}
