@@ -222,10 +222,22 @@ def scripted(expression):
     return torch.jit.CompilationUnit(f"def call(x):\n    return {expression}\n", 1).call
 
 
+@torch.jit.ignore
+def custom_in_python(x: torch.Tensor) -> torch.Tensor:
+    return custom_dropout(x)
+
+
+@torch.library.custom_op("later_passes::script", mutates_args=())
+def script_in_custom(x: torch.Tensor) -> torch.Tensor:
+    return scripted("functional_in_python(x)")(x)
+
+
 HIDDEN = {
     "script": scripted("torch.dropout(x, 0.3, True)"),
     "script, in place": scripted("torch.dropout_(x.clone(), 0.3, True)"),
     "custom operator": custom_dropout,
+    "custom operator below a script": scripted("custom_in_python(x)"),
+    "custom operator above a script": script_in_custom,
     "torch.ops": lambda x: torch.ops.aten.dropout(x, 0.3, True),
     "overload": lambda x: torch.ops.aten.dropout.default(x, 0.3, True),
     "drop-path in a script": scripted("x * torch.rand([3, 1, 1, 1], device=x.device)"),

@@ -49,14 +49,15 @@ def is_hidden_from_modes(frame: Any, boundary: str) -> bool:
     """Whether a function mode would have missed the operator that this frame has called.
 
     A mode sees nothing within TorchScript, or within an operator that Python calls by torch.ops.
-    It does see Python code that TorchScript calls, a custom operator's too. The search ends at the
-    first caller in the package named boundary, where the mode would have begun.
+    It does see into a custom operator that TorchScript calls, whose callers include no __call__ of
+    torch.ops. The search ends at the first caller in the package named boundary, where the mode
+    would have begun.
     """
     if frame.f_globals is not vars(F) and in_script():  # TorchScript never runs F's Python code
         return True
     while frame and not frame.f_globals.get("__name__", "").startswith(boundary):
-        if frame.f_globals is vars(torch._ops):
-            return not in_script()
+        if frame.f_globals is vars(torch._ops) and frame.f_code.co_name == "__call__":
+            return True
         frame = frame.f_back
     return False
 
