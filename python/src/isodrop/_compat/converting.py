@@ -49,9 +49,11 @@ def is_hidden_from_modes(frame: Any, boundary: str) -> bool:
     """Whether a function mode would have missed the operator that this frame has called.
 
     A mode sees nothing within TorchScript, or within an operator that Python calls by torch.ops.
-    It does see into a custom operator that TorchScript calls, whose callers include no __call__ of
-    torch.ops. The search ends at the first caller in the package named boundary, where the mode
-    would have begun.
+    It does see into a custom operator that TorchScript calls. Both kinds of operator can leave
+    frames of torch._ops on the stack, but only a call from Python leaves one named __call__.
+
+    The search ends at the first caller in the package named boundary, where the mode would have
+    begun.
     """
     if frame.f_globals is not vars(F) and in_script():  # TorchScript never runs F's Python code
         return True
