@@ -242,6 +242,9 @@ HIDDEN = {
     "overload": lambda x: torch.ops.aten.dropout.default(x, 0.3, True),
     "drop-path in a script": scripted("x * torch.rand([3, 1, 1, 1], device=x.device)"),
     "attention in a script": scripted("F.scaled_dot_product_attention(x, x, x, None, 0.3)"),
+    "drop-path, requires_grad": lambda x: torch.rand(3, 1, device=x.device, requires_grad=True),
+    "drop-path, layout": lambda x: torch.rand((3, 1), layout=x.layout, device=x.device),
+    "layer-drop path, pin_memory": lambda _: torch.rand([], pin_memory=False),
 }
 
 
@@ -272,11 +275,81 @@ def builtin_in_python(x: torch.Tensor) -> torch.Tensor:
 
 @pytest.mark.parametrize("name", ["functional", "builtin"])
 def test_python_that_a_script_calls_draws_masks(name):
-    model = past_its_first_pass() if name == "functional" else iso.convert(Calls(), seed=0)
     x, call = leaf("cpu", 3, 20), scripted(f"{name}_in_python(x)")
-    for step in range(3):
-        iso.set_batch(model, step, SAMPLES)
-        assert_close(model(x, call), x * scale("", x, step=step))
+    for model in (iso.convert(Calls(), seed=0), past_its_first_pass()):
+        for step in range(3):
+            iso.set_batch(model, step, SAMPLES)
+            assert_close(model(x, call), x * scale("", x, step=step))
+
+
+def as_in_an_extension(x):
+    """Like C++ code, it calls the operator with no function mode and no sign on the stack."""
+    with torch._C.DisableTorchFunction():
+        return torch.dropout(x, 0.3, True)
+
+
+@torch.jit.ignore
+def script_in_python(x: torch.Tensor) -> torch.Tensor:
+    return HIDDEN["script"](x)
+
+
+class DropsInFunction(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        return torch.dropout(x, 0.3, True)
+
+
+def traced_function(_):
+    if not hasattr(torch.jit, "trace"):
+        pytest.skip("this PyTorch has no TorchScript")
+    return torch.jit.trace(lambda x: DropsInFunction.apply(x), torch.ones(3, 20), check_trace=False)
+
+
+def added_layer_in_custom(model):
+    model.added = nn.Dropout(0.3)
+
+    @torch.library.custom_op("later_passes::added", mutates_args=())
+    def call(x: torch.Tensor) -> torch.Tensor:
+        return model.added(x)
+
+    return call
+
+
+# For each, a function that takes the model and returns the call.
+UNCLEAR = {
+    "extension": lambda _: as_in_an_extension,
+    "options": lambda _: lambda x: torch.rand(3, 1, **{"requires_grad": False}),
+    "script below Python": lambda _: scripted("script_in_python(x)"),
+    "traced Function": traced_function,
+    "added layer": added_layer_in_custom,
+}
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
+@pytest.mark.parametrize("name", UNCLEAR)
+def test_a_first_pass_refuses_what_a_later_one_would_count_differently(name):
+    model = iso.convert(Calls(), seed=0)
+    call = UNCLEAR[name](model)
+    iso.set_batch(model, 0, SAMPLES)
+    with pytest.raises(RuntimeError, match="cannot recognize in every pass"):
+        model(torch.ones(3, 20), call)
+
+
+def test_the_remedies_for_an_unclear_call():
+    @torch.library.custom_op("later_passes::extension", mutates_args=())
+    def operator(x: torch.Tensor) -> torch.Tensor:
+        return as_in_an_extension(x)
+
+    x, left = torch.ones(3, 20), iso.convert(Calls(), seed=0, leave=[""])
+    iso.set_batch(left, 0, SAMPLES)
+    assert_close(left(x, as_in_an_extension), scale("", x, purpose="noise"))
+    for model in (iso.convert(Calls(), seed=0), past_its_first_pass()):
+        call = added_layer_in_custom(model)
+        iso.convert(model)
+        for _ in range(2):
+            iso.set_batch(model, 0, SAMPLES)
+            assert_close(model(x, call), scale("added", x))
+        assert_close(model(x, operator), scale("", x, purpose="noise"))
 
 
 def test_a_custom_operator_that_a_script_calls_draws_masks():

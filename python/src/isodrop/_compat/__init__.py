@@ -28,6 +28,7 @@ _FEATURES = {
     "graphs": "converted models and scopes in compiled code",
     "distributed": "DTensors and context parallelism",
     "converting": "converted models",
+    "callers": "converted models",
     "filling": "initializing",
 }
 

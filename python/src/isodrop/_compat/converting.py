@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-import sys
 import types
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
@@ -11,7 +10,6 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch._C._profiler import gather_traceback, symbolize_tracebacks
 from torch._compile import _disable_dynamo
 from torch._ops import _HIGHER_ORDER_OP_DEFAULT_FALLTHROUGH_DISPATCH_KEYS, _higher_order_ops
 from torch.nn import functional as F
@@ -38,30 +36,6 @@ modes_off: Callable[[], AbstractContextManager[None]] = _C.DisableTorchFunction
 def function_modes() -> list[object]:
     """The innermost is the last."""
     return [torch._C._get_function_stack_at(i) for i in range(torch._C._len_torch_function_stack())]
-
-
-def in_script() -> bool:
-    """Whether TorchScript's interpreter is running, or Python code that it has called."""
-    return bool(symbolize_tracebacks([gather_traceback(False, True, False)])[0])
-
-
-def is_hidden_from_modes(frame: Any, boundary: str) -> bool:
-    """Whether a function mode would have missed the operator that this frame has called.
-
-    A mode sees nothing within TorchScript, or within an operator that Python calls by torch.ops.
-    It does see into a custom operator that TorchScript calls. Both kinds of operator can leave
-    frames of torch._ops on the stack, but only a call from Python leaves one named __call__.
-
-    The search ends at the first caller in the package named boundary, where the mode would have
-    begun.
-    """
-    if frame.f_globals is not vars(F) and in_script():  # TorchScript never runs F's Python code
-        return True
-    while frame and not frame.f_globals.get("__name__", "").startswith(boundary):
-        if frame.f_globals is vars(torch._ops) and frame.f_code.co_name == "__call__":
-            return True
-        frame = frame.f_back
-    return False
 
 
 def showing_inner_calls(name: str) -> Callable[..., Any]:
@@ -172,14 +146,6 @@ def order_of_packed_rows() -> Tensor | None:
 
 def in_lazy_initialization() -> bool:
     return bool(calls_of(nn.modules.lazy.LazyModuleMixin._infer_parameters))
-
-
-def calling_line() -> str:
-    """ "file:line" of the innermost caller that is neither in isodrop nor in PyTorch."""
-    frame: Any = sys._getframe(1)
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith(("isodrop.", "torch.")):
-        frame = frame.f_back
-    return f"{frame.f_code.co_filename}:{frame.f_lineno}"
 
 
 def is_collective(function: object) -> bool:

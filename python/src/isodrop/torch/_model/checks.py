@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..._compat import converting, eager
+from ..._compat import callers, eager
 from .._draw import thread
 from . import flows, uses
 from .places import BLANK, TABLE, UNKNOWN, Claim, Kind, Place, Rows
@@ -30,10 +30,21 @@ def refuse(site: Site, fault: str, remedy: str) -> None:
         )
 
 
-def _refuse_rows(site: Site, fault: str, remedy: str) -> None:
+def _list_or_refuse(site: Site, fault: str, remedy: str) -> None:
     if thread.audit is not None:
         thread.audit(site, f"{fault}. {remedy}")
     refuse(site, fault, remedy)
+
+
+def refuse_unclear_caller(site: Site) -> None:
+    """For a call that the mode and the dispatch key would count differently: see running.py."""
+    _list_or_refuse(
+        site,
+        f"has dropout, attention or drop-path at {callers.line()} that isodrop cannot recognize in "
+        "every pass, as within a C++ extension",
+        "Call PyTorch's function directly, with no **options, or make the code around it a custom "
+        "operator. If that operator calls a layer that was added after convert, convert again",
+    )
 
 
 def before_draw(scope: Running, x: Tensor, axis: int | None, is_fill: bool = False) -> bool:
@@ -61,13 +72,13 @@ def before_draw(scope: Running, x: Tensor, axis: int | None, is_fill: bool = Fal
     if axis is None:
         if place.is_known and place.kind is Kind.REGULAR and not site.is_scope:
             remedy = f"Use {_axis_option(site, place.axis, x.dim())}"
-            _refuse_rows(site, f"{fault} has a batch, as if it had none", remedy)
+            _list_or_refuse(site, f"{fault} has a batch, as if it had none", remedy)
     elif place.is_known:
         _check_order(site, fault, x.dim(), _taken(site, rows, x, axis), place)
         rows.latest_claim = Claim(site, tuple(x.shape), Kind.REGULAR)
     elif place.kind is Kind.PART:
         remedy = f"{_AT_ONCE}, or name the rows with isodrop.torch.picked(index, total)"
-        _refuse_rows(site, f"{fault} {_UNGROUPED}: they are from some samples only", remedy)
+        _list_or_refuse(site, f"{fault} {_UNGROUPED}: they are from some samples only", remedy)
     # If x already has a Claim that agrees with this draw, that Claim stands for both.
     elif not place.agrees(_taken(site, rows, x, axis)):
         earlier = place.claim
@@ -89,7 +100,7 @@ def before_draw(scope: Running, x: Tensor, axis: int | None, is_fill: bool = Fal
 
 
 def _refuse_shift(site: Site, shape: Sequence[int]) -> None:
-    _refuse_rows(
+    _list_or_refuse(
         site,
         f"draws for a tensor of shape {tuple(shape)} that begins with a part as long as the "
         "batch's longest",
@@ -131,16 +142,16 @@ def claim(scope: Running, x: Tensor, axis: int) -> None:
 def _check_order(site: Site, fault: str, rank: int, taken: Place, place: Place) -> None:
     if place.kind is not Kind.REGULAR:
         if place.axis == taken.axis:
-            _refuse_rows(site, f"{fault} {_UNGROUPED}", _PICK)
+            _list_or_refuse(site, f"{fault} {_UNGROUPED}", _PICK)
     elif place.axis != taken.axis:
         remedy = f"Use {_axis_option(site, place.axis, rank)}"
-        _refuse_rows(site, f"{fault} has its batch on axis {place.axis}", remedy)
+        _list_or_refuse(site, f"{fault} has its batch on axis {place.axis}", remedy)
     elif place.inner != taken.inner:
         if site.is_stacked:
-            _refuse_rows(site, f"{fault} is not stacked", "Name fewer modules in stacked")
+            _list_or_refuse(site, f"{fault} is not stacked", "Name fewer modules in stacked")
         else:
             remedy = f"Use {site.option('stacked', True)}" if place.inner == 1 else _PICK
-            _refuse_rows(site, f"{fault} {_UNGROUPED}", remedy)
+            _list_or_refuse(site, f"{fault} {_UNGROUPED}", remedy)
 
 
 def _axis_option(site: Site, axis: int | None, rank: int) -> str:
@@ -160,7 +171,7 @@ def after_call(rows: Rows, function: Any, args: Any, kwargs: dict[str, Any], res
     if in_weight:
         site = in_weight.site
         fault = f"draws noise of shape {in_weight.shape} as a batch, and it goes into a weight"
-        _refuse_rows(
+        _list_or_refuse(
             site, fault, f"Use randn_like(parameter), or {site.option('batch_axis', None)}"
         )
     elif false_claim:
@@ -173,12 +184,14 @@ def _refuse_claim(claim: Claim) -> None:
     site, fault = claim.site, f"draws for a tensor of shape {claim.shape}"
     shared = _axis_option(site, None, len(claim.shape))
     if claim.kind is Kind.TABLE:
-        _refuse_rows(site, f"{fault} that has no batch", f"Use {shared}")
+        _list_or_refuse(site, f"{fault} that has no batch", f"Use {shared}")
     elif claim.kind is Kind.REGULAR:
         remedy = "Give each sample rows of its own, or switch this draw off"
-        _refuse_rows(site, f"{fault}, and the rows of some samples are then given to all", remedy)
+        _list_or_refuse(
+            site, f"{fault}, and the rows of some samples are then given to all", remedy
+        )
     else:
-        _refuse_rows(
+        _list_or_refuse(
             site,
             f"{fault} with the samples in order on its batch axis, and the result meets a tensor "
             "that has them elsewhere",
@@ -196,7 +209,7 @@ def note_shared(scope: Running, may_skip_layers: bool = False) -> None:
     if torch.compiler.is_dynamo_compiling() or (rows := scope.rows) is None:
         return
     if scope.batch_axis is not None:
-        line = converting.calling_line()
+        line = callers.line()
         rows.shared_draws[scope.site, line, rows.stretch, may_skip_layers] += 1
 
 
@@ -208,7 +221,7 @@ def after_pass(rows: Rows) -> None:
         fault = (
             f"draws for a tensor of shape {unread.shape}, and uses the rows of some samples only"
         )
-        _refuse_rows(
+        _list_or_refuse(
             unread.site, fault, "Let each sample use its own rows, or switch this draw off"
         )
     # Several shared draws from one line within one stretch suggest a loop over the samples. A loop
@@ -217,7 +230,7 @@ def after_pass(rows: Rows) -> None:
     for (site, line, stretch, may_skip_layers), count in rows.shared_draws.items():
         takes_parts = stretch in rows.stretches_with_parts and not count % rows.size
         if takes_parts or (count == rows.size and not may_skip_layers):
-            _refuse_rows(
+            _list_or_refuse(
                 site,
                 f"seems to draw for one sample after the other, at {line}",
                 f"{_AT_ONCE}: rand(batch, n).argsort() gives each sample an order. If all samples "

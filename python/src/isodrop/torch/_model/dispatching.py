@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from ..._compat import arrays, compiling, converting, eager
+from ..._compat import arrays, callers, compiling, converting, eager
 from .. import _generator
 from .._draw import thread
 from . import checks, choices, distributions, functions, generators, noise, recurrent  # noqa: F401
@@ -21,6 +21,10 @@ aten = torch.ops.aten
 
 # _on_key calls eager.attention in place of this operator, since that is quicker.
 _ATTENTION = aten.scaled_dot_product_attention.default
+
+# With one of these keywords, torch.rand gives noise in any shape. The operator cannot tell.
+_RAND = {torch.rand, aten.rand.default}
+_NOT_FOR_DROP_PATH = {"requires_grad", "layout", "pin_memory"}
 
 # Only functionalization makes these. They share a name with a function that has other arguments.
 _INTERNAL = "normal.out", "bernoulli.Tensor_out", "bernoulli.float_out"
@@ -86,7 +90,7 @@ def _on_key(operator: Any, mask_rule: Any, rule: Any, /, *args: Any, **kwargs: A
                 scope.site.run.needs_mode = True
                 raise compiling.GraphBreak(operator)
         else:
-            is_for_masks = scope.has_key and mask_rule and not _is_hidden(scope)
+            is_for_masks = scope.has_key and mask_rule and not _is_hidden(scope, operator)
             if is_for_masks:
                 result = mask_rule(scope, *args, **kwargs)
             if result is NotImplemented and (rule or not is_for_masks):
@@ -100,14 +104,25 @@ def _on_key(operator: Any, mask_rule: Any, rule: Any, /, *args: Any, **kwargs: A
         return (eager.attention if operator is _ATTENTION else operator)(*args, **kwargs)
 
 
-def _is_hidden(scope: Running) -> bool:
-    """Whether a first pass, which has the function mode, would have counted this call as noise."""
+def _is_hidden(scope: Running, operator: Any) -> bool:
+    """Whether the stack says that this call is one that the function mode does not take for a mask.
+
+    In a user's scope the answer does not matter, since masks and noise share a counter there.
+    """
     if scope.counter != MASKS:
         return False
+    if operator in _RAND and not _NOT_FOR_DROP_PATH.isdisjoint(callers.keywords()):
+        return True
     caller: Any = sys._getframe(1)
-    while caller.f_globals is globals():
+    while caller.f_globals is globals() or caller.f_code.co_name == "__torch_function__":
         caller = caller.f_back
-    return converting.is_hidden_from_modes(caller, __name__.rpartition(".")[0])
+    return callers.is_hidden_from_modes(caller, __name__.rpartition(".")[0])
+
+
+def check_seen(scope: Running, function: Any) -> None:
+    """For a built-in function that the mode has taken for a mask. The key would have to agree."""
+    if _is_hidden(scope, function):
+        checks.refuse_unclear_caller(scope.site)
 
 
 def _is_from_compiler() -> bool:
@@ -119,10 +134,11 @@ def _as_noise(scope: Any, operator: Any, mask_rule: Any, rule: Any, args: Any, k
     if thread.fills is not None or generators.is_meta(args, kwargs) or _is_from_compiler():
         return NotImplemented
     if mask_rule:
-        # A mode cannot see this call, as within TorchScript, so it counts as noise. _is_hidden does
-        # not recognize every such call, so this model uses the mode from now on.
+        # The mode has not taken this call, as within TorchScript, so it counts as noise.
         result = mask_rule(Noise(scope, scope.batch_axis), *args, **kwargs)
         if result is not NotImplemented:
+            if scope.counter == MASKS and not _is_hidden(scope, operator):
+                checks.refuse_unclear_caller(scope.site)
             scope.site.run.needs_mode = True
             return result
     if rule and scope.site.leaves and functions.running():

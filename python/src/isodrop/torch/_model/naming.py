@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
-from ..._compat import arrays, compiling, converting, eager, transforms
+from ..._compat import arrays, callers, compiling, converting, eager, transforms
 from ..._compat.distributed import context_parallel
 from ..._libraries.pytorch import is_capturing, is_recorded, stream_of_device
 from .. import _context_parallel, _replay
@@ -287,7 +287,7 @@ def _note_line(site: Site) -> None:
 
     Unlike a module, a scope may hold other code each time that it is entered.
     """
-    line, scope = converting.calling_line(), thread.scope
+    line, scope = callers.line(), thread.scope
     if scope is not None and scope.rows is not None:
         site.checks_left[line] = 0
     elif line not in site.checks_left:

@@ -10,6 +10,10 @@ A Scope can intercept them in two ways, and both lead to the same rules.
 
 So a module's first pass uses both. If that pass shows that the key alone would see the same calls,
 the module is marked as trusted, and its later passes use only the key.
+
+A resumed run makes a first pass where the whole run made a later one, so the two ways must count
+each call alike. A pass with the mode therefore also asks what the key would make of each call, and
+refuses the call if they disagree.
 """
 
 import contextlib
@@ -17,6 +21,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from types import FunctionType
 from typing import Any
 
 import torch
@@ -100,11 +105,12 @@ class Scope(TorchFunctionMode):
             return func(*args, **kwargs)
         result = NotImplemented
         if func in _BY_FUNCTION:
-            # A subclass may call other operators in its place, and the key would take a call from
-            # Python within TorchScript for one of TorchScript's own.
-            if is_eager and (any(k is not torch.Tensor for k in types) or converting.in_script()):
+            # A subclass may call other operators in its place.
+            if is_eager and any(kind is not torch.Tensor for kind in types):
                 self.site.run.needs_mode = True
             result = _BY_FUNCTION[func](self, *args, **kwargs)
+            if is_eager and result is not NotImplemented and not isinstance(func, FunctionType):
+                dispatching.check_seen(self, func)
         if result is NotImplemented and not is_eager:
             self.check_trace()
             result = dispatching.on_function(self, func, args, kwargs)
