@@ -127,7 +127,7 @@ def main() -> None:
                 "isodrop": training_step(converted, loss(converted, shape), range(shape[0])),
                 "original": training_step(original, loss(original, shape), None),
             }
-            repeats, rounds = (1, 1) if options.smoke else (3, 21 if shape == shapes[0] else 5)
+            repeats, rounds = (1, 1) if options.smoke else (3, 41 if shape == shapes[0] else 7)
             race(f"{name}, {' x '.join(map(str, shape))}", steps, repeats, rounds)
 
 

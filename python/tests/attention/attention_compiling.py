@@ -1,5 +1,6 @@
 """Compiles the attention kernels for GPUs that need not exist, as real calls would launch them."""
 
+import re
 import types
 
 import torch
@@ -8,7 +9,7 @@ from triton.backends.compiler import GPUTarget
 
 from attention_cases import CASES
 from attention_reference import with_gradients
-from isodrop.torch._attention import kernels, operators, tuning
+from isodrop.torch._attention import kernels, launching, operators, tuning
 
 # The target, its matrix instruction, and the shared memory of the smallest GPU that runs its code.
 TARGETS = {
@@ -22,6 +23,17 @@ NAMES = {
     "sm_80": ["float32 bias"],
     "gfx942": ["grouped", "padding", "float32 bias"],
 }
+
+
+def check_parameters(kernel, arguments):
+    """A repeated launch must pass the parameters that the kernel's PTX declares."""
+    entry = re.search(r"\.entry \w+\((.*?)\)", kernel.asm["ptx"], re.DOTALL)[1]
+    declared = re.findall(r"\.param \.(\w+)( \.ptr)?", entry)
+    letters = {("u64", True): "K", ("u32", False): "i", ("u64", False): "l", ("f32", False): "f"}
+    passed = launching.parameters(kernel, arguments)
+    assert [letter for letter, _ in passed] == [letters[t, bool(ptr)] for t, ptr in declared]
+    assert not kernel.metadata.global_scratch_size
+    assert not kernel.metadata.instrumentation_mode
 
 
 def compile_instead_of_running(patch, target):
@@ -39,6 +51,8 @@ def compile_instead_of_running(patch, target):
 
         def run(*arguments, warmup, real=kernel.run, **options):
             compiled.append(real(*arguments, warmup=True, **options))
+            if target.backend == "cuda":
+                check_parameters(compiled[-1], arguments)
 
         patch.setattr(kernel, "run", run)
     return compiled

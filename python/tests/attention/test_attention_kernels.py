@@ -269,8 +269,10 @@ def test_a_checkpoint_that_is_watched_only_in_backward(device):
 def test_a_launch_is_repeated_only_for_the_same_types_strides_and_alignment(monkeypatch):
     """Hooks can change any of them in a saved tensor."""
     monkeypatch.setattr(launching, "_IS_NVIDIA", True)
+    monkeypatch.setattr(launching, "_repeater", MagicMock())
     kernel = MagicMock()
     launch, dispatch = launching.Launch(kernel, 1, ()), kernel[1, 1, 1]
+    dispatch.return_value.metadata.instrumentation_mode = ""
     x = torch.zeros(4, 4)
     for count, tensor in enumerate([x, x.half(), x.mT, x[:, 1:]], 1):
         launch(tensor)

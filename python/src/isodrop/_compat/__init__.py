@@ -29,6 +29,7 @@ _FEATURES = {
     "distributed": "DTensors and context parallelism",
     "converting": "converted models",
     "callers": "converted models",
+    "inductor": "fused attention",
     "filling": "initializing",
 }
 

@@ -46,7 +46,7 @@ def _keywords_at(code: CodeType, offset: int) -> tuple[str, ...]:
     return code.co_consts[last.arg or 0] if has_keywords else ()
 
 
-def is_hidden_from_modes(frame: Any, boundary: str) -> bool:
+def is_hidden_from_modes(frame: Any, boundary: str, is_attention: bool) -> bool:
     """Whether a function mode would have missed the operator that this frame has called.
 
     A mode sees nothing within TorchScript, or within an operator that Python calls by torch.ops.
@@ -56,7 +56,10 @@ def is_hidden_from_modes(frame: Any, boundary: str) -> bool:
     The search ends at the first caller in the package named boundary, where the mode would have
     begun. C++ leaves no frames, so a call from an extension passes for one that a mode sees.
     """
-    is_script = frame.f_code.co_filename != F.__file__ and _in_script()
+    # _in_script is slow, so it is not asked about the two commonest callers.
+    code = frame.f_code
+    names_attention = is_attention and "scaled_dot_product_attention" in code.co_names
+    is_script = not names_attention and code.co_filename != F.__file__ and _in_script()
     while frame and not frame.f_globals.get("__name__", "").startswith(boundary):
         if frame.f_globals is vars(torch._ops) and frame.f_code.co_name == "__call__":
             return True

@@ -13,7 +13,6 @@ A kernel may read a whole tile beyond the last row and key. Those bits affect no
 import math
 from collections.abc import Sequence
 
-import torch
 from torch import Tensor
 
 from .problem import Dropout, Problem
@@ -52,12 +51,11 @@ class Stairs:
             self.steps.append((top, box, step * step_words))
         self.words = len(self.steps) * step_words + (TILE + 2) * rounded // 32
 
-    def draw(self, dropout: Dropout, corner: Sequence[int], like: Tensor) -> Tensor:
-        """Returns the mask's words, on the device of `like`.
+    def draw(self, dropout: Dropout, corner: Sequence[int], words: Tensor) -> Tensor:
+        """Writes the mask to words, an int32 vector of the length self.words, and returns that.
 
         corner has the coordinates of the piece's first weight among all the weights.
         """
-        words = like.new_empty(self.words, dtype=torch.int32)
         batch, head, query, key = corner
         for top, box, first_word in self.steps:
             dropout.draw((batch, head, query + top, key), box, words, first_word)

@@ -98,8 +98,9 @@ class Piece:
             problem = Problem(query, keys, value, mask, shifted, *problem[5:])
         self.problem = problem
         self.plan = plan_for(problem, dropout, corner)
+        words = query.new_empty(self.plan.stairs.words, dtype=torch.int32)
+        self.plan.stairs.draw(dropout, corner, words)
         # What every kernel takes first.
-        words = self.plan.stairs.draw(dropout, corner, query)
         self.inputs = query, keys, value, *self.plan.masks(mask, words)
 
     def of_queries(self, tensor: Tensor) -> Tensor:

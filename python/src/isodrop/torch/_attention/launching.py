@@ -3,20 +3,60 @@
 After a kernel's first launch it skips Triton's dispatch, which takes longer than a small kernel.
 """
 
+import functools
 import operator
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from ... import _native
-from ..._libraries.pytorch import stream_of
+from ..._compat import arrays, inductor
 
 # For NVIDIA GPUs, Triton specializes a kernel on its tensors' types and strides, and on whether
 # each address is a multiple of 16, all of which _native.layouts covers. For AMD GPUs it also looks
 # at the size of their storage, so there every launch goes through Triton's dispatch.
 _IS_NVIDIA = torch.version.hip is None
+
+# The launcher's letter for each of Triton's types. All others that the kernels have are pointers.
+_LETTERS = {"i32": "i", "i64": "l", "fp32": "f"}
+_POINTER = "K"
+
+# Triton gives every kernel two more pointers, to scratch memory that only instrumented code uses.
+_SCRATCH = [(_POINTER, 0)] * 2
+
+
+def _flat(values: Iterable[Any]) -> Iterator[Any]:
+    for value in values:
+        yield from _flat(value) if isinstance(value, tuple) else (value,)
+
+
+def parameters(compiled: Any, arguments: Iterable[object]) -> list[tuple[str, Any]]:
+    """The letter and the value of each parameter that the compiled kernel has.
+
+    It lacks those arguments that Triton has compiled in as constants, such as a stride of 1.
+    """
+    pairs = zip(_flat(compiled.src.signature.values()), _flat(arguments), strict=True)
+    kept = [(kind, value) for kind, value in pairs if kind != "constexpr"]
+    return [(_POINTER if kind[0] == "*" else _LETTERS[kind], v) for kind, v in kept] + _SCRATCH
+
+
+def _repeater(compiled: Any, programs: int, arguments: Sequence[object]) -> Callable[..., None]:
+    """Returns repeat(tensors), which launches the kernel with these in place of the arguments'."""
+    letters, values = zip(*parameters(compiled, arguments), strict=True)
+    sizes = programs, 1, 1, compiled.metadata.num_warps, compiled.metadata.shared
+    launch = functools.partial(inductor.launcher(), compiled.function, *sizes, "".join(letters))
+    places = [place for place, value in enumerate(values) if isinstance(value, Tensor)]
+    numbers = [0 if isinstance(value, Tensor) else value for value in values]
+    # It picks each parameter from the numbers, followed by the tensors' addresses.
+    order = [len(values) + places.index(n) if n in places else n for n in range(len(values))]
+    pick, device = operator.itemgetter(*order), values[places[0]].get_device()
+
+    def repeat(tensors: Sequence[Tensor]) -> None:
+        launch(pick([*numbers, *map(Tensor.data_ptr, tensors)]), arrays.raw_stream(device))
+
+    return repeat
 
 
 class Launch:
@@ -26,9 +66,9 @@ class Launch:
     """
 
     def __init__(self, kernel: Any, programs: int, others: Sequence[object], **options: int):
-        self.kernel, self.grid, self.others = kernel, (programs, 1, 1), others
+        self.kernel, self.programs, self.others = kernel, programs, others
         self.options = {**options, "enable_fp_fusion": True}  # not the default from Triton 3.10 on
-        self.compiled: dict[Hashable, tuple[Any, list[tuple[int, ...]]]] = {}
+        self.repeaters: dict[Hashable, Callable[..., None]] = {}
 
     def __call__(self, *tensors: Tensor, kind: Hashable = None) -> None:
         """Launches the kernel.
@@ -37,15 +77,11 @@ class Launch:
         kind: any cache key that determines their layouts.
         """
         layouts = kind or _native.layouts(*tensors)
-        if known := self.compiled.get(layouts):
-            kernel, strides = known
-            operands = map(operator.add, zip(map(Tensor.data_ptr, tensors)), strides)
-            # As PyTorch's compiler launches its kernels: with no metadata and no hooks.
-            head = stream_of(tensors[0]), kernel.function, kernel.packed_metadata, None, None, None
-            kernel.run(*self.grid, *head, *operands, *self.others)
+        if repeat := self.repeaters.get(layouts):
+            repeat(tensors)
             return
-        strides = [tensor.stride() for tensor in tensors]
-        given = [(tensor, *own) for tensor, own in zip(tensors, strides, strict=True)]
-        kernel = self.kernel[self.grid](*given, *self.others, **self.options)
-        if kernel is not None and layouts and _IS_NVIDIA:  # Triton's interpreter returns None
-            self.compiled[layouts] = kernel, strides
+        arguments = [*[(tensor, *tensor.stride()) for tensor in tensors], *self.others]
+        compiled = self.kernel[self.programs, 1, 1](*arguments, **self.options)
+        # Triton's interpreter returns None.
+        if compiled and layouts and _IS_NVIDIA and not compiled.metadata.instrumentation_mode:
+            self.repeaters[layouts] = _repeater(compiled, self.programs, arguments)

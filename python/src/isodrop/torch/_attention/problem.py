@@ -10,6 +10,7 @@ from ... import _native
 from .._draw import Draw
 
 Gradients: TypeAlias = tuple[Tensor, Tensor, Tensor, Tensor | None]
+Geometry: TypeAlias = tuple[tuple[int, ...], tuple[int, ...]]  # a shape, and its strides
 Value = TypeVar("Value")
 
 # A cache of checks, Plans and Shortcuts, by the kind of call. It matters for short sequences, where
@@ -84,7 +85,11 @@ def part(tensor: Tensor, box: Sequence[slice]) -> Tensor:
     ]
 
 
-def geometry(tensor: Tensor, size: int | None = None) -> tuple[Sequence[int], Sequence[int]]:
+def row_major(shape: tuple[int, ...]) -> Geometry:
+    return shape, tuple([math.prod(shape[axis + 1 :]) for axis in range(len(shape))])
+
+
+def geometry(tensor: Tensor, size: int | None = None) -> Geometry:
     """The shape and strides for a result like this tensor, with `size` as its last length if given.
 
     Most models pass a [batch, head, length, size] view of memory that is ordered
@@ -95,7 +100,7 @@ def geometry(tensor: Tensor, size: int | None = None) -> tuple[Sequence[int], Se
     if len(shape) == 4 and tensor.stride(1) < tensor.stride(2):
         _, heads, length, size = shape
         return shape, (length * heads * size, size, heads * size, 1)
-    return shape, [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+    return row_major(shape)
 
 
 def empty_like(tensor: Tensor, size: int | None = None) -> Tensor:

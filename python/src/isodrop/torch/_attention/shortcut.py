@@ -4,18 +4,19 @@ With short sequences, a call's time is that of its Python code. So this skips wh
 operators.py do for pieces, tracing and a mask's gradient, and gives the same results.
 """
 
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from ..._compat import arrays, eager
+from ..._compat import arrays, eager, inductor
 from ..._libraries.pytorch import is_capturing
 from .._draw import Draw
 from .._ops import plain_layouts
 from . import fused, operators
 from .plans import plan_for
-from .problem import Dropout, Problem, geometry
+from .problem import Dropout, Problem, geometry, row_major
 
 _CORNER = (0, 0, 0, 0)
 
@@ -30,12 +31,16 @@ class Shortcut:
 
     def __init__(self, problem: Problem, draw: Draw, layouts: bytes) -> None:
         self.layouts = layouts
-        (query, keys, value, mask), self.shape = problem[:4], problem.weights_shape
+        (query, _, value, mask), self.shape = problem[:4], problem.weights_shape
         expanded = problem._replace(mask=None if mask is None else mask.expand(self.shape))
         self.plan = plan_for(expanded, Dropout(draw, self.shape, problem.p), _CORNER)
-        self.device, self.statistics = query.get_device(), (*self.shape[:2], 2, self.shape[2])
-        self.out = geometry(query, value.shape[-1])
-        self.gradients = geometry(query), geometry(keys), geometry(value)
+        self.device = query.get_device()
+        # Each of these allocates one of a call's tensors.
+        new = partial(partial, inductor.empty_on_gpu if query.is_cuda else inductor.empty_on_cpu)
+        self.new_out = new(*geometry(query, value.shape[-1]), query.dtype)
+        self.new_gradients = [new(*geometry(tensor), query.dtype) for tensor in problem[:3]]
+        self.new_statistics = new(*row_major((*self.shape[:2], 2, self.shape[2])), torch.float32)
+        self.new_words = new(*row_major((self.plan.stairs.words,)), torch.int32)
         self.constants = problem[4:]
         self.keeps_words = self.plan.stairs.words <= _MOST_WORDS_KEPT
         self.readable: set[bytes | None] = set()  # the layouts of backward's tensors
@@ -51,8 +56,9 @@ class Shortcut:
     def masks(self, mask: Tensor | None, words: Tensor) -> tuple[Tensor, Tensor]:
         return self.plan.masks(mask if mask is None else mask.expand(self.shape), words)
 
-    def drawn_words(self, draw: Draw, like: Tensor) -> Tensor:
-        return self.plan.stairs.draw(Dropout(draw, self.shape, self.constants[-1]), _CORNER, like)
+    def drawn_words(self, draw: Draw) -> Tensor:
+        dropout = Dropout(draw, self.shape, self.constants[-1])
+        return self.plan.stairs.draw(dropout, _CORNER, self.new_words())
 
 
 def find(problem: Problem, draw: Draw, layouts: bytes) -> Shortcut | None:
@@ -66,9 +72,9 @@ class _Attention(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, query: Tensor, keys: Tensor, value: Tensor, *others: Any) -> Tensor:
         mask, (own, draw) = others
-        words = own.drawn_words(draw, query)
-        out = query.new_empty_strided(*own.out)
-        statistics = query.new_empty(own.statistics, dtype=torch.float32)
+        words = own.drawn_words(draw)
+        out: Tensor = own.new_out()
+        statistics = own.new_statistics()
         inputs = query, keys, value, *own.masks(mask, words)
         # own.layouts covers the caller's tensors. The others are new, so their layouts never vary.
         own.plan.forward(*inputs, out, statistics, kind=(own.layouts,))
@@ -93,13 +99,13 @@ class _Attention(torch.autograd.Function):
             if not layouts or is_moved or not fused.are_readable(*tensors):
                 return operators.gradients(ctx, saved, dout)[:5]
             own.readable.add(layouts)
-        dquery, dkeys, dvalue = [query.new_empty_strided(*each) for each in own.gradients]
-        means = torch.empty_like(statistics)
         # Autograd has made the tensors' device the current one.
+        dquery, dkeys, dvalue = [new() for new in own.new_gradients]
+        means = own.new_statistics()
         # A CUDA graph must draw the bits again: its replays would read kept ones after they are
         # freed.
         if words is None or is_capturing():
-            words = own.drawn_words(draw, query)
+            words = own.drawn_words(draw)
         inputs = query, keys, value, *own.masks(mask, words)
         kind = own.layouts, layouts
         own.plan.backward_queries(*inputs, out, statistics, dout, means, dquery, kind=kind)

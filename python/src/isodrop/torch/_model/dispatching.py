@@ -19,6 +19,8 @@ from .state import LAZY_WEIGHTS, MASKS, Noise, Running
 
 aten = torch.ops.aten
 
+_PACKAGE = __name__.rpartition(".")[0]
+
 # _on_key calls eager.attention in place of this operator, since that is quicker.
 _ATTENTION = aten.scaled_dot_product_attention.default
 
@@ -111,12 +113,17 @@ def _is_hidden(scope: Running, operator: Any) -> bool:
     """
     if scope.counter != MASKS:
         return False
-    if operator in _RAND and not _NOT_FOR_DROP_PATH.isdisjoint(callers.keywords()):
+    is_attention = operator is _ATTENTION or operator is eager.attention
+    if (
+        not is_attention
+        and operator in _RAND
+        and not _NOT_FOR_DROP_PATH.isdisjoint(callers.keywords())
+    ):
         return True
     caller: Any = sys._getframe(1)
     while caller.f_globals is globals() or caller.f_code.co_name == "__torch_function__":
         caller = caller.f_back
-    return callers.is_hidden_from_modes(caller, __name__.rpartition(".")[0])
+    return callers.is_hidden_from_modes(caller, _PACKAGE, is_attention)
 
 
 def check_seen(scope: Running, function: Any) -> None:
