@@ -244,6 +244,8 @@ HIDDEN = {
     "attention in a script": scripted("F.scaled_dot_product_attention(x, x, x, None, 0.3)"),
     "drop-path, requires_grad": lambda x: torch.rand(3, 1, device=x.device, requires_grad=True),
     "drop-path, layout": lambda x: torch.rand((3, 1), layout=x.layout, device=x.device),
+    "drop-path, *shape": lambda x: torch.rand(*(len(x), 1), out=None, device=x.device),
+    "script below an unused function": torch.jit.unused(lambda x: HIDDEN["script"](x)),
     "layer-drop path, pin_memory": lambda _: torch.rand([], pin_memory=False),
 }
 
@@ -282,10 +284,10 @@ def test_python_that_a_script_calls_draws_masks(name):
             assert_close(model(x, call), x * scale("", x, step=step))
 
 
-def as_in_an_extension(x):
+def as_in_an_extension(x, p=0.3):
     """Like C++ code, it calls the operator with no function mode and no sign on the stack."""
     with torch._C.DisableTorchFunction():
-        return torch.dropout(x, 0.3, True)
+        return torch.dropout(x, p, True)
 
 
 @torch.jit.ignore
@@ -335,6 +337,39 @@ def test_a_first_pass_refuses_what_a_later_one_would_count_differently(name):
         model(torch.ones(3, 20), call)
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
+@pytest.mark.parametrize("name", [name for name in UNCLEAR if name != "added layer"])
+def test_leave_counts_an_unclear_call_alike_in_all_passes(name):
+    model, results = iso.convert(Calls(), seed=0, leave=[""]), []
+    call = UNCLEAR[name](model)
+    for _ in range(3):
+        iso.set_batch(model, 0, SAMPLES)
+        results.append(model(torch.ones(3, 20), call))
+    assert all(torch.equal(result, results[0]) for result in results)
+
+
+def test_an_unclear_call_that_drops_nothing():
+    model, x = iso.convert(Calls(), seed=0), torch.ones(3, 20)
+    iso.set_batch(model, 0, SAMPLES)
+    assert torch.equal(model(x, lambda x: as_in_an_extension(x, 0.0)), x)
+
+
+@needs_torchscript
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
+def test_a_script_that_is_compiled_only_later_raises_once():
+    def drop(x):
+        return torch.dropout(x, 0.3, True)
+
+    torch.compiler.reset()
+    script, x = torch.jit.script(drop), torch.ones(3, 20)
+    compiled = torch.compile(lambda t: script(t + 0), backend="aot_eager")
+    for model in (past_its_first_pass(), past_its_first_pass()):
+        with pytest.raises(RuntimeError, match="run this pass again"):
+            model(x, compiled)
+        iso.set_batch(model, 0, SAMPLES)
+        assert_close(model(x, compiled), scale("", x))
+
+
 def test_the_remedies_for_an_unclear_call():
     @torch.library.custom_op("later_passes::extension", mutates_args=())
     def operator(x: torch.Tensor) -> torch.Tensor:
@@ -352,8 +387,14 @@ def test_the_remedies_for_an_unclear_call():
         assert_close(model(x, operator), scale("", x, purpose="noise"))
 
 
-def test_a_custom_operator_that_a_script_calls_draws_masks():
-    x, call = torch.ones(3, 20), scripted("torch.ops.later_passes.drop(x)")
+@torch.library.custom_op("later_passes::builtin", mutates_args=())
+def custom_builtin(x: torch.Tensor) -> torch.Tensor:
+    return torch.dropout(x, 0.3, True)
+
+
+@pytest.mark.parametrize("name", ["drop", "builtin"])
+def test_a_custom_operator_that_a_script_calls_draws_masks(name):
+    x, call = torch.ones(3, 20), scripted(f"torch.ops.later_passes.{name}(x)")
     for model in (iso.convert(Calls(), seed=0), past_its_first_pass()):
         iso.set_batch(model, 0, SAMPLES)
         assert_close(model(x, call), scale("", x))

@@ -4,12 +4,13 @@ import dis
 import functools
 import gc
 import sys
+import traceback
 from types import CodeType
 from typing import Any
 
 import torch
 from torch._C._profiler import gather_traceback, symbolize_tracebacks
-from torch._jit_internal import is_ignored_fn
+from torch._jit_internal import FunctionModifiers, get_torchscript_modifier
 from torch.nn import functional as F
 
 
@@ -30,20 +31,27 @@ def line() -> str:
     return f"{frame.f_code.co_filename}:{frame.f_lineno}"
 
 
-def keywords() -> tuple[str, ...]:
-    """The keywords of the user's call that is running. Those passed as **options do not show."""
+def keywords() -> set[str]:
+    """The keywords that are written in the user's running call, so not those of **options."""
     frame = _users_frame()
     return _keywords_at(frame.f_code, frame.f_lasti)
 
 
 @functools.lru_cache(1024)
-def _keywords_at(code: CodeType, offset: int) -> tuple[str, ...]:
-    """They are a constant, which the instruction before the call names."""
-    steps = [step for step in dis.get_instructions(code) if step.offset < offset]
-    *_, last = [step for step in steps if step.opname not in ("PRECALL", "EXTENDED_ARG")]
-    # The first is the instruction of Python 3.11 and 3.12, and the second that of later versions.
-    has_keywords = last.opname == "KW_NAMES" or dis.opname[code.co_code[offset]] == "CALL_KW"
-    return code.co_consts[last.arg or 0] if has_keywords else ()
+def _keywords_at(code: CodeType, offset: int) -> set[str]:
+    """The names of a call's keywords are constants in the bytecode.
+
+    They are in a tuple just before the call. In a call with *args they are further back, and
+    have the call's own place in the source.
+    """
+    steps = [step for step in dis.get_instructions(code) if step.offset <= offset]
+    loads, call = [step for step in steps if step.opcode in dis.hasconst], steps[-1]
+    # KW_NAMES is the instruction of Python 3.11 and 3.12, and CALL_KW that of later versions.
+    before = [step for step in steps[:-1] if step.opname not in ("PRECALL", "EXTENDED_ARG")][-1]
+    if before.opname == "KW_NAMES" or call.opname == "CALL_KW":
+        return set(code.co_consts[before.arg or 0])
+    found = [code.co_consts[step.arg or 0] for step in loads if step.positions == call.positions]
+    return {name for each in found for name in (each if isinstance(each, tuple) else [each])}
 
 
 def is_hidden_from_modes(frame: Any, boundary: str, is_attention: bool) -> bool:
@@ -63,7 +71,7 @@ def is_hidden_from_modes(frame: Any, boundary: str, is_attention: bool) -> bool:
     while frame and not frame.f_globals.get("__name__", "").startswith(boundary):
         if frame.f_globals is vars(torch._ops) and frame.f_code.co_name == "__call__":
             return True
-        is_script = is_script and not _is_python_for_scripts(frame.f_code)
+        is_script = is_script and not _is_python_for_scripts(frame)
         frame = frame.f_back
     return is_script
 
@@ -73,7 +81,19 @@ def _in_script() -> bool:
     return bool(symbolize_tracebacks([gather_traceback(False, True, False)])[0])
 
 
+def _is_python_for_scripts(frame: Any) -> bool:
+    """Whether TorchScript can call it: it is a custom operator, or has torch.jit.ignore."""
+    return frame.f_globals is vars(torch._library.custom_ops) or _is_ignored(frame.f_code)
+
+
 @functools.lru_cache(1024)
-def _is_python_for_scripts(code: CodeType) -> bool:
-    """Whether it is the code of a function that is marked with torch.jit.ignore."""
-    return any(is_ignored_fn(function) for function in gc.get_referrers(code))
+def _is_ignored(code: CodeType) -> bool:
+    # A decorator's wrapper shares its code with every other function that it decorates.
+    owners = [owner for owner in gc.get_referrers(code) if not hasattr(owner, "__wrapped__")]
+    return FunctionModifiers.IGNORE in map(get_torchscript_modifier, owners)
+
+
+def is_script_in_compiled_code() -> bool:
+    """Whether TorchScript is running below a function of torch.compile, as at a graph break."""
+    codes = (frame.f_code for frame, _ in traceback.walk_stack(sys._getframe()))
+    return _in_script() and any(code.co_name == "compile_wrapper" for code in codes)

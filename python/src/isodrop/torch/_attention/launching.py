@@ -56,6 +56,7 @@ def _repeater(compiled: Any, programs: int, arguments: Sequence[object]) -> Call
     def repeat(tensors: Sequence[Tensor]) -> None:
         launch(pick([*numbers, *map(Tensor.data_ptr, tensors)]), arrays.raw_stream(device))
 
+    vars(repeat)["compiled"] = compiled  # Triton unloads a kernel that nothing refers to
     return repeat
 
 

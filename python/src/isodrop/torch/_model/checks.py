@@ -42,8 +42,8 @@ def refuse_unclear_caller(site: Site) -> None:
         site,
         f"has dropout, attention or drop-path at {callers.line()} that isodrop cannot recognize in "
         "every pass, as within a C++ extension",
-        "Call PyTorch's function directly, with no **options, or make the code around it a custom "
-        "operator. If that operator calls a layer that was added after convert, convert again",
+        "Call PyTorch's function straight from forward, with its keywords written out, or make the "
+        "code around it a custom operator. docs/refusals.md has each case",
     )
 
 

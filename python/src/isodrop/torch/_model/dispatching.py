@@ -6,7 +6,7 @@ choices, distributions and recurrent are imported because that registers their r
 import sys
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 
@@ -26,7 +26,7 @@ _ATTENTION = aten.scaled_dot_product_attention.default
 
 # With one of these keywords, torch.rand gives noise in any shape. The operator cannot tell.
 _RAND = {torch.rand, aten.rand.default}
-_NOT_FOR_DROP_PATH = {"requires_grad", "layout", "pin_memory"}
+_NOT_FOR_DROP_PATH = {"requires_grad", "layout", "pin_memory", "out"}
 
 # Only functionalization makes these. They share a name with a function that has other arguments.
 _INTERNAL = "normal.out", "bernoulli.Tensor_out", "bernoulli.float_out"
@@ -107,7 +107,7 @@ def _on_key(operator: Any, mask_rule: Any, rule: Any, /, *args: Any, **kwargs: A
 
 
 def _is_hidden(scope: Running, operator: Any) -> bool:
-    """Whether the stack says that this call is one that the function mode does not take for a mask.
+    """Whether this call of dropout, attention or drop-path counts as noise, going by the stack.
 
     In a user's scope the answer does not matter, since masks and noise share a counter there.
     """
@@ -126,10 +126,22 @@ def _is_hidden(scope: Running, operator: Any) -> bool:
     return callers.is_hidden_from_modes(caller, _PACKAGE, is_attention)
 
 
-def check_seen(scope: Running, function: Any) -> None:
-    """For a built-in function that the mode has taken for a mask. The key would have to agree."""
-    if _is_hidden(scope, function):
-        checks.refuse_unclear_caller(scope.site)
+def by_mask_rule(scope: Running, rule: Any, callee: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    """Applies the rule for a mask, and refuses if _is_hidden would count the call in another way.
+
+    scope is a Noise if the call is to count as noise. callee is the function or the operator.
+    """
+    drawn = scope.site.run.batch.draws if scope.site.run.batch else {}
+    name = scope.site.counters[scope.counter][0]
+    before = drawn.get(name)
+    result = rule(scope, *args, **kwargs)
+    if drawn.get(name) != before:
+        is_noise = isinstance(scope, Noise)
+        own = scope.scope if isinstance(scope, Noise) else scope
+        if own.counter == MASKS and _is_hidden(own, callee) != is_noise:
+            scope.site.run.needs_mode = True  # if `leave` accepts it, all passes count it alike
+            checks.refuse_unclear_caller(scope.site)
+    return result
 
 
 def _is_from_compiler() -> bool:
@@ -142,11 +154,12 @@ def _as_noise(scope: Any, operator: Any, mask_rule: Any, rule: Any, args: Any, k
         return NotImplemented
     if mask_rule:
         # The mode has not taken this call, as within TorchScript, so it counts as noise.
-        result = mask_rule(Noise(scope, scope.batch_axis), *args, **kwargs)
+        result = by_mask_rule(Noise(scope, scope.batch_axis), mask_rule, operator, args, kwargs)
         if result is not NotImplemented:
-            if scope.counter == MASKS and not _is_hidden(scope, operator):
-                checks.refuse_unclear_caller(scope.site)
             scope.site.run.needs_mode = True
+            # Had the mode been on, the compiler would have traced the script's source as masks.
+            if scope.has_key and scope.counter == MASKS and callers.is_script_in_compiled_code():
+                _refuse_late(scope, "compiled TorchScript")
             return result
     if rule and scope.site.leaves and functions.running():
         # Left to PyTorch, since the Function's backward may repeat it from PyTorch's generator.
@@ -182,11 +195,15 @@ def _refuse_late_attention(scope: Any) -> None:
     """
     caller = sys._getframe(4).f_globals.get("__name__", "")  # past this file and torch.ops
     if scope.has_key and caller.startswith(("torch.nn.attention", "torch.nested")):
-        scope.site.run.needs_mode = True
-        raise RuntimeError(
-            f"{scope.site} has attention of a kind that its first pass lacked, and isodrop noticed "
-            "too late. It will take it over from now on: call set_batch, and run this pass again"
-        )
+        _refuse_late(scope, "attention")
+
+
+def _refuse_late(scope: Running, what: str) -> NoReturn:
+    scope.site.run.needs_mode = True
+    raise RuntimeError(
+        f"{scope.site} has {what} of a kind that its first pass lacked, and isodrop noticed too "
+        "late. It will take it over from now on: call set_batch, and run this pass again"
+    )
 
 
 # Shortcuts for dropout and attention that drop nothing. A model in eval mode calls both in every

@@ -108,9 +108,11 @@ class Scope(TorchFunctionMode):
             # A subclass may call other operators in its place.
             if is_eager and any(kind is not torch.Tensor for kind in types):
                 self.site.run.needs_mode = True
-            result = _BY_FUNCTION[func](self, *args, **kwargs)
-            if is_eager and result is not NotImplemented and not isinstance(func, FunctionType):
-                dispatching.check_seen(self, func)
+            # The key is never in doubt about a function that is written in Python.
+            if is_eager and not isinstance(func, FunctionType):
+                result = dispatching.by_mask_rule(self, _BY_FUNCTION[func], func, args, kwargs)
+            else:
+                result = _BY_FUNCTION[func](self, *args, **kwargs)
         if result is NotImplemented and not is_eager:
             self.check_trace()
             result = dispatching.on_function(self, func, args, kwargs)
