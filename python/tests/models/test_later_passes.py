@@ -88,6 +88,23 @@ def test_steps_samples_and_shapes_that_come_and_go(device):
             assert torch.equal(kept, keep("drop", samples, (width,), 0.3, step=step, draw=draw))
 
 
+def test_drop_path_again_and_again(device):
+    """The same layout serves dropout too, and an overwritten tensor that autograd saved raises."""
+    model, x = past_its_first_pass(), torch.ones(3, 1, 1, device=device)
+    for step in range(4):
+        iso.set_batch(model, step, SAMPLES)
+        for draw, kept in enumerate([0.7, 0.4]):
+            path = model(x, lambda x, kept=kept: torch.empty_like(x).bernoulli_(kept)).cpu()
+            expected = factors("", SAMPLES, (), 1 - kept, step=step, draw=draw) != 0
+            assert torch.equal(path.flatten(), expected.float())
+        assert_close(model(x, model.drop), scale("drop", x, step=step))
+    saved = x.clone()
+    product = leaf(device, 3, 1, 1) * saved
+    model(x, lambda _: saved.bernoulli_(0.5))
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        product.sum().backward()
+
+
 @pytest.mark.parametrize("shape", [(3, 2, 5), (6, 2, 5), (3, 2, 2, 2, 2, 2), ()])
 def test_one_kind_of_tensor_in_modules_with_other_options(shape, device):
     """The reference is a new model for each module, which has no earlier call to go by."""

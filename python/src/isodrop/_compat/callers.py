@@ -13,6 +13,9 @@ from torch._C._profiler import gather_traceback, symbolize_tracebacks
 from torch._jit_internal import FunctionModifiers, get_torchscript_modifier
 from torch.nn import functional as F
 
+# Code that has one of these names is taken to call that function itself, and not by TorchScript.
+_RARE_NAMES = "scaled_dot_product_attention", "bernoulli_"
+
 
 def _users_frame() -> Any:
     """The innermost frame that is not isodrop's, PyTorch's or that of a function mode."""
@@ -54,8 +57,8 @@ def _keywords_at(code: CodeType, offset: int) -> set[str]:
     return {name for each in found for name in (each if isinstance(each, tuple) else [each])}
 
 
-def is_hidden_from_modes(frame: Any, boundary: str, is_attention: bool) -> bool:
-    """Whether a function mode would have missed the operator that this frame has called.
+def is_hidden_from_modes(frame: Any, boundary: str, name: str) -> bool:
+    """Whether a function mode would have missed the named operator, which this frame has called.
 
     A mode sees nothing within TorchScript, or within an operator that Python calls by torch.ops.
     It does see into a custom operator that TorchScript calls. Both kinds of operator can leave
@@ -64,10 +67,10 @@ def is_hidden_from_modes(frame: Any, boundary: str, is_attention: bool) -> bool:
     The search ends at the first caller in the package named boundary, where the mode would have
     begun. C++ leaves no frames, so a call from an extension passes for one that a mode sees.
     """
-    # _in_script is slow, so it is not asked about the two commonest callers.
+    # _in_script is slow, so it is not asked about the commonest callers.
     code = frame.f_code
-    names_attention = is_attention and "scaled_dot_product_attention" in code.co_names
-    is_script = not names_attention and code.co_filename != F.__file__ and _in_script()
+    is_named = name in _RARE_NAMES and name in code.co_names
+    is_script = not is_named and code.co_filename != F.__file__ and _in_script()
     while frame and not frame.f_globals.get("__name__", "").startswith(boundary):
         if frame.f_globals is vars(torch._ops) and frame.f_code.co_name == "__call__":
             return True

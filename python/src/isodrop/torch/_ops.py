@@ -347,8 +347,7 @@ def fill(
     elif plain_layouts(like, first, second, draw.state) and not eager.in_transform():
         is_recorded = (like.requires_grad and torch.is_grad_enabled()) or arrays.in_dual_level()
         if inplace and dtype in (None, like.dtype) and not (is_recorded or like.is_inference()):
-            torch.autograd.graph.increment_version(like)
-            return _launched(like, first, second, draw, name, scalars)
+            return overwrite(like, first, second, draw, name, scalars)
         values = _launched(torch.empty_like(like, dtype=dtype), first, second, draw, name, scalars)
     else:
         tensors = [t if t is None else t.detach() for t in (like, first, second)]
@@ -356,6 +355,14 @@ def fill(
         reals = scalars[len(integers) :]  # every call has its integers first
         values = _filled(*tensors, draw.state, draw.numbers, name, integers, reals, dtype)
     return like.copy_(values) if inplace else values
+
+
+def overwrite(
+    out: Tensor, first: Any, second: Any, draw: Draw, name: str, scalars: Sequence[float]
+) -> Tensor:
+    """fill in place, for plain tensors and a write that autograd need not record."""
+    torch.autograd.graph.increment_version(out)
+    return _launched(out, first, second, draw, name, scalars)
 
 
 def _launched(

@@ -12,7 +12,7 @@ from torch.nn.modules.module import register_module_forward_hook, register_modul
 from ..._compat import converting
 from .._draw import thread
 from . import batches, generators, known_layers, reordering, scopes
-from .inputs import batch_lengths
+from .inputs import batch_lengths, tensors_in
 from .state import Batch, Site, named_modules, site_of
 
 
@@ -82,7 +82,7 @@ def _trial(model: nn.Module, inputs: object) -> tuple[int, int, int]:
     outermost = next((site for _, m in named_modules(model) if (site := site_of(m))), None)
     if outermost is None:
         return 0, 0, 1
-    batch, lengths = outermost.run.batch, batch_lengths(outermost, inputs)
+    batch, lengths = outermost.run.batch, batch_lengths(outermost, tensors_in(inputs))
     size = batch.size if batch and (batch.size in lengths or not lengths) else [*lengths, 1][0]
     return outermost.batch_axis or 0, batch.step if batch else 0, size
 

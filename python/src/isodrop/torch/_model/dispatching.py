@@ -25,7 +25,6 @@ _PACKAGE = __name__.rpartition(".")[0]
 _ATTENTION = aten.scaled_dot_product_attention.default
 
 # With one of these keywords, torch.rand gives noise in any shape. The operator cannot tell.
-_RAND = {torch.rand, aten.rand.default}
 _NOT_FOR_DROP_PATH = {"requires_grad", "layout", "pin_memory", "out"}
 
 # Only functionalization makes these. They share a name with a function that has other arguments.
@@ -113,17 +112,13 @@ def _is_hidden(scope: Running, operator: Any) -> bool:
     """
     if scope.counter != MASKS:
         return False
-    is_attention = operator is _ATTENTION or operator is eager.attention
-    if (
-        not is_attention
-        and operator in _RAND
-        and not _NOT_FOR_DROP_PATH.isdisjoint(callers.keywords())
-    ):
+    name = operator.__name__.partition(".")[0]
+    if name == "rand" and not _NOT_FOR_DROP_PATH.isdisjoint(callers.keywords()):
         return True
     caller: Any = sys._getframe(1)
     while caller.f_globals is globals() or caller.f_code.co_name == "__torch_function__":
         caller = caller.f_back
-    return callers.is_hidden_from_modes(caller, _PACKAGE, is_attention)
+    return callers.is_hidden_from_modes(caller, _PACKAGE, name)
 
 
 def by_mask_rule(scope: Running, rule: Any, callee: Any, args: Any, kwargs: dict[str, Any]) -> Any:

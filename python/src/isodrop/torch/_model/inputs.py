@@ -24,13 +24,12 @@ def tensors_in(value: object) -> list[Tensor]:
     return []
 
 
-def batch_lengths(site: Site, inputs: object) -> list[int]:
+def batch_lengths(site: Site, tensors: Sequence[Tensor]) -> list[int]:
     """The lengths in the inputs that could be the batch size.
 
     They are those of the Site's batch axis, and of axis 0, since a model may transpose its inputs.
     """
-    tensors, axis = tensors_in(inputs), site.batch_axis
-    if axis is None:
+    if (axis := site.batch_axis) is None:
         return []
     lengths = [tensor.shape[axis] for tensor in tensors if 0 < axis < tensor.dim()]
     return lengths + [tensor.shape[0] for tensor in tensors]
@@ -44,8 +43,9 @@ def check(site: Site, inputs: object) -> None:
     is_compiling, has_gradients = torch.compiler.is_compiling(), torch.is_grad_enabled()
     if not (site.is_root or is_compiling or caching.matters(site, has_gradients)):
         return
-    lengths = batch_lengths(site, inputs) if site.is_root else []
-    tensors = [t for t in tensors_in(inputs) if type(t) is Tensor and t.layout == torch.strided]
+    given = tensors_in(inputs)
+    lengths = batch_lengths(site, given) if site.is_root else []
+    tensors = [t for t in given if type(t) is Tensor and t.layout == torch.strided]
     if is_compiling:
         tensors = [tensor.detach() for tensor in tensors]
         _check_in_graph(compiling.in_order(), site.handle, lengths, tensors, has_gradients)

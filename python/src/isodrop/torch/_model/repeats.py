@@ -1,4 +1,4 @@
-"""A fast path for dropout and attention calls that are like an earlier, fully checked call.
+"""A fast path for dropout, drop-path and attention that are like an earlier, fully checked call.
 
 The layers of a model drop from tensors of a few layouts, step after step. So the first call of each
 kind caches its Draw (naming.keep), and later ones only give that a new seed and step
@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
 from ... import _native
-from ..._compat import eager
+from ..._compat import arrays, eager
 from ..._compat.distributed import context_parallel
 from ..._libraries.pytorch import is_capturing, stream_of
 from .. import _ops
@@ -60,6 +60,13 @@ def _first_dropout(scope: Running, x: Tensor, p: float, kind: Hashable) -> Tenso
         return _ops.dropout(view, bias, residual, draw, *others)
 
     return placing.apply(scope, run, x, p, scope.batch_axis, False)
+
+
+def path_kind(scope: Running, x: Tensor) -> Hashable:
+    """As _kind, for a drop-path that can write its mask straight into x."""
+    kind = _kind(scope, x)
+    is_free = kind and not (x.requires_grad or x.is_inference() or arrays.in_dual_level())
+    return is_free and (kind, "path")
 
 
 def attention_kind(scope: Running, tensors: tuple[Any, ...], *options: Any) -> Hashable:

@@ -216,9 +216,14 @@ def _claimed(scope: Running, values: Tensor) -> Tensor:
 def _bernoulli(scope: Running, self: Any, p: Any = 0.5, *, generator: Any = None) -> Any:
     if generator is not None or isinstance(p, Tensor) or not 0 <= p <= 1:
         return NotImplemented
+    if (kind := repeats.path_kind(scope, self)) and (found := naming.again(scope, kind)):
+        _ops.overwrite(self.view(-1), None, None, found[0], "mask", (1.0 - p,))
+        return self
     if (draw := _path_draw(scope, self, 1.0 - p)) is None:
         return NotImplemented
     if type(self) is Tensor and self.is_floating_point() and not self.requires_grad:
+        if kind:
+            naming.keep(scope, kind, draw)
         _ops.fill(self.view(-1), None, None, draw, "mask", (1.0 - p,), inplace=True)
         return _claimed(scope, self)
     kept = torch.empty(self.numel(), dtype=torch.bool, device=self.device)
