@@ -13,7 +13,8 @@ from torch._C._profiler import gather_traceback, symbolize_tracebacks
 from torch._jit_internal import FunctionModifiers, get_torchscript_modifier
 from torch.nn import functional as F
 
-# Code that has one of these names is taken to call that function itself, and not by TorchScript.
+# If the calling Python code mentions one of these functions, it is taken to have called that
+# directly, and not through TorchScript. "dropout" is too common a name to tell by.
 _RARE_NAMES = "scaled_dot_product_attention", "bernoulli_"
 
 

@@ -360,7 +360,7 @@ def fill(
 def overwrite(
     out: Tensor, first: Any, second: Any, draw: Draw, name: str, scalars: Sequence[float]
 ) -> Tensor:
-    """fill in place, for plain tensors and a write that autograd need not record."""
+    """As fill with inplace, but only for plain tensors and a write that needs no gradient."""
     torch.autograd.graph.increment_version(out)
     return _launched(out, first, second, draw, name, scalars)
 

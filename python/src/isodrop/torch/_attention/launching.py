@@ -43,13 +43,13 @@ def parameters(compiled: Any, arguments: Iterable[object]) -> list[tuple[str, An
 
 
 def _repeater(compiled: Any, programs: int, arguments: Sequence[object]) -> Callable[..., None]:
-    """Returns repeat(tensors), which launches the kernel with these in place of the arguments'."""
+    """Returns repeat(tensors), which makes the same launch again with other tensors."""
     letters, values = zip(*parameters(compiled, arguments), strict=True)
     sizes = programs, 1, 1, compiled.metadata.num_warps, compiled.metadata.shared
     launch = functools.partial(inductor.launcher(), compiled.function, *sizes, "".join(letters))
     places = [place for place, value in enumerate(values) if isinstance(value, Tensor)]
     numbers = [0 if isinstance(value, Tensor) else value for value in values]
-    # It picks each parameter from the numbers, followed by the tensors' addresses.
+    # For each parameter, its index in a list of the numbers and then the tensors' addresses.
     order = [len(values) + places.index(n) if n in places else n for n in range(len(values))]
     pick, device = operator.itemgetter(*order), values[places[0]].get_device()
 

@@ -24,7 +24,8 @@ _PACKAGE = __name__.rpartition(".")[0]
 # _on_key calls eager.attention in place of this operator, since that is quicker.
 _ATTENTION = aten.scaled_dot_product_attention.default
 
-# With one of these keywords, torch.rand gives noise in any shape. The operator cannot tell.
+# With one of these keywords, torch.rand gives noise in any shape. Its operator gets the same
+# arguments with or without them, so they are read from the caller's code.
 _NOT_FOR_DROP_PATH = {"requires_grad", "layout", "pin_memory", "out"}
 
 # Only functionalization makes these. They share a name with a function that has other arguments.
@@ -121,21 +122,22 @@ def _is_hidden(scope: Running, operator: Any) -> bool:
     return callers.is_hidden_from_modes(caller, _PACKAGE, name)
 
 
-def by_mask_rule(scope: Running, rule: Any, callee: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-    """Applies the rule for a mask, and refuses if _is_hidden would count the call in another way.
+def by_mask_rule(
+    scope: Running, rule: Any, callee: Any, args: Any, kwargs: dict[str, Any], *, is_noise: bool
+) -> Any:
+    """Applies the rule for a mask to a call of callee, which is a function or an operator.
 
-    scope is a Noise if the call is to count as noise. callee is the function or the operator.
+    is_noise says how the call counts. If it draws, and _is_hidden disagrees, it is refused.
     """
-    drawn = scope.site.run.batch.draws if scope.site.run.batch else {}
-    name = scope.site.counters[scope.counter][0]
-    before = drawn.get(name)
-    result = rule(scope, *args, **kwargs)
-    if drawn.get(name) != before:
-        is_noise = isinstance(scope, Noise)
-        own = scope.scope if isinstance(scope, Noise) else scope
-        if own.counter == MASKS and _is_hidden(own, callee) != is_noise:
-            scope.site.run.needs_mode = True  # if `leave` accepts it, all passes count it alike
-            checks.refuse_unclear_caller(scope.site)
+    site, drawer = scope.site, Noise(scope, scope.batch_axis) if is_noise else scope
+    counts = site.run.batch.draws if site.run.batch else {}
+    counter = site.counters[drawer.counter][0]
+    before = counts.get(counter)
+    result = rule(drawer, *args, **kwargs)
+    has_drawn = counts.get(counter) != before
+    if has_drawn and scope.counter == MASKS and _is_hidden(scope, callee) != is_noise:
+        site.run.needs_mode = True  # so that, if `leave` accepts it, all passes count it alike
+        checks.refuse_unclear_caller(site)
     return result
 
 
@@ -149,7 +151,7 @@ def _as_noise(scope: Any, operator: Any, mask_rule: Any, rule: Any, args: Any, k
         return NotImplemented
     if mask_rule:
         # The mode has not taken this call, as within TorchScript, so it counts as noise.
-        result = by_mask_rule(Noise(scope, scope.batch_axis), mask_rule, operator, args, kwargs)
+        result = by_mask_rule(scope, mask_rule, operator, args, kwargs, is_noise=True)
         if result is not NotImplemented:
             scope.site.run.needs_mode = True
             # Had the mode been on, the compiler would have traced the script's source as masks.

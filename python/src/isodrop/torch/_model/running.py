@@ -108,11 +108,13 @@ class Scope(TorchFunctionMode):
             # A subclass may call other operators in its place.
             if is_eager and any(kind is not torch.Tensor for kind in types):
                 self.site.run.needs_mode = True
-            # The key is never in doubt about a function that is written in Python.
+            rule = _BY_FUNCTION[func]
+            # A function that is written in Python shows on the stack, so only the others could be
+            # mistaken for a call from TorchScript.
             if is_eager and not isinstance(func, FunctionType):
-                result = dispatching.by_mask_rule(self, _BY_FUNCTION[func], func, args, kwargs)
+                result = dispatching.by_mask_rule(self, rule, func, args, kwargs, is_noise=False)
             else:
-                result = _BY_FUNCTION[func](self, *args, **kwargs)
+                result = rule(self, *args, **kwargs)
         if result is NotImplemented and not is_eager:
             self.check_trace()
             result = dispatching.on_function(self, func, args, kwargs)
