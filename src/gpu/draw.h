@@ -50,6 +50,21 @@ struct Cursor {
         product += uint64_t(blocks) * ISODROP_PHILOX_M0_;
     }
 
+    /* Advances by `blocks`, which must not be 0, and calls f(cursor) at each block that it
+     * leaves. */
+    template <class Function>
+    DEVICE void visit(uint32_t blocks, Function f) {
+        /* The product also counts the blocks. The multiplier is odd, so no earlier block has the
+         * same low half. */
+        const uint32_t stop = uint32_t(product) + blocks * ISODROP_PHILOX_M0_;
+        ROLLED do {
+            f(*this);
+            advance(1);
+        }
+        while (uint32_t(product) != stop)
+            ;
+    }
+
     /* Word k of the block's four elements. */
     DEVICE isodrop_words words(const Key &key, int k) const {
         return isodrop_rounds_(&key.schedule, key.key.subsequence, high + (uint32_t(k) << 30),
@@ -57,32 +72,21 @@ struct Cursor {
     }
 };
 
-/* Calls each(cursor) for `count` consecutive blocks, starting with the block of element `index`.
- * The blocks come in groups of up to `most`, and after each group it calls after(the group's number
- * of blocks). A group also ends where the high half of the block number changes. `count` must not
- * be 0. */
-template <class Each, class After>
-DEVICE void each_block(const Key &key, uint64_t index, uint32_t count, uint32_t most, Each each,
-                       After after) {
+/* Cuts `count` consecutive blocks, starting with the block of element `index`, where the high half
+ * of their number changes. Calls f(cursor, blocks) for each part, which is nearly always the whole.
+ * `count` must not be 0. */
+template <class Function>
+DEVICE void split_at_carry(const Key &key, uint64_t index, uint32_t count, Function f) {
     Cursor cursor(key, index);
     ROLLED for (;;) {
-        const uint32_t now = min(min(count, most) - 1, ~cursor.low) + 1;
-        const uint32_t stop = uint32_t(cursor.product) + now * ISODROP_PHILOX_M0_;
-        ROLLED do {
-            each(cursor);
-            cursor.product += ISODROP_PHILOX_M0_;
-        }
-        while (uint32_t(cursor.product) != stop)
-            ; /* the multiplier is odd, so no earlier block has this product */
-        after(now);
-        if (now == count)
+        const uint32_t blocks = min(count - 1, ~cursor.low) + 1;
+        count -= blocks;
+        f(cursor, blocks);
+        if (count == 0)
             return;
-        count -= now;
-        cursor.low += now;
-        if (cursor.low == 0) {
-            cursor.product = 0;
-            cursor.high = (cursor.high + 1) % (1U << 30);
-        }
+        cursor.low = 0;
+        cursor.product = 0;
+        cursor.high = (cursor.high + 1) % (1U << 30);
     }
 }
 
@@ -93,13 +97,20 @@ template <class Function>
 DEVICE void each_word_of_drops(const Key &key, uint64_t index, uint32_t count, uint32_t threshold,
                                Function f) {
     uint32_t bits = 0; /* bit 0 is that of the latest element */
-    const auto append = [&](const Cursor &cursor) {
-        const isodrop_words w0 = cursor.words(key, 0);
-        bits = isodrop_append_keeps_(bits, {{w0.w[3], w0.w[2], w0.w[1], w0.w[0]}}, threshold);
-    };
-    each_block(key, index, count, 8, append, [&](uint32_t blocks) {
-        const uint32_t kept = isodrop_appended_keeps_(__brev(bits), UINT32_MAX, threshold);
-        f(~kept >> (32 - 4 * blocks), 4 * int(blocks));
+    split_at_carry(key, index, count, [&](Cursor cursor, uint32_t left) {
+        ROLLED do {
+            const uint32_t blocks = vendor::here(min(left, 8U));
+            cursor.visit(blocks, [&](const Cursor &at) {
+                const isodrop_words w0 = at.words(key, 0);
+                bits =
+                    isodrop_append_keeps_(bits, {{w0.w[3], w0.w[2], w0.w[1], w0.w[0]}}, threshold);
+            });
+            const uint32_t kept = isodrop_appended_keeps_(__brev(bits), UINT32_MAX, threshold);
+            f(~kept >> (32 - 4 * blocks), 4 * int(blocks));
+            left -= blocks;
+        }
+        while (left > 0)
+            ;
     });
 }
 

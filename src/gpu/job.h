@@ -15,14 +15,10 @@ struct Job {
     plan_mask mask;
     uint32_t threshold, variant;
 
-    /* For a stored mask the threshold is 1. That drops a word of 0 and keeps a word of all ones, so
-     * a stored bit can be treated as such a word. */
     OUT_OF_LINE explicit Job(const plan &plan)
         : data{plan.data[OUT], plan.data[X], plan.data[A], plan.data[B], plan.data[MASK]},
           key(plan.key), device_key(plan.device_key), constants(plan.constants),
-          mask(plan_mask_kind(&plan)),
-          threshold(operations[plan.op].source == STORED_KEEP ? 1 : plan.threshold),
-          variant(plan.variant) {}
+          mask(plan_mask_kind(&plan)), threshold(plan.threshold), variant(plan.variant) {}
 
     DEVICE Key full_key() const { return key.plus(device_key); }
 

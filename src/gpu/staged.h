@@ -130,7 +130,8 @@ __global__ void REGISTER_BOUND(THREADS, Tuning<Op>::registers)
 
 template <class Op>
 vendor::Error launch_staged(const target &target, const plan &plan) {
-    const Staged walk = staged_walk(plan, Tuning<Op>(target, plan).staged_runs(), Op::width);
+    const int runs = Tuning<Op>(target, plan).staged_runs(plan.axes[plan.rank - 1].length);
+    const Staged walk = staged_walk(plan, runs, Op::width);
     return launch(target, staged<Op>, looped(walk.spans), Job(plan), walk);
 }
 

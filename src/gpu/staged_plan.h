@@ -46,6 +46,9 @@ struct Pieces {
         first_piece = cut.size.divide(uint32_t(column));
         pieces = last_row * uint32_t(cut.per_row.value) + cut.size.divide(last_column + cut.slack) +
                  1 - first_piece;
+        /* Or the compiler would repeat these divisions for every piece. */
+        row = uint64_t(vendor::here(uint32_t(row >> 32))) << 32 | vendor::here(uint32_t(row));
+        first_piece = vendor::here(first_piece);
     }
 
     DEVICE Piece operator[](uint32_t number) const {

@@ -30,7 +30,8 @@ struct TileWords {
             UNROLLED(i, 4) to[(k * points_held + i) * THREADS] = drawn.word(k, i);
             to += 4 * THREADS;
         };
-        each_block(key, top.at[INDEX], (phase + points + 3) / 4, UINT32_MAX, hold, [](uint32_t) {});
+        split_at_carry(key, top.at[INDEX], (phase + points + 3) / 4,
+                       [&](Cursor cursor, uint32_t blocks) { cursor.visit(blocks, hold); });
     }
 
     struct Runs {
@@ -80,22 +81,27 @@ struct TileBits {
         }
     }
 
-    /* The keep bits of several runs, as one word for each slot. Bit 0 of each word belongs to the
-     * first run. */
+    /* The keep bits of several runs, as one word for each slot. Bit `place` of each word belongs to
+     * the first run. */
     struct Runs {
         uint32_t of[width];
+        uint32_t place, bit; /* bit is 1 << place: a test against it is one instruction */
 
         DEVICE Runs operator[](int r) const {
-            Runs later;
-            UNROLLED(slot, width) later.of[slot] = of[slot] >> r * width;
+            Runs later = *this;
+            later.place += r * width;
+            later.bit <<= r * width;
             return later;
         }
 
         DEVICE uint32_t word(int, int) const { return 0; }
-        DEVICE bool keeps(int slot, uint32_t) const { return of[slot] & 1; }
+        DEVICE bool keeps(int slot, uint32_t) const { return of[slot] & bit; }
+
+        /* It does not call keeps(). The compiler would then hold every test's result, also in calls
+         * that write no mask. */
         DEVICE uint32_t keep_bits(uint32_t) const {
             uint32_t bits = 0;
-            UNROLLED(slot, width) bits |= (of[slot] & 1) << slot;
+            UNROLLED(slot, width) bits |= (of[slot] >> place & 1) << slot;
             return bits;
         }
     };
@@ -103,9 +109,9 @@ struct TileBits {
     /* The result serves only runs whose points lie in the same 32-bit word as `point`. The runs of
      * one batch always do. */
     DEVICE Runs runs(int tile, int point) const {
-        Runs found;
+        Runs found = {{}, point % 32U, vendor::here(1U << point % 32U)};
         UNROLLED(slot, width)
-        found.of[slot] = vendor::here(held[1 + uint32_t(point) / 32][tile][slot] >> point % 32U);
+        found.of[slot] = vendor::here(held[1 + uint32_t(point) / 32][tile][slot]);
         return found;
     }
 

@@ -59,7 +59,7 @@ struct Pointers {
 template <class Op>
 __global__ void REGISTER_BOUND(THREADS, Tuning<Op>::registers)
     tiles(const Job job, const Tiles walk) {
-    constexpr int width = Op::tile, batch = Tuning<Op>::batch;
+    constexpr int width = Op::tile, batch = Tuning<Op>::tile_batch;
     static_assert(Tuning<Op>::tile_unit % (batch * width) == 0 && 32 % (batch * width) == 0,
                   "a batch must lie within a tile, and within a word of keep bits");
     constexpr int side_by_side = THREADS / width; /* tiles in a thread block */

@@ -52,6 +52,10 @@ struct Tuning {
                                                                          : 32;
     static constexpr int tile_height = Op::source > DRAWN_KEEP ? tile_unit : 128;
 
+    /* The runs in a batch of the tiles walk. It draws in a separate step, so a short formula with
+     * no inputs leaves the registers for more of them. */
+    static constexpr int tile_batch = loads || lengthy ? batch : std::min(4, tile_unit / Op::tile);
+
     /* For one call. The functions below say how many runs, or elements of a column, a thread
      * takes. */
     Tuning(const target &target, const plan &plan)
@@ -73,10 +77,11 @@ struct Tuning {
     int row_runs() const { return runs(batch, !loads ? 16 : Op::width == 8 || Op::mixed ? 8 : 4); }
 
     /* The staged walk's set-up is long, so it aims at only a quarter of the threads that the GPU
-     * holds. More than 8 runs pay only if the GPU is filled many times over, or if only a bit mask
-     * is written. */
-    int staged_runs() const {
-        const bool is_long = Op::lead_type == ISODROP_BIT || all_runs >= 24 * resident;
+     * holds. More than 8 runs pay if a bit mask alone is written, or if the GPU is filled many
+     * times over and a row is no shorter than a run. */
+    int staged_runs(uint64_t row_length) const {
+        const bool is_long =
+            Op::lead_type == ISODROP_BIT || (all_runs >= 24 * resident && row_length >= Op::width);
         return int(
             std::clamp<uint64_t>(4 * all_runs / resident, 1, is_long ? most_staged_runs : 8));
     }
