@@ -39,12 +39,13 @@ typedef struct NAMED(element) {
     REAL z; /* a standard normal value */
 } NAMED(element);
 
-/* Some formulas have two variants, and plan.variant picks one for the whole call. Backends branch
- * on it once and pass a constant, which is cheaper than a test in every element. */
+/* A formula has up to three variants, and plan.variant picks one for the whole call. Backends
+ * branch on it once and pass a constant, which is cheaper than a test in every element. Variant 2
+ * must be a special case of variant 1, which the GPU runs in its place. */
 #define FORMULA(result, name)                                                                      \
     ELEMENT_INLINE result NAMED(formula_##name)(ELEMENT_UNUSED const NAMED(constants) * c,         \
                                                 ELEMENT_UNUSED NAMED(element) e,                   \
-                                                ELEMENT_UNUSED bool variant)
+                                                ELEMENT_UNUSED int variant)
 
 FORMULA(uint64_t, bits) {
     return e.w0;
@@ -58,12 +59,17 @@ FORMULA(uint64_t, wide_integer) {
     return c->integer.lo + isodrop_below64(c->integer.span, e.w0, e.w1, e.w2, e.w3);
 }
 
-/* The variant is for a range whose rounded lo is at least `first`. Then no value falls below
- * `first`, and a lower bound of -infinity lets the compiler remove that test. */
+/* The variant counts the ends of the range that no value can pass: none, `first`, or both. An
+ * infinite end lets the compiler remove its test. In float, variant 2 also promises that the span
+ * times 2^-24 is exact, which saves each element a multiplication. */
 FORMULA(REAL, uniform) {
     NAMED(isodrop_range) range = c->uniform;
-    if (variant)
+    if (variant == 2 && sizeof(REAL) == sizeof(float))
+        return PIECE(fma)((REAL)(int)(e.w0 >> 8), range.span * 0x1p-24F, range.lo);
+    if (variant >= 1)
         range.first = -(REAL)INFINITY;
+    if (variant == 2)
+        range.last = (REAL)INFINITY;
     return NAMED(isodrop_ranged)(range, NUMBER_OF(e));
 }
 
@@ -71,9 +77,9 @@ FORMULA(REAL, normal) {
     return PIECE(fma)(e.z, c->normal.std, c->normal.mean);
 }
 
-/* The variant is for parameters with which no result is near overflow or underflow. */
+/* Variant 1 is for parameters with which no result is near overflow or underflow. */
 FORMULA(REAL, log_normal) {
-    return PIECE(power)(NAMED(formula_normal)(c, e, false), variant);
+    return PIECE(power)(NAMED(formula_normal)(c, e, 0), variant);
 }
 
 FORMULA(REAL, exponential) {
@@ -96,7 +102,7 @@ FORMULA(uint64_t, mask) {
     return 0;
 }
 
-/* In the three dropout formulas, the variant is ISODROP_MULTIPLY. */
+/* In the three dropout formulas, variant 1 is ISODROP_MULTIPLY. */
 FORMULA(REAL, dropout) {
     if (variant)
         return e.x * (e.kept ? c->dropout.scale : 0);

@@ -18,7 +18,7 @@ __attribute__((noinline)) static isodrop_status plan_and_run(const isodrop_conte
                                                              failure *why) {
     plan plan; /* not cleared whole: most of its axes are never used */
     plan.op = call->op;
-    plan.variant = false;
+    plan.variant = 0;
     plan.threshold = 0;
     plan.constants.f64 = (constants64){.truncated = {0}}; /* clears the largest member */
     plan.key = (isodrop_key){0};

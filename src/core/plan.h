@@ -57,7 +57,7 @@ enum { PLAN_MAX_RANK = ISODROP_MAX_RANK + 1 };
  * axis. Operand B holds the row keys, and MASK the scores. */
 typedef struct plan {
     operation_name op;
-    bool variant;       /* which variant of the formula to use: see formulas.h */
+    uint8_t variant;    /* which variant of the formula to use: see formulas.h */
     uint32_t threshold; /* for isodrop_word_keeps */
     plan_constants constants;
     isodrop_key key; /* its offset includes the shard's origin */

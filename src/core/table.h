@@ -65,37 +65,37 @@ typedef enum input_rule {
 typedef enum operation_tuning { PLAIN, TUNED } operation_tuning;
 
 /* A row is: name, source, the type rules of X, A and B, result, the types of OUT, tuning, and
- * whether the formula has two variants, of which plan.variant picks one. */
+ * how many variants the formula has (see formulas.h). */
 /* clang-format off */
 #define OPERATION_TABLE(ROW)                                                                       \
-    ROW(bits,             ONE_WORD,    NONE,   NONE,  NONE,  PATTERN,   WORDS,    PLAIN, false)    \
-    ROW(integer,          TWO_WORDS,   NONE,   NONE,  NONE,  PATTERN,   INTEGERS, PLAIN, false)    \
-    ROW(wide_integer,     FOUR_WORDS,  NONE,   NONE,  NONE,  PATTERN,   LONGS,    PLAIN, false)    \
-    ROW(uniform,          NUMBER,      NONE,   NONE,  NONE,  NEVER_NAN, FLOATS,   TUNED, true)     \
-    ROW(normal,           NORMAL,      NONE,   NONE,  NONE,  NEVER_NAN, FLOATS,   TUNED, false)    \
-    ROW(log_normal,       NORMAL,      NONE,   NONE,  NONE,  NEVER_NAN, FLOATS,   PLAIN, true)     \
-    ROW(exponential,      NUMBER,      NONE,   NONE,  NONE,  NEVER_NAN, FLOATS,   PLAIN, false)    \
-    ROW(truncated_normal, NUMBER,      NONE,   NONE,  NONE,  NEVER_NAN, FLOATS,   PLAIN, false)    \
-    ROW(stochastic_round, ONE_WORD,    SINGLE, NONE,  SAME,  PATTERN,   HALVES,   PLAIN, false)    \
-    ROW(mask,             DRAWN_KEEP,  NONE,   NONE,  NONE,  NO_RESULT, MASKS,    TUNED, false)    \
-    ROW(dropout,          DRAWN_KEEP,  MIXED,  NONE,  NONE,  ANY_REAL,  FLOATS,   TUNED, true)     \
-    ROW(bias_dropout_add, DRAWN_KEEP,  MIXED,  SAME,  SAME,  ANY_REAL,  FLOATS,   TUNED, true)     \
-    ROW(masked_dropout,   STORED_KEEP, MIXED,  NONE,  NONE,  ANY_REAL,  FLOATS,   PLAIN, true)     \
-    ROW(scale,            NOTHING,     SAME,   NONE,  NONE,  ANY_REAL,  FLOATS,   PLAIN, false)    \
-    ROW(copy,             NOTHING,     SAME,   NONE,  NONE,  PATTERN,   FLOATS,   PLAIN, false)    \
-    ROW(threshold,        NOTHING,     SAME,   NONE,  NONE,  ANY_REAL,  FLOATS,   PLAIN, false)    \
-    ROW(fill,             NOTHING,     NONE,   NONE,  NONE,  ANY_REAL,  FLOATS,   PLAIN, false)
+    ROW(bits,             ONE_WORD,    NONE,   NONE,  NONE,  PATTERN,   WORDS,    PLAIN, 1)        \
+    ROW(integer,          TWO_WORDS,   NONE,   NONE,  NONE,  PATTERN,   INTEGERS, PLAIN, 1)        \
+    ROW(wide_integer,     FOUR_WORDS,  NONE,   NONE,  NONE,  PATTERN,   LONGS,    PLAIN, 1)        \
+    ROW(uniform,          NUMBER,      NONE,   NONE,  NONE,  NEVER_NAN, FLOATS,   TUNED, 3)        \
+    ROW(normal,           NORMAL,      NONE,   NONE,  NONE,  NEVER_NAN, FLOATS,   TUNED, 1)        \
+    ROW(log_normal,       NORMAL,      NONE,   NONE,  NONE,  NEVER_NAN, FLOATS,   PLAIN, 2)        \
+    ROW(exponential,      NUMBER,      NONE,   NONE,  NONE,  NEVER_NAN, FLOATS,   PLAIN, 1)        \
+    ROW(truncated_normal, NUMBER,      NONE,   NONE,  NONE,  NEVER_NAN, FLOATS,   PLAIN, 1)        \
+    ROW(stochastic_round, ONE_WORD,    SINGLE, NONE,  SAME,  PATTERN,   HALVES,   PLAIN, 1)        \
+    ROW(mask,             DRAWN_KEEP,  NONE,   NONE,  NONE,  NO_RESULT, MASKS,    TUNED, 1)        \
+    ROW(dropout,          DRAWN_KEEP,  MIXED,  NONE,  NONE,  ANY_REAL,  FLOATS,   TUNED, 2)        \
+    ROW(bias_dropout_add, DRAWN_KEEP,  MIXED,  SAME,  SAME,  ANY_REAL,  FLOATS,   TUNED, 2)        \
+    ROW(masked_dropout,   STORED_KEEP, MIXED,  NONE,  NONE,  ANY_REAL,  FLOATS,   PLAIN, 2)        \
+    ROW(scale,            NOTHING,     SAME,   NONE,  NONE,  ANY_REAL,  FLOATS,   PLAIN, 1)        \
+    ROW(copy,             NOTHING,     SAME,   NONE,  NONE,  PATTERN,   FLOATS,   PLAIN, 1)        \
+    ROW(threshold,        NOTHING,     SAME,   NONE,  NONE,  ANY_REAL,  FLOATS,   PLAIN, 1)        \
+    ROW(fill,             NOTHING,     NONE,   NONE,  NONE,  ANY_REAL,  FLOATS,   PLAIN, 1)
 
 /* The speed of these operations is limited by arithmetic, and not by memory. So one kernel serves
  * all their layouts, and looks at the types when it runs. Their formulas are in <isodrop/streams.h>
  * and scores.h. */
 #define SAMPLER_TABLE(ROW)                                                                         \
-    ROW(gamma,            OWN_STREAM,  NONE,   FLOAT, NONE,  ANY_REAL,  FLOATS,   PLAIN, false)    \
-    ROW(beta,             OWN_STREAM,  NONE,   FLOAT, FLOAT, ANY_REAL,  FLOATS,   PLAIN, false)    \
-    ROW(poisson,          OWN_STREAM,  NONE,   FLOAT, NONE,  ANY_REAL,  COUNTS,   PLAIN, false)    \
-    ROW(binomial,         OWN_STREAM,  NONE,   WHOLE, FLOAT, ANY_REAL,  COUNTS,   PLAIN, false)    \
-    ROW(permutation,      OWN_INDEX,   NONE,   NONE,  NONE,  PATTERN,   INDICES,  PLAIN, false)    \
-    ROW(categorical,      WHOLE_ROW,   FLOAT,  FLOAT, NONE,  PATTERN,   INDICES,  PLAIN, false)
+    ROW(gamma,            OWN_STREAM,  NONE,   FLOAT, NONE,  ANY_REAL,  FLOATS,   PLAIN, 1)        \
+    ROW(beta,             OWN_STREAM,  NONE,   FLOAT, FLOAT, ANY_REAL,  FLOATS,   PLAIN, 1)        \
+    ROW(poisson,          OWN_STREAM,  NONE,   FLOAT, NONE,  ANY_REAL,  COUNTS,   PLAIN, 1)        \
+    ROW(binomial,         OWN_STREAM,  NONE,   WHOLE, FLOAT, ANY_REAL,  COUNTS,   PLAIN, 1)        \
+    ROW(permutation,      OWN_INDEX,   NONE,   NONE,  NONE,  PATTERN,   INDICES,  PLAIN, 1)        \
+    ROW(categorical,      WHOLE_ROW,   FLOAT,  FLOAT, NONE,  PATTERN,   INDICES,  PLAIN, 1)
 /* clang-format on */
 
 #define OPERATION_NAME(name, ...) OP_##name,
@@ -110,7 +110,7 @@ typedef struct operation {
     operation_result result;
     unsigned types; /* of OUT; of MASK where there is no OUT */
     operation_tuning tuning;
-    bool variants;
+    int variants;
 } operation;
 
 /* C++ reads the table at compile time to pick its templates, also in device code. */

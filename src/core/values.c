@@ -62,15 +62,18 @@ isodrop_status isodrop_prepare_uniform(const call *call, plan *plan, failure *wh
     if (!fits(compute_type(plan), hi - lo))
         return refuse_range(call, plan, "has a width that is not finite", why);
     if (dtype == ISODROP_F64) {
-        plan->constants.f64.uniform = isodrop_range_f64(lo, hi);
-        plan->variant = true;
+        const isodrop_range64 range = plan->constants.f64.uniform = isodrop_range_f64(lo, hi);
+        const double highest = fma(1 - 0x1p-53, range.span, range.lo);
+        plan->variant = highest > range.last ? 1 : 2;
         return ISODROP_OK;
     }
     const isodrop_range32 range = dtype == ISODROP_F32   ? isodrop_range_f32(lo, hi)
                                   : dtype == ISODROP_F16 ? isodrop_range_f16(lo, hi)
                                                          : isodrop_range_bf16(lo, hi);
     plan->constants.f32.uniform = range;
-    plan->variant = range.lo >= range.first;
+    const float highest = fmaf(1 - 0x1p-24F, range.span, range.lo);
+    const bool scales_exactly = range.span >= FLT_MIN * 0x1p24F;
+    plan->variant = range.lo < range.first ? 0 : highest > range.last || !scales_exactly ? 1 : 2;
     return range.first > range.last ? refuse_range(call, plan, "holds no value", why) : ISODROP_OK;
 }
 
@@ -198,7 +201,7 @@ static isodrop_status check_dropout(const call *call, failure *why) {
 isodrop_status isodrop_prepare_dropout(const call *call, plan *plan, failure *why) {
     TRY(check_dropout(call, why));
     plan->threshold = isodrop_keep_threshold(call->p);
-    plan->variant = call->flags & ISODROP_MULTIPLY;
+    plan->variant = (call->flags & ISODROP_MULTIPLY) != 0;
     SET(plan, dropout.scale, call->flags & ISODROP_CLASSIC ? 1 : isodrop_inverted_scale(call->p));
     SET(plan, dropout.zero, plan->data[B] ? -0.0 : 0.0);
     if (plan->op == OP_bias_dropout_add && !plan->dtypes[A] && !plan->dtypes[B])

@@ -17,7 +17,7 @@ typedef struct form {
     operation row;
     isodrop_dtype out;
     bool mixed; /* of x and out, one is F32 and the other BF16 */
-    bool variant;
+    int variant;
 } form;
 
 /* The type in which a loop reads or writes values of this dtype. F16 is converted to and from F32

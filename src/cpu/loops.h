@@ -36,10 +36,12 @@ ALWAYS_INLINE NAMED(element) NAMED(element_at)(form f, const arguments *a, size_
  * copy of the loop. These three macros choose among the copies. The first test in each is a
  * compile-time constant, which removes the forms that the operation does not allow. */
 #define CHOOSE_VARIANT(name, type, mixed)                                                          \
-    if (has_variants && plan->variant)                                                             \
-        NAMED(each_##name)((form){operations[OP_##name], type, mixed, true}, &c, &own, out);       \
+    if (variant_count > 2 && plan->variant == 2)                                                   \
+        NAMED(each_##name)((form){operations[OP_##name], type, mixed, 2}, &c, &own, out);          \
+    else if (variant_count > 1 && plan->variant)                                                   \
+        NAMED(each_##name)((form){operations[OP_##name], type, mixed, 1}, &c, &own, out);          \
     else                                                                                           \
-        NAMED(each_##name)((form){operations[OP_##name], type, mixed, false}, &c, &own, out);
+        NAMED(each_##name)((form){operations[OP_##name], type, mixed, 0}, &c, &own, out);
 
 #define CHOOSE_MIXED(name, type)                                                                   \
     if (may_mix && (type) != ISODROP_F64 && loop_type(plan->dtypes[X]) != (type)) {                \
@@ -64,7 +66,7 @@ ALWAYS_INLINE NAMED(element) NAMED(element_at)(form f, const arguments *a, size_
     }                                                                                              \
     FLATTEN static void NAMED(loop_##name)(const plan *plan, const arguments *a, void *out) {      \
         enum { out_types = MADE_TYPES(result, types), may_mix = (x) == MIXED };                    \
-        enum { has_variants = (variants) };                                                        \
+        enum { variant_count = (variants) };                                                       \
         const NAMED(constants) c = plan->constants.REALS;                                          \
         const arguments own = *a;                                                                  \
         EVERY_TYPE(CHOOSE_TYPE, name)                                                              \

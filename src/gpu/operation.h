@@ -14,10 +14,10 @@ struct Formula;
 #define FORMULA_OF(name, ...)                                                                      \
     template <>                                                                                    \
     struct Formula<OP_##name> {                                                                    \
-        static DEVICE auto of(const plan_constants &c, const element32 &e, bool variant) {         \
+        static DEVICE auto of(const plan_constants &c, const element32 &e, int variant) {          \
             return formula_##name##32(&c.f32, e, variant);                                         \
         }                                                                                          \
-        static DEVICE auto of(const plan_constants &c, const element64 &e, bool variant) {         \
+        static DEVICE auto of(const plan_constants &c, const element64 &e, int variant) {          \
             return formula_##name##64(&c.f64, e, variant);                                         \
         }                                                                                          \
     };
@@ -38,7 +38,7 @@ struct Operation {
     static constexpr operation_source source = operations[Name].source;
     static constexpr operation_result result = operations[Name].result;
     static constexpr unsigned inputs = operations[Name].inputs;
-    static constexpr bool variants = operations[Name].variants;
+    static constexpr int variants = operations[Name].variants;
     static constexpr bool tuned = operations[Name].tuning == TUNED;
     static constexpr bool mixed = LeadType != XType;
     static constexpr int lead = result == NO_RESULT ? MASK : OUT;
@@ -175,7 +175,7 @@ private:
     template <int N, bool Whole, class Drawn>
     static DEVICE void store_results(const Job &job, const Run<N, Whole> &run, const Inputs<N> &in,
                                      const Drawn &drawn) {
-        const auto results = [&](bool variant) {
+        const auto results = [&](int variant) {
             const auto formula = [&](int i) {
                 return Formula<Name>::of(job.constants, element(job, in, drawn, i), variant);
             };
@@ -184,7 +184,7 @@ private:
             else
                 return Lead::template narrow<N, result == NEVER_NAN>(formula);
         };
-        (variants && job.variant ? results(true) : results(false)).store(job.data, run, OUT);
+        (variants > 1 && job.variant ? results(1) : results(0)).store(job.data, run, OUT);
     }
 
     template <bool WithBits, int N, bool Whole>

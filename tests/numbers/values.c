@@ -149,6 +149,17 @@ static void float_ranges(test_target *target) {
     }
 }
 
+/* The library leaves out the test against hi if no value reaches it, and scales the span ahead of
+ * time if that is exact. Each pair of ranges lies on both sides of one of those conditions. */
+static void ranges_around_the_shortcuts(test_target *target) {
+    static const double ranges[][2] = {
+        {0.25, 1}, {0.5, 1}, {-3, -1}, {-2, -1}, {0, 0x1.000002p-102}, {0, 0x1.fffffep-103},
+    };
+    for (int dtype = ISODROP_F32; dtype <= ISODROP_BF16; dtype++)
+        for (size_t i = 0; i < LENGTH(ranges); i++)
+            check_range(target, dtype, ranges[i][0], ranges[i][1]);
+}
+
 static void integer_ranges(test_target *target) {
     uint64_t state = 2;
     for (int dtype = ISODROP_I32; dtype <= ISODROP_U8; dtype++) {
@@ -265,6 +276,7 @@ const test_entry value_tests[] = {
     TEST(p_at_its_edges, ON_BACKENDS),
     TEST(the_smallest_p_drops_the_number_zero, ON_BACKENDS),
     TEST(float_ranges, ON_BACKENDS),
+    TEST(ranges_around_the_shortcuts, ON_BACKENDS),
     TEST(integer_ranges, ON_BACKENDS),
     TEST(inclusive_integer_ranges, ON_BACKENDS),
     TEST(thresholds_compare_exactly, ON_BACKENDS),
