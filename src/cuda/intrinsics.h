@@ -74,6 +74,11 @@ __device__ __forceinline__ uint32_t here(uint32_t value) {
     return value;
 }
 
+__device__ __forceinline__ uint64_t here(uint64_t value) {
+    asm volatile("" : "+l"(value));
+    return value;
+}
+
 /* 2^x, to a few ulps. It may give 0 for a subnormal result. */
 __device__ __forceinline__ float estimate_exp2(float x) {
     float power;

@@ -28,6 +28,10 @@ struct Batch {
 
     DEVICE Whole run(int r) const {
         Whole found = first;
+        /* In the dense walk all operands have one offset. If the compiler knew that of the mask, it
+         * would work out each run's offset, and not add a constant to the first run's addresses. */
+        if (!Ragged && r > 0)
+            found.at[MASK] = vendor::here(found.at[MASK]);
         found.advance(r * spacing);
         found.end = !Ragged || r < count ? Op::width : 0;
         return found;

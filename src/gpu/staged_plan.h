@@ -47,7 +47,7 @@ struct Pieces {
         pieces = last_row * uint32_t(cut.per_row.value) + cut.size.divide(last_column + cut.slack) +
                  1 - first_piece;
         /* Or the compiler would repeat these divisions for every piece. */
-        row = uint64_t(vendor::here(uint32_t(row >> 32))) << 32 | vendor::here(uint32_t(row));
+        row = vendor::here(row);
         first_piece = vendor::here(first_piece);
     }
 

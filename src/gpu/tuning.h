@@ -78,10 +78,10 @@ struct Tuning {
 
     /* The staged walk's set-up is long, so it aims at only a quarter of the threads that the GPU
      * holds. More than 8 runs pay if a bit mask alone is written, or if the GPU is filled many
-     * times over and a row is no shorter than a run. */
+     * times over and a row is no shorter than a Philox block. */
     int staged_runs(uint64_t row_length) const {
         const bool is_long =
-            Op::lead_type == ISODROP_BIT || (all_runs >= 24 * resident && row_length >= Op::width);
+            Op::lead_type == ISODROP_BIT || (all_runs >= 24 * resident && row_length >= 4);
         return int(
             std::clamp<uint64_t>(4 * all_runs / resident, 1, is_long ? most_staged_runs : 8));
     }

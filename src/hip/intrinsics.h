@@ -39,7 +39,8 @@ __device__ __forceinline__ void store(T *to, T value) {
     *to = value;
 }
 
-__device__ __forceinline__ uint32_t here(uint32_t value) {
+template <class T>
+__device__ __forceinline__ T here(T value) {
     return value;
 }
 
