@@ -59,9 +59,9 @@ FORMULA(uint64_t, wide_integer) {
     return c->integer.lo + isodrop_below64(c->integer.span, e.w0, e.w1, e.w2, e.w3);
 }
 
-/* The variant counts the ends of the range that no value can pass: none, `first`, or both. An
- * infinite end lets the compiler remove its test. In float, variant 2 also promises that the span
- * times 2^-24 is exact, which saves each element a multiplication. */
+/* Variant 1 promises that no value falls below `first`. Variant 2 also promises that none lies
+ * above `last`. An infinite end then lets the compiler remove its test. In float, variant 2 further
+ * promises that the span times 2^-24 is exact, which saves each element a multiplication. */
 FORMULA(REAL, uniform) {
     NAMED(isodrop_range) range = c->uniform;
     if (variant == 2 && sizeof(REAL) == sizeof(float))

@@ -71,7 +71,7 @@ isodrop_status isodrop_prepare_uniform(const call *call, plan *plan, failure *wh
     *range = dtype == ISODROP_F32   ? isodrop_range_f32(lo, hi)
              : dtype == ISODROP_F16 ? isodrop_range_f16(lo, hi)
                                     : isodrop_range_bf16(lo, hi);
-    const double highest = (1 - 0x1p-24) * range->span + range->lo; /* before rounding to float */
+    const float highest = fmaf(1 - 0x1p-24F, range->span, range->lo);
     const bool scales_exactly = range->span >= FLT_MIN * 0x1p24F;
     plan->variant = range->lo < range->first ? 0 : highest > range->last || !scales_exactly ? 1 : 2;
     return range->first > range->last ? refuse_range(call, plan, "holds no value", why)

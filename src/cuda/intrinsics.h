@@ -67,8 +67,9 @@ __device__ __forceinline__ void store(uint4 *to, uint4 v) {
                  : "memory");
 }
 
-/* Returns the value, and makes the compiler compute it at this point. nvcc would otherwise move the
- * load into the later branches that use it, and work out its address again in each. */
+/* Returns the value, but hides from the compiler how it was made. The compiler must then compute it
+ * once, at this point. nvcc would otherwise repeat a load or some arithmetic at each later use. It
+ * affects only speed. */
 __device__ __forceinline__ uint32_t here(uint32_t value) {
     asm volatile("" : "+r"(value));
     return value;

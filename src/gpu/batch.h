@@ -28,8 +28,9 @@ struct Batch {
 
     DEVICE Whole run(int r) const {
         Whole found = first;
-        /* In the dense walk all operands have one offset. If the compiler knew that of the mask, it
-         * would work out each run's offset, and not add a constant to the first run's addresses. */
+        /* In the dense walk all operands have the same offset, and here() hides that of the mask.
+         * The compiler can then reach a run's data by a constant distance from the first run's, and
+         * works out the run's offset only where a mask is used. */
         if (!Ragged && r > 0)
             found.at[MASK] = vendor::here(found.at[MASK]);
         found.advance(r * spacing);

@@ -50,12 +50,12 @@ struct Cursor {
         product += uint64_t(blocks) * ISODROP_PHILOX_M0_;
     }
 
-    /* Advances by `blocks`, which must not be 0, and calls f(cursor) at each block that it
-     * leaves. */
+    /* Calls f(cursor) for this many blocks, starting with the current one, and ends after the last.
+     * `blocks` must not be 0. */
     template <class Function>
     DEVICE void visit(uint32_t blocks, Function f) {
-        /* The product also counts the blocks. The multiplier is odd, so no earlier block has the
-         * same low half. */
+        /* The product's low 32 bits serve as the loop's counter. The multiplier is odd, so they
+         * reach `stop` only at the end. */
         const uint32_t stop = uint32_t(product) + blocks * ISODROP_PHILOX_M0_;
         ROLLED do {
             f(*this);
@@ -99,7 +99,7 @@ DEVICE void each_word_of_drops(const Key &key, uint64_t index, uint32_t count, u
     uint32_t bits = 0; /* bit 0 is that of the latest element */
     split_at_carry(key, index, count, [&](Cursor cursor, uint32_t left) {
         ROLLED do {
-            const uint32_t blocks = vendor::here(min(left, 8U));
+            const uint32_t blocks = vendor::here(min(left, 8U)); /* 8 fill a word of bits */
             cursor.visit(blocks, [&](const Cursor &at) {
                 const isodrop_words w0 = at.words(key, 0);
                 bits =

@@ -46,7 +46,7 @@ struct Pieces {
         first_piece = cut.size.divide(uint32_t(column));
         pieces = last_row * uint32_t(cut.per_row.value) + cut.size.divide(last_column + cut.slack) +
                  1 - first_piece;
-        /* Or the compiler would repeat these divisions for every piece. */
+        /* Without here(), the compiler repeats these divisions for every piece. */
         row = vendor::here(row);
         first_piece = vendor::here(first_piece);
     }

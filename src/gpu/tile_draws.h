@@ -97,8 +97,8 @@ struct TileBits {
         DEVICE uint32_t word(int, int) const { return 0; }
         DEVICE bool keeps(int slot, uint32_t) const { return of[slot] & bit; }
 
-        /* It does not call keeps(). The compiler would then hold every test's result, also in calls
-         * that write no mask. */
+        /* If this called keeps(), the compiler would hold the result of every test for it, even in
+         * calls that write no mask. */
         DEVICE uint32_t keep_bits(uint32_t) const {
             uint32_t bits = 0;
             UNROLLED(slot, width) bits |= (of[slot] >> place & 1) << slot;

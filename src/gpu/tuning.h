@@ -78,7 +78,7 @@ struct Tuning {
 
     /* The staged walk's set-up is long, so it aims at only a quarter of the threads that the GPU
      * holds. More than 8 runs pay if a bit mask alone is written, or if the GPU is filled many
-     * times over and a row is no shorter than a Philox block. */
+     * times over. But rows of 2 or 3 elements are 3% slower with them. */
     int staged_runs(uint64_t row_length) const {
         const bool is_long =
             Op::lead_type == ISODROP_BIT || (all_runs >= 24 * resident && row_length >= 4);

@@ -149,11 +149,15 @@ static void float_ranges(test_target *target) {
     }
 }
 
-/* The library leaves out the test against hi if no value reaches it, and scales the span ahead of
- * time if that is exact. Each pair of ranges lies on both sides of one of those conditions. */
+/* The library leaves out the test against hi if no value reaches it, and scales an f32 span ahead
+ * of time if that is exact. */
 static void ranges_around_the_shortcuts(test_target *target) {
     static const double ranges[][2] = {
-        {0.25, 1}, {0.5, 1}, {-3, -1}, {-2, -1}, {0, 0x1.000002p-102}, {0, 0x1.fffffep-103},
+        {0.25, 1},             /* the largest f32 value is below hi */
+        {0.5, 1},              /* it is rounded up to hi */
+        {1, 1 + 0x1p-40},      /* so is the f64 value at LARGEST_POSITION */
+        {-0x1.000002p-102, 0}, /* the span times 2^-24 is an f32 */
+        {-0x1.fffffep-103, 0}, /* it is not */
     };
     for (int dtype = ISODROP_F32; dtype <= ISODROP_BF16; dtype++)
         for (size_t i = 0; i < LENGTH(ranges); i++)
