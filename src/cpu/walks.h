@@ -295,10 +295,11 @@ static void walk_in_tiles(walker *w, partner p, uint64_t part, uint64_t parts) {
          tile < last; tile++) {
         uint64_t point[PLAN_MAX_RANK] = {tile / down % over * tile_width, tile % down * height};
         locate(w, 2, tile / down / over, point);
+        /* The last tile along the partner axis may be much lower, so its segments can be wider. */
+        const uint64_t high = least(height, rows - point[1]), wide = height / high * width;
         for (const uint64_t end = least(columns, point[0] + tile_width); point[0] < end;
-             point[0] += width) {
-            const uint64_t lengths[2] = {least(width, end - point[0]),
-                                         least(height, rows - point[1])};
+             point[0] += wide) {
+            const uint64_t lengths[2] = {least(wide, end - point[0]), high};
             add_segment(w, point, lengths, 2);
         }
     }
