@@ -97,19 +97,17 @@ static drawn draw_along(drawer *d, size_t count, size_t length) {
 
 /* A run's phase is the entry of its first block at which it starts. */
 typedef struct phases {
-    size_t latest; /* no run's phase is above this */
+    size_t latest; /* the largest of the runs' phases */
     bool equal;
 } phases;
 
 static phases phases_of(const drawer *d, size_t count) {
     const uint64_t offset = d->generator.key.offset, *starts = d->starts;
-    uint64_t in_any = 0, in_all = 3; /* the bits set in any position, and in all */
-#pragma omp simd reduction(| : in_any) reduction(& : in_all)
-    for (size_t run = 0; run < count; run++) {
-        in_any |= offset + starts[run];
-        in_all &= offset + starts[run];
-    }
-    return (phases){in_any % 4, in_any % 4 == in_all};
+    uint32_t seen = 0; /* a bit for each phase that occurs */
+#pragma omp simd reduction(| : seen)
+    for (size_t run = 0; run < count; run++)
+        seen |= 1U << (uint32_t)(offset + starts[run]) % 4;
+    return (phases){31 - __builtin_clz(seen), (seen & (seen - 1)) == 0};
 }
 
 /* Each column of `rows` holds one run, which starts in the row given by its phase. This moves each
