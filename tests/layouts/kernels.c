@@ -85,6 +85,7 @@ static const call_layout staged[] = {
     {4, {5, 3, 17, 19}, .out = "0231", .full_bias = true, .shared_axes = 0xc},
     /* Many more colours, and small transposed planes: one after another, and as a shard. */
     {3, {2, 61, 37}, .out = "021", .full_bias = true},
+    {3, {2, 383, 13}, .out = "021", .full_bias = true}, /* staged only with runs of 4 */
     {3, {131, 7, 5}, .out = "021", .full_bias = true},
     {4,
      {23, 7, 3, 9},
