@@ -64,7 +64,7 @@ FORMULA(uint64_t, wide_integer) {
  * promises that the span times 2^-24 is exact, which saves each element a multiplication. */
 FORMULA(REAL, uniform) {
     NAMED(isodrop_range) range = c->uniform;
-    if (variant == 2 && sizeof(REAL) == sizeof(float))
+    if (variant == 2 && e.dtype != ISODROP_F64)
         return PIECE(fma)((REAL)(int)(e.w0 >> 8), range.span * 0x1p-24F, range.lo);
     if (variant >= 1)
         range.first = -(REAL)INFINITY;
