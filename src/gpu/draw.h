@@ -99,7 +99,7 @@ DEVICE void each_word_of_drops(const Key &key, uint64_t index, uint32_t count, u
     uint32_t bits = 0; /* bit 0 is that of the latest element */
     split_at_carry(key, index, count, [&](Cursor cursor, uint32_t left) {
         ROLLED do {
-            const uint32_t blocks = vendor::here(min(left, 8U)); /* 8 fill a word of bits */
+            const uint32_t blocks = vendor::here(left < 8 ? left : 8); /* 8 fill a word */
             cursor.visit(blocks, [&](const Cursor &at) {
                 const isodrop_words w0 = at.words(key, 0);
                 bits =
