@@ -52,6 +52,21 @@ static isodrop_status refuse_range(const call *call, const plan *plan, const cha
                   digits_of(call->hi), call->hi, fault);
 }
 
+/* These choose the variant of the uniform's formula: see formulas.h. The largest words give the
+ * largest value, so they show whether any value needs the test against `last`. */
+static uint8_t uniform_variant64(const isodrop_range64 *range) {
+    const isodrop_range64 unbounded = {range->lo, range->span, range->first, INFINITY};
+    return isodrop_ranged64(unbounded, UINT32_MAX, UINT32_MAX) > range->last ? 1 : 2;
+}
+
+static uint8_t uniform_variant32(const isodrop_range32 *range) {
+    if (range->lo < range->first)
+        return 0;
+    const isodrop_range32 unbounded = {range->lo, range->span, range->first, INFINITY};
+    const bool scales_exactly = range->span >= FLT_MIN * 0x1p24F;
+    return isodrop_ranged32(unbounded, UINT32_MAX) > range->last || !scales_exactly ? 1 : 2;
+}
+
 isodrop_status isodrop_prepare_uniform(const call *call, plan *plan, failure *why) {
     const double lo = call->lo, hi = call->hi;
     const isodrop_dtype dtype = plan->dtypes[OUT];
@@ -62,18 +77,15 @@ isodrop_status isodrop_prepare_uniform(const call *call, plan *plan, failure *wh
     if (!fits(compute_type(plan), hi - lo))
         return refuse_range(call, plan, "has a width that is not finite", why);
     if (dtype == ISODROP_F64) {
-        const isodrop_range64 range = plan->constants.f64.uniform = isodrop_range_f64(lo, hi);
-        const double highest = fma(1 - 0x1p-53, range.span, range.lo);
-        plan->variant = highest > range.last ? 1 : 2;
+        plan->constants.f64.uniform = isodrop_range_f64(lo, hi);
+        plan->variant = uniform_variant64(&plan->constants.f64.uniform);
         return ISODROP_OK;
     }
     isodrop_range32 *range = &plan->constants.f32.uniform;
     *range = dtype == ISODROP_F32   ? isodrop_range_f32(lo, hi)
              : dtype == ISODROP_F16 ? isodrop_range_f16(lo, hi)
                                     : isodrop_range_bf16(lo, hi);
-    const float highest = fmaf(1 - 0x1p-24F, range->span, range->lo);
-    const bool scales_exactly = range->span >= FLT_MIN * 0x1p24F;
-    plan->variant = range->lo < range->first ? 0 : highest > range->last || !scales_exactly ? 1 : 2;
+    plan->variant = uniform_variant32(range);
     return range->first > range->last ? refuse_range(call, plan, "holds no value", why)
                                       : ISODROP_OK;
 }
