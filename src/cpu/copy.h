@@ -16,7 +16,7 @@ enum { PART = 16 }; /* zip works within each part of a vector of this many bytes
  * the one before it. */
 ALWAYS_INLINE void move_rows(char *to, const char *from, ptrdiff_t bytes, copy_axis rows,
                              ptrdiff_t size, ptrdiff_t width) {
-    if (bytes == width) {
+    if (bytes == width) { /* the loop below would copy each row twice */
 #pragma GCC unroll 4
         for (ptrdiff_t row = 0; row < rows.length; row++)
             memcpy(to + row * rows.to * size, from + row * rows.from * size, width);

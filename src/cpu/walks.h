@@ -295,7 +295,7 @@ static void walk_in_tiles(walker *w, partner p, uint64_t part, uint64_t parts) {
          tile < last; tile++) {
         uint64_t point[PLAN_MAX_RANK] = {tile / down % over * tile_width, tile % down * height};
         locate(w, 2, tile / down / over, point);
-        /* The last tile along the partner axis may be much lower, so its segments can be wider. */
+        /* The last tile along the partner axis may have few rows. Wider segments then fit. */
         const uint64_t high = least(height, rows - point[1]), wide = height / high * width;
         for (const uint64_t end = least(columns, point[0] + tile_width); point[0] < end;
              point[0] += wide) {

@@ -133,8 +133,9 @@ static inline int interleaved_axis(const plan *plan, uint64_t width) {
      * one run is enough if it has 8 elements. */
     const uint64_t fewest = crossed && width == 8 && along->strides[INDEX] == 1 ? width : 4 * width;
     const bool awkward = few->length % width != 0 || few->length < fewest;
-    /* For a short axis of more than 64 elements, the columns walk is as fast. But with 32-bit
-     * elements it is up to a fifth slower, until a span holds only about 10 points of each row. */
+    /* For a short axis of more than 64 elements, the columns walk is usually as fast. With 32-bit
+     * elements on an H100 it is up to a fifth slower, so their bound is higher. At 384, the longest
+     * span still holds about 10 elements of each row. */
     const uint64_t most = crossed && width == 4 && along->strides[INDEX] == 1 ? 384 : 64;
     const bool suits = awkward && few->length <= most && !few->ids && !along->ids &&
                        along->strides[INDEX] <= 1 && (crossed || along->length > few->length);
